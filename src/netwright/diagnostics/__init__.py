@@ -1,0 +1,1 @@
+"""Findings, the one error type, and how both are shown."""

@@ -1,0 +1,1 @@
+"""The graph as an ONNX model, run by ONNX Runtime."""

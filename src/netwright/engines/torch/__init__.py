@@ -1,0 +1,1 @@
+"""The graph as an nn.Module, for training and GPUs."""

@@ -1,0 +1,1 @@
+"""Reading bytes and text with positions, and writing files whole or not at all."""

@@ -1,0 +1,32 @@
+"""Whole files as bytes or text, with a finding in place of an OSError."""
+
+import stat
+from pathlib import Path
+
+from netwright.diagnostics.findings import NetwrightError, failure
+
+
+def unreadable(path: Path, problem: OSError) -> NetwrightError:
+    reason = (problem.strerror or str(problem)).lower()
+    return failure(path, None, f"cannot be read: {reason}", "Check the path and its permissions.")
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise failure(path, None, f"is {kind}, not a file", "Name a file.")
+        if status.st_size > limit:
+            message = f"has {status.st_size:,} bytes; the limit for this kind of file is {limit:,}"
+            raise failure(path, None, message, "Check that this is the file you meant, or split it.")
+        return path.read_bytes()
+    except OSError as problem:
+        raise unreadable(path, problem) from None
+
+
+def read_text(path: Path, limit: int) -> str:
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as problem:
+        raise failure(path, f"byte {problem.start}", "is not UTF-8 text", "Save it as UTF-8.") from None

@@ -1,0 +1,1 @@
+"""Each toolkit's files, to and from the graph."""

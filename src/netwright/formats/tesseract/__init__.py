@@ -1,0 +1,1 @@
+"""Tesseract's models, specs, character sets and training files."""

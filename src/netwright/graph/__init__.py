@@ -1,0 +1,1 @@
+"""Toolkit-neutral operations, their shapes, and rewrites."""
