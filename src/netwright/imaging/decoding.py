@@ -1,0 +1,130 @@
+"""Image files of any depth and colour model, as upright 8-bit grey or RGB pixels on white."""
+
+import io
+import stat
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
+
+from netwright.diagnostics.findings import NetwrightError, Pathish, failure
+
+Pixels = NDArray[np.uint8]
+"""(height, width) grey or (height, width, 3) RGB."""
+
+MAX_PIXELS = 300_000_000  # A0 at 400 dpi has 248 million.
+
+# What Leptonica reads. Pillow knows more, but some of those (EPS) start another program.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
+_SAVE_AGAIN = "Copy it again, or save it as PNG, TIFF or JPEG."
+
+# Pillow's own limit is lower than ours, and it can be set only for the whole process. Its warnings about size and
+# about damaged tags would repeat our findings without naming the file.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+
+
+def read_image(path: Path) -> Pixels:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise failure(path, None, f"is {kind}, not an image file", "Name a file.")
+        with path.open("rb") as file:
+            return _decode(file, status.st_size, path, None)
+    except OSError as problem:
+        reason = (problem.strerror or str(problem)).lower()
+        raise failure(path, None, f"cannot be read: {reason}", "Check the path and its permissions.") from None
+
+
+def decode_image(data: bytes, path: Pathish, position: str | None = None) -> Pixels:
+    """`path` and `position` say where `data` came from, for findings."""
+    return _decode(io.BytesIO(data), len(data), path, position)
+
+
+def from_pillow(image: Image.Image) -> Pixels:
+    """The current frame, turned as its EXIF data says."""
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I") or image.mode == "F":
+        return _from_deep_grey(image)
+    grey = image.mode in ("1", "L", "LA", "La") or _has_grey_palette(image)
+    if image.has_transparency_data:
+        straight = image.convert("LA") if image.mode == "La" else image
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), straight.convert("RGBA"))
+    mode = "L" if grey else "RGB"
+    return np.array(image if image.mode == mode else image.convert(mode))
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def _decode(file: IO[bytes], size: int, path: Pathish, position: str | None) -> Pixels:
+    if not size:
+        raise failure(path, position, "is empty", _SAVE_AGAIN)
+    try:
+        with Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if _has_more_pages(image):
+                raise failure(path, position, "holds more than one page or frame", "Save each as a file of its own.")
+            image.load()
+            return from_pillow(image)
+    except NetwrightError:
+        raise
+    except Image.DecompressionBombError:
+        message = f"has more than {MAX_PIXELS:,} pixels, which is the limit"
+        raise failure(path, position, message, "Scale it down, or cut it into parts.") from None
+    except UnidentifiedImageError:
+        raise failure(path, position, "is not an image of a known kind", _SAVE_AGAIN) from None
+    except Exception as problem:  # Pillow's decoders answer damage with almost any type of exception.
+        reason = str(problem) or type(problem).__name__
+        raise failure(path, position, f"is damaged or cut short: {reason}", _SAVE_AGAIN) from None
+
+
+def _has_more_pages(image: Image.Image) -> bool:
+    # The further pictures in a camera's JPEG (MPO) and a TIFF's reduced copies are previews, not pages.
+    if image.format == "MPO" or not getattr(image, "is_animated", False):
+        return False
+    frames = enumerate(ImageSequence.Iterator(image))
+    more = any(index and not _tiff_tags(frame).get(ExifTags.Base.NewSubfileType, 0) & 1 for index, frame in frames)
+    image.seek(0)
+    return more
+
+
+def _tiff_tags(image: Image.Image) -> Mapping[int, Any]:
+    return getattr(image, "tag_v2", {})
+
+
+def _has_grey_palette(image: Image.Image) -> bool:
+    palette = image.getpalette() if image.mode in ("P", "PA") else None
+    return palette is not None and palette[0::3] == palette[1::3] == palette[2::3]
+
+
+def _from_deep_grey(image: Image.Image) -> Pixels:
+    values = np.asarray(image)
+    tags = _tiff_tags(image)
+    if image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I"):
+        # Leptonica keeps the high byte.
+        bits = int(np.ravel(tags.get(ExifTags.Base.BitsPerSample, 16))[0])
+        pixels = (values >> (bits - 8)).astype(np.uint8)
+    else:
+        # 32-bit files do not say what white is. Take the first customary range that holds them.
+        values = np.nan_to_num(values.astype(np.float32), posinf=0).clip(min=0)
+        peak = float(values.max())
+        white = next((top for top in (1, 255, 65535) if peak <= top), peak)
+        pixels = np.rint(values * (255 / white)).astype(np.uint8)
+    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # Zero is white. Pillow undoes this only up to 8 bits.
+        pixels = 255 - pixels
+    if "transparency" in image.info:
+        pixels[values == image.info["transparency"]] = 255
+    return pixels
