@@ -1,0 +1,1 @@
+"""Training lines drawn from text and fonts."""

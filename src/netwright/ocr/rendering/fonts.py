@@ -1,0 +1,145 @@
+"""Finding and opening fonts, and knowing which characters each one can draw."""
+
+import io
+import unicodedata
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import cast
+
+import freetype
+import uharfbuzz
+from PIL import ImageFont
+
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Place, counted, failure
+from netwright.files.reading import read_bytes, unreadable
+
+FONT_SUFFIXES = (".ttf", ".otf", ".ttc", ".otc")
+MAX_FONT_BYTES = 256_000_000
+MAX_BYTES_OF_ALL_FONTS = 2_000_000_000
+MISSING_GLYPH = 0
+
+_DAMAGED = "Give a TTF, OTF or TTC file with outlines. If it is one, copy or download it again."
+
+
+class Font:
+    """One face, open in HarfBuzz and in FreeType. For one thread at a time."""
+
+    def __init__(self, data: bytes, path: str, index: int = 0) -> None:
+        self.data = data
+        self.path = path
+        self.index = index
+        self.shaper = uharfbuzz.Font(uharfbuzz.Face(data, index))
+        if not self.shaper.face.glyph_count:
+            raise failure(path, None, "is not a TrueType or OpenType font, or is cut short", _DAMAGED)
+        try:
+            self.outlines = freetype.Face(io.BytesIO(data), index)
+        except freetype.FT_Exception as problem:
+            raise self.damaged(None, problem) from None
+        if not self.outlines.is_scalable:
+            raise failure(path, None, "has no outlines: it is a bitmap font, or is cut short", _DAMAGED)
+        self.units_per_em: int = self.shaper.face.upem
+        self._drawable: set[str] = set()
+        self._lacking: set[str] = set()
+
+    def damaged(self, position: str | None, problem: Exception) -> NetwrightError:
+        reason = str(problem).removeprefix("FT_Exception:").strip(" ()")
+        return failure(self.path, position, f"is a damaged font: {reason}", _DAMAGED)
+
+    def lacking(self, characters: set[str]) -> set[str]:
+        for character in characters - self._drawable - self._lacking:
+            (self._drawable if self._can_draw(character) else self._lacking).add(character)
+        return characters & self._lacking
+
+    def _can_draw(self, character: str) -> bool:
+        category = unicodedata.category(character)
+        if category == "Cc":
+            return False
+        # The character map alone would be too strict: HarfBuzz builds "é" from its parts, and hides joiners.
+        buffer = uharfbuzz.Buffer()
+        buffer.add_codepoints([ord(character)])
+        buffer.guess_segment_properties()
+        buffer.flags = uharfbuzz.BufferFlags.REMOVE_DEFAULT_IGNORABLES
+        uharfbuzz.shape(self.shaper, buffer)
+        glyphs = [info.codepoint for info in buffer.glyph_infos]
+        if MISSING_GLYPH in glyphs:
+            return False
+        # Some fonts fill their gaps with blank glyphs, which would put a letter in the text but not in the image.
+        boxes = map(self.shaper.get_glyph_extents, glyphs)
+        return not glyphs or category[0] == "Z" or any(box and box.width for box in boxes)
+
+
+def embedded_font() -> Font:
+    return Font(cast(ImageFont.FreeTypeFont, ImageFont.load_default(size=10)).font_bytes, "the built-in font")
+
+
+def open_fonts(sources: Sequence[Pathish]) -> tuple[list[Font], list[Finding]]:
+    """A bad file is an error if it was named itself, and a warning if it lay in a folder with good ones."""
+    if not sources:
+        return [embedded_font()], []
+    fonts: list[Font] = []
+    errors: list[Finding] = []
+    passed_over: list[Finding] = []
+    for source in map(Path, sources):
+        before = len(fonts)
+        try:
+            is_folder = source.is_dir()
+            files = _font_files(source) if is_folder else [source]
+        except OSError as problem:
+            raise unreadable(source, problem) from None
+        problems: list[Finding] = []
+        for file in files:
+            try:
+                fonts += _faces(file)
+            except NetwrightError as problem:
+                problems += problem.findings
+            if sum(len(font.data) for font in fonts if font.index == 0) > MAX_BYTES_OF_ALL_FONTS:
+                message = f"takes the fonts past the limit of {MAX_BYTES_OF_ALL_FONTS:,} bytes in all"
+                raise failure(source, None, message, "Give fewer fonts, or render in several runs.")
+        if not files:
+            errors += failure(
+                source, None, "holds no TTF, OTF or TTC file", "Name a font, or a folder of them."
+            ).findings
+        (passed_over if is_folder and len(fonts) > before else errors).extend(problems)
+    if errors:
+        raise NetwrightError(*errors)
+    if not passed_over:
+        return fonts, []
+    places = tuple(Place(problem.path or "", None, problem.message) for problem in passed_over)
+    message = f"left out {counted(len(places), 'font file')} that cannot be used"
+    return fonts, [Finding("warning", places[0].path, None, message, "Replace or remove these files.", places)]
+
+
+def _font_files(folder: Path) -> list[Path]:
+    # macOS leaves a "._" companion beside each file that it copies to a foreign disk or archive.
+    files = (path for path in folder.rglob("*") if not path.name.startswith("._"))
+    return sorted(path for path in files if path.suffix.lower() in FONT_SUFFIXES and not path.is_dir())
+
+
+def _faces(file: Path) -> Iterator[Font]:
+    data = read_bytes(file, MAX_FONT_BYTES)
+    first = Font(data, str(file))
+    yield first
+    for index in range(1, first.outlines.num_faces):
+        yield Font(data, str(file), index)
+
+
+class Rota:
+    """Gives each line to the font that has waited longest among those that cover it."""
+
+    def __init__(self, fonts: Sequence[Font]) -> None:
+        self._waiting = list(fonts)
+        self.unused = dict.fromkeys(fonts)
+
+    def take_turn(self, text: str) -> Font | None:
+        characters = set(text)
+        font = next((font for font in self._waiting if not font.lacking(characters)), None)
+        if font is not None:
+            self._waiting.remove(font)
+            self._waiting.append(font)
+            self.unused.pop(font, None)
+        return font
+
+    def fewest_lacking(self, text: str) -> set[str]:
+        """What the font that comes nearest to covering `text` lacks."""
+        characters = set(text)
+        return min((font.lacking(characters) for font in self._waiting), key=len)

@@ -1,0 +1,91 @@
+"""`netwright ocr render`: line images and transcriptions from a text and some fonts."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, failure, missing_extra
+from netwright.files.reading import read_text
+from netwright.ocr.rendering.pairs import PairWriter
+from netwright.ocr.rendering.settings import Settings
+from netwright.ocr.rendering.wear import scan
+
+MAX_TEXT_BYTES = 128_000_000
+# One thread sets the type for all the others, and cannot keep more than this busy.
+_MAX_THREADS = 8
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class RenderResult:
+    lines: int
+    output: Path
+    findings: tuple[Finding, ...]
+
+
+def render(
+    text: Pathish,
+    output: Pathish,
+    *,
+    fonts: Sequence[Pathish] = (),
+    height: int = 48,
+    wear: float = 0.5,
+    copies: int = 1,
+    max_characters: int = 80,
+    seed: int = 0,
+    threads: int | None = None,
+) -> RenderResult:
+    """Writes `NAME.png` and `NAME.gt.txt` into the folder `output`, for each line of the file `text` and each copy."""
+    try:
+        from netwright.ocr.rendering.fonts import open_fonts
+        from netwright.ocr.rendering.typesetting import Proof, Typesetter
+    except ModuleNotFoundError as problem:
+        if problem.name not in ("freetype", "uharfbuzz"):
+            raise
+        raise missing_extra("render", "rendering text") from None
+
+    source, folder = Path(text), Path(output)
+    settings = Settings(height, float(wear), copies, max_characters, seed)
+    if threads is not None and threads < 1:
+        raise failure(None, None, f"--threads is {threads}", "Give 1 or more.")
+    content = read_text(source, MAX_TEXT_BYTES)
+    faces, findings = open_fonts(fonts)
+    font_files = (face.data for face in faces if face.index == 0)
+    writer = PairWriter(folder, source, chain([content.encode(), repr(settings).encode()], font_files))
+    typesetter = Typesetter(source, faces, settings)
+
+    def finish(proof: Proof) -> None:
+        image = scan(proof.ink, settings.em, settings.height, settings.wear, proof.random)
+        writer.write(proof.number, proof.part, proof.copy, proof.text, cv2.imencode(".png", image)[1].tobytes())
+
+    lines = _for_each(typesetter.proofs(content), finish, min(threads or os.cpu_count() or 1, _MAX_THREADS))
+    omissions = typesetter.findings()
+    if not lines:
+        empty = error(source, None, "has no text to render", "Give a UTF-8 text file with at least one line of text.")
+        raise NetwrightError(*findings, *([replace(finding, severity="error") for finding in omissions] or [empty]))
+    return RenderResult(
+        lines, folder, (*findings, *omissions, *typesetter.unused_fonts(), *writer.earlier_renderings())
+    )
+
+
+def _for_each(items: Iterable[Item], work: Callable[[Item], None], threads: int) -> int:
+    """Returns the number of items. Only a few are alive at a time, where `Executor.map` would take them all."""
+    count = 0
+    pending: deque[Future[None]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            count += 1
+            pending.append(pool.submit(work, item))
+            if len(pending) >= 2 * threads - 1:
+                pending.popleft().result()
+        for future in pending:
+            future.result()
+    return count
