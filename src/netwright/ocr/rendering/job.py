@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -66,7 +67,8 @@ def render(
         image = scan(proof.ink, settings.em, settings.height, settings.wear, proof.random)
         writer.write(proof.number, proof.part, proof.copy, proof.text, cv2.imencode(".png", image)[1].tobytes())
 
-    lines = _for_each(typesetter.proofs(content), finish, min(threads or os.cpu_count() or 1, _MAX_THREADS))
+    with _serial_opencv():
+        lines = _for_each(typesetter.proofs(content), finish, min(threads or os.cpu_count() or 1, _MAX_THREADS))
     omissions = typesetter.findings()
     if not lines:
         empty = error(source, None, "has no text to render", "Give a UTF-8 text file with at least one line of text.")
@@ -74,6 +76,17 @@ def render(
     return RenderResult(
         lines, folder, (*findings, *omissions, *typesetter.unused_fonts(), *writer.earlier_renderings())
     )
+
+
+@contextmanager
+def _serial_opencv() -> Iterator[None]:
+    """On images this small OpenCV's own threads cost more than they save, and they would ignore `--threads`."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(0)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def _for_each(items: Iterable[Item], work: Callable[[Item], None], threads: int) -> int:
