@@ -1,0 +1,158 @@
+"""Where the lines of a page are and what they say, read from PAGE or ALTO XML of any version."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from xml.etree.ElementTree import Element
+
+from netwright.diagnostics.findings import failure
+from netwright.ocr.sources import markup
+
+Schema = Literal["PAGE", "ALTO"]
+Points = tuple[tuple[float, float], ...]
+
+MAX_POINTS = 20_000
+MAX_COORDINATE = 1e6
+
+_SCHEMAS: dict[str, Schema] = {"PcGts": "PAGE", "alto": "ALTO"}
+
+
+@dataclass(frozen=True)
+class Header:
+    schema: Schema
+    image_name: str
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A polygon through pixels that belong to the line, or two opposite corners of a box that encloses them."""
+
+    points: Points
+    is_box: bool
+
+
+@dataclass(frozen=True)
+class TextLine:
+    """`text` and `outline` are None where the file has none that can be used."""
+
+    position: str
+    text: str | None
+    outline: Outline | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`size` is the page's (width, height), in the unit of the outlines."""
+
+    lines: tuple[TextLine, ...]
+    size: tuple[float, float] | None
+    unit: str = "pixel"
+
+
+def read_header(path: Path) -> Header | None:
+    """Reads no further than the image's name. None for XML of another kind."""
+    schema = None
+    for event, _, element in markup.events(path):
+        schema = schema or _SCHEMAS.get(element.tag)
+        if not schema:
+            return None
+        if element.tag == "Page":
+            return Header(schema, element.get("imageFilename", "").strip())
+        if (schema, event, element.tag) == ("ALTO", "end", "fileName"):
+            return Header(schema, (element.text or "").strip())
+    return Header(schema, "") if schema else None
+
+
+def read_layout(path: Path) -> Layout:
+    root = markup.parse(path)
+    pages = list(root.iter("Page"))
+    if len(pages) != 1:
+        raise failure(path, None, f"describes {len(pages)} pages", "Export one page to a file, with its image.")
+    page = pages[0]
+    elements = enumerate(page.iter("TextLine"), 1)
+    if _SCHEMAS.get(root.tag) == "PAGE":
+        lines = tuple(TextLine(_position(n, line), _page_text(line), _page_outline(line)) for n, line in elements)
+        return Layout(lines, _size(page, "imageWidth", "imageHeight"))
+    lines = tuple(TextLine(_position(n, line), _alto_text(line), _alto_outline(line)) for n, line in elements)
+    unit = root.findtext("Description/MeasurementUnit", "").strip().lower()
+    return Layout(lines, _size(page, "WIDTH", "HEIGHT"), unit or "pixel")
+
+
+def _position(number: int, line: Element) -> str:
+    name = line.get("id") or line.get("ID")
+    return f'TextLine {number} "{name[:80]}"' if name else f"TextLine {number}"
+
+
+def _page_text(element: Element) -> str | None:
+    """The reading of lowest index. Without one, the text of the words, or of a word's glyphs."""
+    readings = sorted(
+        element.findall("TextEquiv"), key=lambda reading: _numbers(reading.get("index", "")) or [math.inf]
+    )
+    own = (readings[0].findtext("Unicode") or readings[0].findtext("PlainText") or "") if readings else None
+    if own and own.strip():
+        return own
+    tag, separator = ("Word", " ") if element.tag == "TextLine" else ("Glyph", "")
+    parts = [(_page_text(part) or "").strip() for part in element.findall(tag)]
+    # A line that lacks a word would teach the network to leave words out.
+    return separator.join(parts) if parts and all(parts) else own
+
+
+def _page_outline(line: Element) -> Outline | None:
+    coords = line.find("Coords")
+    if coords is None:
+        return None
+    # Before 2013 each point was an element.
+    listed = " ".join(f"{point.get('x')},{point.get('y')}" for point in coords.findall("Point"))
+    return _polygon(coords.get("points") or listed)
+
+
+def _alto_text(line: Element) -> str | None:
+    if line.find("String") is None:
+        return None
+    # SP is optional. Where a line has any, two strings without one between them are one word.
+    gap = " " if line.find("SP") is None else ""
+    parts = []
+    for child in line:
+        if child.tag == "String":
+            parts += [gap, child.get("CONTENT", "")]
+        elif child.tag == "SP":
+            parts.append(" ")
+    text = "".join(parts).rstrip()
+    if (hyphen := line.find("HYP")) is None:
+        return text
+    # A soft hyphen is visible at the end of a line, and some writers repeat the hyphen in the last string.
+    mark = hyphen.get("CONTENT", "").replace("\N{SOFT HYPHEN}", "-") or "-"
+    return text.removesuffix(mark) + mark
+
+
+def _alto_outline(line: Element) -> Outline | None:
+    shape = line.find("Shape/Polygon")
+    if shape is not None and (polygon := _polygon(shape.get("POINTS", ""))):
+        return polygon
+    corner, size = _numbers(f"{line.get('HPOS')} {line.get('VPOS')}"), _size(line, "WIDTH", "HEIGHT")
+    if len(corner) != 2 or not size:
+        return None
+    return Outline(((corner[0], corner[1]), (corner[0] + size[0], corner[1] + size[1])), is_box=True)
+
+
+def _polygon(text: str) -> Outline | None:
+    numbers = _numbers(text)
+    if len(numbers) % 2 or len(numbers) < 4:
+        return None
+    return Outline(tuple(zip(numbers[::2], numbers[1::2], strict=True)), is_box=len(numbers) == 4)
+
+
+def _size(element: Element, width: str, height: str) -> tuple[float, float] | None:
+    numbers = _numbers(f"{element.get(width)} {element.get(height)}")
+    return (numbers[0], numbers[1]) if len(numbers) == 2 and min(numbers) >= 1 else None
+
+
+def _numbers(text: str) -> list[float]:
+    """Empty unless every item is a number within the limits."""
+    items = text.replace(",", " ").replace("(", " ").replace(")", " ").split(maxsplit=2 * MAX_POINTS)
+    try:
+        numbers = [float(item) for item in items]
+    except ValueError:
+        return []
+    return numbers if all(abs(number) <= MAX_COORDINATE for number in numbers) else []
