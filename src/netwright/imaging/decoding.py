@@ -85,7 +85,8 @@ def _decode(file: IO[bytes], size: int, path: Pathish, position: str | None) -> 
         message = f"has more than {MAX_PIXELS:,} pixels, which is the limit"
         raise failure(path, position, message, "Scale it down, or cut it into parts.") from None
     except UnidentifiedImageError:
-        raise failure(path, position, "is not an image of a known kind", _SAVE_AGAIN) from None
+        message = "is not an image of a known kind, or has lost its header"
+        raise failure(path, position, message, _SAVE_AGAIN) from None
     except Exception as problem:  # Pillow's decoders answer damage with almost any type of exception.
         reason = str(problem) or type(problem).__name__
         raise failure(path, position, f"is damaged or cut short: {reason}", _SAVE_AGAIN) from None
