@@ -1,5 +1,6 @@
 """A list file: one image, .gt.txt, .lstmf or XML file on each line."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -57,6 +58,8 @@ def _entry(line: str) -> str:
 
 
 def _sources(path: Path, entry: str, place: Place) -> Iterable[Source]:
+    # The list's bytes are the name's bytes, also in a locale that is not UTF-8.
+    entry = entry.encode("utf-8", "surrogateescape").decode(sys.getfilesystemencoding(), "surrogateescape")
     spellings = dict.fromkeys((entry, entry.replace("\\", "/")))
     found = names.first_existing(base / spelling for spelling in spellings for base in (path.parent, Path()))
     if not found:
