@@ -1,0 +1,168 @@
+"""Dictionaries: acyclic graphs whose paths spell words as unichar ids (dict/dawg.h).
+
+A node is a run of edges, and is named by the index of its first. The root is node 0, so a `target` of 0 means none.
+"""
+
+import struct
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.diagnostics.findings import Pathish
+from netwright.files.binary import Reader
+from netwright.formats.tesseract.unicharset import MAX_UNICHARS
+
+MAX_EDGES = 20_000_000
+MAX_WORD_LENGTH = 500
+
+_MAGIC = 42
+_HEADER = struct.Struct("<hii")
+_LAST_OF_NODE, _BACKWARD, _WORD_END = 1, 2, 4
+_FLAG_BITS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Dawg:
+    """Each edge packs, from the low bits up, a unichar id, the flags and the target node."""
+
+    unichar_count: int
+    edges: NDArray[np.int64]
+
+    @property
+    def unichars(self) -> NDArray[np.int64]:
+        return self.edges & ((1 << _id_bits(self.unichar_count)) - 1)
+
+    @property
+    def flags(self) -> NDArray[np.int64]:
+        return (self.edges >> _id_bits(self.unichar_count)) & ((1 << _FLAG_BITS) - 1)
+
+    @property
+    def targets(self) -> NDArray[np.int64]:
+        return self.edges >> (_id_bits(self.unichar_count) + _FLAG_BITS)
+
+    def to_bytes(self) -> bytes:
+        return _HEADER.pack(_MAGIC, self.unichar_count, len(self.edges)) + self.edges.astype("<i8").tobytes()
+
+    def words(self) -> Iterator[tuple[int, ...]]:
+        """One at a time, since a small graph can hold more words than memory does."""
+        unichars, flags, targets = self.unichars.tolist(), self.flags.tolist(), self.targets.tolist()
+        pending: list[tuple[tuple[int, ...], int]] = [((), 0)]
+        while pending:
+            stem, edge = pending.pop()
+            word = (*stem, unichars[edge])
+            if flags[edge] & _WORD_END:
+                yield word
+            if not flags[edge] & _LAST_OF_NODE:
+                pending.append((stem, edge + 1))
+            if targets[edge]:
+                pending.append((word, targets[edge]))
+
+
+def read_dawg(reader: Reader) -> Dawg:
+    start = reader.offset
+    magic, unichar_count, edge_count = reader.unpack("hii", "the dictionary's header")
+    if magic != _MAGIC:
+        raise reader.failure(f"the dictionary begins with {magic}, not {_MAGIC}", offset=start)
+    if not 1 <= unichar_count <= MAX_UNICHARS:
+        message = f"the dictionary claims {unichar_count:,} characters, not 1 to {MAX_UNICHARS:,}"
+        raise reader.failure(message, offset=start + 2)
+    if not 1 <= edge_count <= MAX_EDGES:
+        raise reader.failure(f"the dictionary claims {edge_count:,} edges, not 1 to {MAX_EDGES:,}", offset=start + 6)
+    dawg = Dawg(unichar_count, reader.array("<i8", edge_count, "the dictionary's list of edges"))
+    for edges, problem in _faults(dawg):
+        if len(edges):
+            offset = start + _HEADER.size + dawg.edges.itemsize * int(edges[0])
+            raise reader.failure(f"edge {edges[0]:,} of the dictionary {problem}", offset=offset)
+    return dawg
+
+
+def resized(data: bytes, unichar_count: int, path: Pathish | None = None) -> bytes:
+    """The same words for a character set of `unichar_count` entries, in which the old ids mean what they did."""
+    reader = Reader(data, path)
+    dawg = read_dawg(reader)
+    if dawg.unichar_count == unichar_count:
+        return data
+    if (highest := int(dawg.unichars.max())) >= unichar_count:
+        message = f"the dictionary uses character {highest:,}, but the character set has {unichar_count:,} entries"
+        raise reader.failure(message, "They come from different models. Get the model again, or rebuild it.", 0)
+    above_id = dawg.edges >> _id_bits(dawg.unichar_count)
+    return Dawg(unichar_count, above_id << _id_bits(unichar_count) | dawg.unichars).to_bytes()
+
+
+def build_dawg(words: Iterable[Sequence[int]], unichar_count: int) -> Dawg | None:
+    """The smallest graph of these words, or None if there are none: stock aborts on an empty one.
+
+    Words are added in order, so the nodes past the point where a word parts from the one before are complete. Each
+    is stored then, unless an equal node already is (Daciuk and others, 2000).
+    """
+    # As strings, words take a fraction of the memory and sort quickly.
+    ordered = sorted({"".join(map(chr, word)) for word in words} - {""})
+    if not ordered:
+        return None
+    shift = _id_bits(unichar_count)
+    # The root is complete last but must come first, so its room is kept free.
+    edges = array("q", [0] * len({word[0] for word in ordered}))
+    stored: dict[tuple[int, ...], int] = {}
+    open_nodes: list[list[int]] = [[]]
+
+    def close_nodes(keep: int) -> None:
+        while len(open_nodes) > keep:
+            node = open_nodes.pop()
+            node[-1] |= _LAST_OF_NODE << shift
+            index = stored.setdefault(tuple(node), len(edges))
+            if index == len(edges):
+                edges.extend(node)
+            open_nodes[-1][-1] |= index << (shift + _FLAG_BITS)
+
+    previous = ""
+    for word in ordered:
+        shared = 0
+        while shared < len(previous) and word[shared] == previous[shared]:
+            shared += 1
+        close_nodes(shared + 1)
+        if shared == len(open_nodes):
+            open_nodes.append([])
+        open_nodes[-1].append(ord(word[shared]))
+        open_nodes += [[ord(unichar)] for unichar in word[shared + 1 :]]
+        open_nodes[-1][-1] |= _WORD_END << shift
+        previous = word
+    close_nodes(1)
+    root = open_nodes[0]
+    root[-1] |= _LAST_OF_NODE << shift
+    edges[: len(root)] = array("q", root)
+    return Dawg(unichar_count, np.array(edges, np.int64))
+
+
+def _id_bits(unichar_count: int) -> int:
+    # Stock leaves room for the count itself, which it uses as "no character".
+    return unichar_count.bit_length()
+
+
+def _faults(dawg: Dawg) -> Iterator[tuple[NDArray[np.intp], str]]:
+    """The edges that have each kind of fault. A check may rely on those before it having found none."""
+    flags, targets, count = dawg.flags, dawg.targets, len(dawg.edges)
+    is_last = (flags & _LAST_OF_NODE) != 0
+    yield np.flatnonzero(dawg.unichars >= dawg.unichar_count), "has a character outside the character set"
+    yield np.flatnonzero(flags & _BACKWARD), "runs backward"
+    yield np.flatnonzero((targets < 0) | (targets >= count)), "leads past the last edge"
+    yield np.flatnonzero((targets == 0) & ((flags & _WORD_END) == 0)), "neither ends a word nor leads on"
+    yield np.flatnonzero(~is_last[-1:]) + count - 1, "is the last, but does not end its node"
+    yield _endless_edges(is_last, targets), f"is on a loop, or in a word of over {MAX_WORD_LENGTH} characters"
+
+
+def _endless_edges(is_last: NDArray[np.bool_], targets: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Peels off, round by round, the edges that lead to a node with no edges left. Loops never come off."""
+    node_of: NDArray[np.intp] = np.cumsum(is_last) - is_last
+    left = np.flatnonzero(targets)
+    sources, destinations = node_of[left], node_of[targets[left]]
+    for _ in range(MAX_WORD_LENGTH - 1):
+        has_edges = np.zeros(node_of[-1] + 1, bool)
+        has_edges[sources] = True
+        stays = has_edges[destinations]
+        if stays.all():
+            break
+        left, sources, destinations = left[stays], sources[stays], destinations[stays]
+    return left

@@ -1,0 +1,145 @@
+"""A model's three dictionaries, built from a word list or carried over from the model that training started from.
+
+Stock favours a word only if all of it, up to the spaces, is in them. So a word list alone would do nothing for a
+word before a comma, and would pull numbers towards look-alike words. Patterns of punctuation and digits prevent that.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+
+from netwright.diagnostics.findings import Finding, Pathish, counted, failure, note, warning
+from netwright.files.reading import read_text
+from netwright.formats.tesseract.alphabet import Alphabet
+from netwright.formats.tesseract.dawg import MAX_EDGES, MAX_WORD_LENGTH, build_dawg, resized
+from netwright.formats.tesseract.unicharset import Property
+from netwright.ocr.direction import is_right_to_left
+from netwright.ocr.text import fold, labels_of
+
+MAX_WORDLIST_BYTES = 64_000_000
+MAX_WORDS = 2_000_000
+
+PUNCTUATION_PART, WORD_PART, NUMBER_PART = 18, 19, 20
+
+# In a punctuation pattern the space stands for a word or a number, and in a number pattern for any digit.
+_WORD = _DIGIT = " "
+_STOPS = frozenset(".,;:!?…،؛؟۔।॥。，、；：！？")
+_NUMBER_SEPARATORS = ".,:/-–٫٬"
+_MOST_DIGITS = 16
+_MOST_DIGITS_IN_A_GROUP = 4
+_CHARACTERS_SHOWN = 10
+
+
+def read_wordlist(path: Path) -> list[str]:
+    """The lines that are not blank, folded, each once."""
+    words: dict[str, None] = {}
+    for number, line in enumerate(read_text(path, MAX_WORDLIST_BYTES).splitlines(), 1):
+        word = fold(line)
+        if len(word) > MAX_WORD_LENGTH:
+            message = f"has {len(word):,} characters; the limit for a word is {MAX_WORD_LENGTH}"
+            raise failure(path, f"line {number}", message, "Put one word on each line.")
+        if word:
+            words[word] = None
+        if len(words) > MAX_WORDS:
+            raise failure(path, f"line {number}", f"has over {MAX_WORDS:,} words", "Keep the commonest ones.")
+    if not words:
+        raise failure(path, None, "has no words", "Put one word on each line.")
+    return list(words)
+
+
+def build_dictionaries(
+    words: Sequence[str], alphabet: Alphabet, path: Pathish | None
+) -> tuple[dict[int, bytes], list[Finding]]:
+    """The container's parts by number, and what was left out or split. Raises if no word can be used."""
+    unichar_count = len(alphabet.unicharset)
+    unusable: list[str] = []
+    word_graph = build_dawg(_spelled(words, alphabet, unusable), unichar_count)
+    if word_graph is None:
+        message = "none of the words can be used" + (f": {_why_unusable(unusable, alphabet)}" if unusable else "")
+        raise failure(path, None, message, "Give a list in the language of the transcriptions, one word on each line.")
+    if len(word_graph.edges) > MAX_EDGES:
+        message = f"makes a dictionary of {len(word_graph.edges):,} edges; the limit is {MAX_EDGES:,}"
+        raise failure(path, None, message, "Keep the commonest words.")
+    graphs = {
+        PUNCTUATION_PART: build_dawg(_encodable(_punctuation_patterns(alphabet), alphabet), unichar_count),
+        WORD_PART: word_graph,
+        NUMBER_PART: build_dawg(_encodable(_number_patterns(alphabet), alphabet), unichar_count),
+    }
+    findings = []
+    if unusable:
+        message = f"the dictionary leaves out {counted(len(unusable), 'word')}: {_why_unusable(unusable, alphabet)}"
+        advice = "If the model is to read such words, add lines with these characters to the training data."
+        findings.append(warning(path, None, message, advice))
+    if phrases := [word for word in words if " " in word]:
+        message = f"{counted(len(phrases), 'line')} with spaces, such as {phrases[0]!r}, had to be split into words"
+        advice = "Tesseract looks up one word at a time. If the list has further columns, such as counts, remove them."
+        findings.append(note(path, None, message, advice))
+    return {part: graph.to_bytes() for part, graph in graphs.items() if graph}, findings
+
+
+def carried_dictionaries(parts: Mapping[int, bytes], alphabet: Alphabet, path: Pathish | None) -> dict[int, bytes]:
+    """Those of a start model's `parts` that are dictionaries, checked, for an alphabet that extends the model's."""
+    present = [part for part in (PUNCTUATION_PART, WORD_PART, NUMBER_PART) if part in parts]
+    return {
+        part: resized(parts[part], len(alphabet.unicharset), f"{path or 'the model'} (part {part})") for part in present
+    }
+
+
+def _spelled(entries: Iterable[str], alphabet: Alphabet, unusable: list[str]) -> Iterator[list[int]]:
+    """Each word's ids in visual order, which is how the search meets them. Adds the others to `unusable`."""
+    for entry in entries:
+        for word in entry.split():
+            labels = labels_of(word)
+            if len(labels) <= MAX_WORD_LENGTH and (ids := alphabet.unichar_ids(labels)):
+                yield ids
+            else:
+                unusable.append(word)
+
+
+def _why_unusable(words: Sequence[str], alphabet: Alphabet) -> str:
+    lacking = Counter(character for word in words for character in sorted(alphabet.missing(labels_of(word))))
+    if not lacking:
+        return f"a word must have 1 to {MAX_WORD_LENGTH} characters, not counting tatweel"
+    shown = ", ".join(f"{character!r} ({count:,})" for character, count in lacking.most_common(_CHARACTERS_SHOWN))
+    more = f" and {len(lacking) - _CHARACTERS_SHOWN:,} more" if len(lacking) > _CHARACTERS_SHOWN else ""
+    example = next(word for word in words if alphabet.missing(labels_of(word)))
+    return f"the model lacks {shown}{more}, as in {example!r}"
+
+
+def _encodable(patterns: Iterable[str], alphabet: Alphabet) -> Iterator[list[int]]:
+    return (ids for pattern in patterns if (ids := alphabet.unichar_ids(pattern)))
+
+
+def _punctuation_patterns(alphabet: Alphabet) -> Iterator[str]:
+    unichars = alphabet.unicharset.unichars
+    # By Unicode's categories, because 5.3.0 writes character sets whose punctuation bits it misreads.
+    category = {unichar.text: unicodedata.category(unichar.text) for unichar in unichars if len(unichar.text) == 1}
+    marks = [text for text, name in category.items() if name[0] == "P"]
+    # Languages disagree on which quotes open and which close.
+    quotes = [mark for mark in marks if category[mark] in ("Pi", "Pf") or mark in "\"'"]
+    openers = quotes + [mark for mark in marks if category[mark] in ("Ps", "Pd") or mark in "¿¡"]
+    closers = quotes + [mark for mark in marks if category[mark] == "Pe"]
+    stops = [mark for mark in marks if mark in _STOPS]
+    pairs = [*product(stops, closers), *product(closers, stops), *product(".", stops)]
+    endings = ["", "...", *marks, *map("".join, pairs)]
+    has_right_to_left = any(is_right_to_left(unichar.bidi_class) for unichar in unichars)
+    for opener, ending in product(["", *openers], endings):
+        yield opener + _WORD + ending
+        if has_right_to_left:
+            yield ending[::-1] + _WORD + opener
+
+
+def _number_patterns(alphabet: Alphabet) -> Iterator[str]:
+    if not any(
+        unichar.properties & Property.DIGIT and unichar.text.isdigit() for unichar in alphabet.unicharset.unichars
+    ):
+        return
+    groups = [_DIGIT * size for size in range(1, _MOST_DIGITS_IN_A_GROUP + 1)]
+    yield from (_DIGIT * size for size in range(1, _MOST_DIGITS + 1))
+    for separator in _NUMBER_SEPARATORS:
+        yield from (separator.join(parts) for count in (2, 3) for parts in product(groups, repeat=count))
+    # Amounts, such as 1,234.50 and 1.234,50.
+    for (thousands, point), leading, decimals in product([(",", "."), (".", ",")], groups, groups):
+        yield leading + thousands + _DIGIT * 3 + point + decimals
