@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from bidi import get_display
+from bidi import get_base_level, get_display
 
 from netwright.formats.tesseract.unicharset import BidiClass, bidi_class
 from netwright.ocr.direction import in_reading_order, is_right_to_left
@@ -46,7 +46,9 @@ def reading_order(visual: str) -> str:
     """What `tesseract` prints for these labels, less the direction marks that it adds."""
     if not _MAYBE_RIGHT_TO_LEFT.search(visual):
         return visual
-    return in_reading_order(visual, [bidi_class(character) for character in visual])
+    # A character set gives the space no class, which stock reads as left-to-right.
+    classes = [BidiClass["L"] if character == " " else bidi_class(character) for character in visual]
+    return in_reading_order(visual, classes)
 
 
 def _paragraph_directions(text: str) -> str:
@@ -59,4 +61,4 @@ def _paragraph_directions(text: str) -> str:
     left = sum(not left_to_right.isdisjoint(word) for word in words)
     if not (right and left):
         return "R" if right else "L"
-    return "RL" if right >= left else "LR"
+    return "RL" if right > left or (right == left and get_base_level(text)) else "LR"

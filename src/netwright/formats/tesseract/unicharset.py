@@ -26,7 +26,7 @@ _SEPARATORS = frozenset("\0\t\n\v\f\r ")
 # `lstmeval` compares dashes and quotes in these plain forms.
 _PLAIN_FORMS = {
     **dict.fromkeys("‐‑‒–—―⁻₋−﹘﹣－", "-"),
-    **dict.fromkeys("`‘’‚‛′「＇", "'"),
+    **dict.fromkeys("`‘’‛′「＇", "'"),
     **dict.fromkeys("“”‟″〝〞＂", '"'),
 }
 
