@@ -1,0 +1,63 @@
+"""Collects ONNX nodes under fresh names."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from netwright.graph.model import Graph, Node
+
+
+def lengths_name(size: str) -> str:
+    """The model input that holds each sample's length for a ragged size."""
+    return f"{size}_lengths"
+
+
+class Writer:
+    """One for each graph, so that a scan's body has its own nodes. Constants all live in the outermost."""
+
+    def __init__(self, graph: Graph, outer: "Writer | None" = None) -> None:
+        self.graph = graph
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = outer.constants if outer else []
+        self._numbers: itertools.count[int] = outer._numbers if outer else itertools.count()
+
+    def fresh(self) -> str:
+        return f"t{next(self._numbers)}"
+
+    def constant(self, values: ArrayLike, dtype: type = np.int64) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), self.fresh()))
+        return self.constants[-1].name
+
+    def __call__(self, operator: str, *inputs: str | int | list[int], **attributes: Any) -> str:
+        """Adds a node with one output. Numbers among the inputs become int64 constants."""
+        return self.many(1, operator, *inputs, **attributes)[0]
+
+    def many(self, count: int, operator: str, *inputs: str | int | list[int], **attributes: Any) -> list[str]:
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        self.nodes.append(helper.make_node(operator, names, [self.fresh() for _ in range(count)], **attributes))
+        return list(self.nodes[-1].output)
+
+    def rank(self, node: Node) -> int:
+        return len(self.graph.shapes[node.inputs[0]])
+
+    def size(self, x: str, axis: int) -> str:
+        """As a vector of one element."""
+        return self("Shape", x, start=axis, end=axis + 1)
+
+    def positions(self, x: str, axis: int) -> str:
+        return self("Range", 0, self("Squeeze", self.size(x, axis)), 1)
+
+    def along(self, vector: str, axis: int, rank: int) -> str:
+        return self("Reshape", vector, [-1 if each == axis else 1 for each in range(rank)])
+
+    def lengths(self, node: Node, axis: int) -> str | None:
+        """Each sample's length along an axis of the node's first input, shaped to broadcast; None if not ragged."""
+        size = self.graph.ragged_axes(node.inputs[0]).get(axis)
+        if size is None:
+            return None
+        return self.along(
+            self("Div", self("Add", lengths_name(size.name), size.offset), size.divisor), 0, self.rank(node)
+        )

@@ -1,0 +1,57 @@
+"""What one pass through a graph knows besides its values. Passes in different threads share nothing."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from netwright.graph.model import Graph, Node
+
+
+@dataclass
+class Pass:
+    """`lengths` holds each sample's size for the graph's ragged sizes, on the CPU; a missing one means no padding.
+
+    A training pass leaves the batch's `statistics` here and never changes the module, so a rejected step has
+    nothing to undo. `watch` is told of every result.
+    """
+
+    lengths: Mapping[str, Tensor] = field(default_factory=dict)
+    training: bool = False
+    generator: torch.Generator | None = None
+    watch: Callable[[Node, Tensor], None] | None = None
+    statistics: dict[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A node in a pass."""
+
+    graph: Graph
+    node: Node
+    run: Pass
+
+    def lengths(self) -> dict[int, Tensor]:
+        """For each ragged axis of the node's first input, each sample's length."""
+        axes = self.graph.ragged_axes(self.node.inputs[0]).items()
+        return {axis: size.given(self.run.lengths[size.name]) for axis, size in axes if size.name in self.run.lengths}
+
+
+def along(values: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector, shaped to broadcast along one axis."""
+    return values.reshape([-1 if each == axis else 1 for each in range(rank)])
+
+
+def real_positions(shape: torch.Size, lengths: Mapping[int, Tensor]) -> Tensor:
+    """True where there is no padding. It broadcasts to `shape`, and is on the CPU."""
+    rank = len(shape)
+    mask = torch.ones([1] * rank, dtype=torch.bool)
+    for axis, length in lengths.items():
+        mask = mask & (along(torch.arange(shape[axis]), axis, rank) < along(length, 0, rank))
+    return mask
+
+
+def moved(tensor: Tensor, like: Tensor) -> Tensor:
+    """To the device of `like`, without waiting for it."""
+    return tensor if like.is_cpu else tensor.contiguous().pin_memory().to(like.device, non_blocking=True)

@@ -1,0 +1,18 @@
+"""Choosing where PyTorch computes."""
+
+import torch
+
+from netwright.diagnostics.findings import failure
+
+
+def select_device(name: str, local_rank: int = 0) -> torch.device:
+    """`name` is auto, cpu, cuda or cuda:N. Without N, the processes of one machine take its GPUs in turn."""
+    count = 0 if name == "cpu" else torch.cuda.device_count()
+    if name == "cpu" or (name == "auto" and not count):
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or local_rank % max(count, 1))
+    if index >= count:
+        found = f"only {count}" if count else "none"
+        advice = "Use --device cpu, or check the driver and that this is a CUDA build of PyTorch."
+        raise failure(None, None, f"--device {name} names a GPU, but PyTorch finds {found}", advice)
+    return torch.device("cuda", index)

@@ -1,0 +1,91 @@
+"""A graph as an nn.Module."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from netwright.engines.torch import kernels
+from netwright.engines.torch.context import Pass, Site
+from netwright.engines.torch.primitives import PRIMITIVES
+from netwright.graph.model import Array, Graph, Node, Scan, Weights
+from netwright.graph.ops import Conv, MaxPool
+
+STATISTICS_MOMENTUM = 0.1
+
+
+class GraphModule(nn.Module):
+    """Call it with the graph's inputs, and with each sample's length for every ragged size, by that size's name."""
+
+    def __init__(self, graph: Graph, weights: Mapping[str, Array]) -> None:
+        super().__init__()
+        self.graph = graph
+        for name, parameter in graph.parameters.items():
+            values = torch.tensor(weights[name])
+            if parameter.rate:
+                self.register_parameter(name, nn.Parameter(values))
+            else:
+                self.register_buffer(name, values)
+
+    def forward(self, *inputs: Tensor, **lengths: Tensor | Sequence[int]) -> Tensor | tuple[Tensor, ...]:
+        if unknown := sorted(set(lengths) - set(self.graph.ragged)):
+            raise TypeError(f"lengths can be given for {list(self.graph.ragged)}, not for {unknown}")
+        run = Pass({name: torch.as_tensor(value, device="cpu") for name, value in lengths.items()}, self.training)
+        outputs = self.compute(run, *inputs)
+        self.track(run.statistics)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def compute(self, run: Pass, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """As `forward`, but the module is only read, so that threads can share it."""
+        return _evaluate(self.graph, run, self.state_dict(keep_vars=True), inputs)
+
+    def track(self, statistics: Mapping[str, Tensor], momentum: float = STATISTICS_MOMENTUM) -> None:
+        for name, value in statistics.items():
+            self.get_buffer(name).lerp_(value, momentum)
+
+    def weights(self) -> Weights:
+        return {name: value.cpu().numpy().copy() for name, value in self.state_dict().items()}
+
+    def set_weights(self, weights: Mapping[str, Array]) -> None:
+        self.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+
+
+def _evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    values = parameters | dict(zip(graph.inputs, inputs, strict=True))
+    unread = graph.uses.copy()
+    for index, node in enumerate(graph.nodes):
+        if node.outputs[0] in values:
+            continue  # fused with the node before
+        arguments = [values[name] for name in node.inputs]
+        outputs = node.outputs
+        if isinstance(node.op, Scan):
+            results = _scan(node.op, run, parameters, arguments)
+        elif (pool := _fusable_pool(graph, index)) and isinstance(pool.op, MaxPool) and kernels.accept(*arguments):
+            results, outputs = [kernels.PooledConv.apply(*arguments, pool.op.window)], pool.outputs
+        else:
+            results = [PRIMITIVES[type(node.op)](node.op, Site(graph, node, run), *arguments)]
+        values.update(zip(outputs, results, strict=True))
+        if run.watch:
+            run.watch(node, results[0])
+        for name in node.inputs:
+            unread[name] -= 1
+            if not unread[name]:
+                del values[name]
+    return tuple(values[name] for name in graph.outputs)
+
+
+def _fusable_pool(graph: Graph, index: int) -> Node | None:
+    node, *following = graph.nodes[index : index + 2]
+    planar = isinstance(node.op, Conv) and len(graph.shapes[node.outputs[0]]) == 4
+    return following[0] if planar and following and graph.feeds_only(node, following[0]) else None
+
+
+def _scan(op: Scan, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
+    first = inputs[0].select(op.axis, 0)
+    states = tuple(first.new_zeros(*first.shape[:-1], features) for features in op.state_features)  # type: ignore[arg-type]
+    steps = []
+    for slices in zip(*(values.unbind(op.axis) for values in inputs), strict=True):
+        outputs = _evaluate(op.body, run, parameters, (*states, *slices))
+        states = outputs[: op.states]
+        steps.append(outputs[op.states :])
+    return [torch.stack(results, op.axis) for results in zip(*steps, strict=True)]

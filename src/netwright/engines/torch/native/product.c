@@ -1,0 +1,46 @@
+#include "product.h"
+
+/* Rows that stay in the cache while every panel passes over them. */
+#define ROW_BLOCK 96
+
+INLINE void tile(const int rows, const int vectors, const float *left, Index row_stride, Index depth_stride,
+                 const float *panel, Index depth, float *out, Index out_stride, int add) {
+    Vec sums[TILE_ROWS][3];
+    UNROLLED for (int r = 0; r < rows; r++)
+        UNROLLED for (int v = 0; v < vectors; v++)
+            sums[r][v] = add ? load(out + r * out_stride + v * LANES) : splat(0);
+    _Pragma("GCC unroll 2") for (Index k = 0; k < depth; k++, left += depth_stride, panel += PANEL) {
+        Vec right[3];
+        UNROLLED for (int v = 0; v < vectors; v++) right[v] = load(panel + v * LANES);
+        UNROLLED for (int r = 0; r < rows; r++) {
+            Vec factor = splat(left[r * row_stride]);
+            UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] += factor * right[v];
+        }
+    }
+    UNROLLED for (int r = 0; r < rows; r++)
+        UNROLLED for (int v = 0; v < vectors; v++) store(out + r * out_stride + v * LANES, sums[r][v]);
+}
+
+/* Constant tile sizes let the compiler keep the sums in registers. */
+#define TILE(R, V)                                                                                              \
+    case R * 4 + V:                                                                                             \
+        tile(R, V, from, left.row_stride, left.depth_stride, panel, right.depth, to, out_stride, mode & ADD); \
+        break;
+#define TILES(R) TILE(R, 1) TILE(R, 2) TILE(R, 3)
+
+KERNEL void multiply(Strided left, Packed right, float *out, Index out_stride, int mode) {
+    Index panels = round_up(right.columns, PANEL) / PANEL;
+    for (Index block = 0; block < left.rows; block += ROW_BLOCK) {
+        Index end = smaller(block + ROW_BLOCK, left.rows);
+        for (Index p = 0; p < panels; p++) {
+            Index column = (mode & LAST_PANEL_FIRST ? panels - 1 - p : p) * PANEL;
+            Index vectors = smaller(PANEL, right.columns - column) / LANES;
+            const float *panel = packed_at(right, 0, column);
+            for (Index row = block; row < end; row += TILE_ROWS) {
+                const float *from = left.data + row * left.row_stride;
+                float *to = out + row * out_stride + column;
+                switch (smaller(TILE_ROWS, end - row) * 4 + vectors) { TILES(1) TILES(2) TILES(3) TILES(4) }
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+/* Eight floats at a time, in the vector extension of GCC and Clang. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LANES 8
+
+#ifdef __x86_64__
+#define KERNEL __attribute__((target("avx2,fma")))
+#else
+#define KERNEL
+#endif
+#define INLINE static inline __attribute__((always_inline)) KERNEL
+#define UNROLLED _Pragma("GCC unroll 8")
+
+typedef ptrdiff_t Index;
+typedef float Vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t Mask __attribute__((vector_size(4 * LANES)));
+typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
+typedef float Unaligned __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+static inline Index round_up(Index n, Index step) { return (n + step - 1) / step * step; }
+static inline Index smaller(Index a, Index b) { return a < b ? a : b; }
+
+/* Zeroed, and on a cache line, so that no vector load straddles two. */
+static inline float *new_floats(Index count) {
+    size_t size = round_up(4 * count + 1, 64);
+    float *memory = aligned_alloc(64, size);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+INLINE Vec load(const float *from) { return *(const Unaligned *)from; }
+INLINE void store(float *to, Vec v) { *(Unaligned *)to = v; }
+INLINE Vec splat(float x) { return (Vec){x, x, x, x, x, x, x, x}; }
+INLINE Vec choose(Mask mask, Vec yes, Vec no) { return (Vec)((mask & (Mask)yes) | (~mask & (Mask)no)); }
+
+/* A NaN in `v` survives these three, so that the training guard gets to see it. */
+INLINE Vec at_least(Vec v, Vec low) { return choose(v < low, low, v); }
+INLINE Vec at_most(Vec v, Vec high) { return choose(v > high, high, v); }
+INLINE Vec within(Vec v, float limit) { return at_least(at_most(v, splat(limit)), splat(-limit)); }
+
+/* e^x for |x| < 87, as 2^n times a Taylor series on the remainder. The relative error is about 1e-6. */
+INLINE Vec exp_bounded(Vec x) {
+    const float rounder = 12582912.0f + 127.0f; /* adding it leaves n + 127 in the low bits */
+    Vec shifted = x * 1.44269504f + rounder;
+    Vec r = x - (shifted - rounder) * 0.693147181f;
+    Vec series = r * (1.0f / 720) + 1.0f / 120;
+    series = (((series * r + 1.0f / 24) * r + 1.0f / 6) * r + 0.5f) * r + 1.0f;
+    return (series * r + 1.0f) * (Vec)((Bits)shifted << 23);
+}
+
+INLINE Vec sigmoid(Vec x) { return 1.0f / (1.0f + exp_bounded(within(-x, 30.0f))); }
+INLINE Vec tanh_of(Vec x) { return 2.0f * sigmoid(x + x) - 1.0f; }

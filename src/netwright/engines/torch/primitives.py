@@ -1,0 +1,90 @@
+"""Each primitive in PyTorch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from netwright.engines.torch import sequences
+from netwright.engines.torch.context import Site, moved, real_positions
+from netwright.graph import ops
+from netwright.graph.noise import PERIOD, noise_pattern, pattern_shape
+
+_ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
+    "tanh": torch.tanh,
+    "sigmoid": torch.sigmoid,
+    "relu": torch.relu,
+    "exp": torch.exp,
+    "add": torch.add,
+    "multiply": torch.mul,
+    "where_less": lambda a, b, x, y: torch.where(a < b, x, y),
+    "stop_gradient": torch.detach,
+}
+_CONVOLUTIONS: dict[int, Callable[..., Tensor]] = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3d}
+_POOLS = {1: functional.max_pool1d, 2: functional.max_pool2d, 3: functional.max_pool3d}
+
+
+def _hardmax(op: ops.Hardmax, site: Site, x: Tensor) -> Tensor:
+    return torch.zeros_like(x).scatter(op.axis, x.argmax(op.axis, keepdim=True), 1.0)
+
+
+def _noise_pad(op: ops.NoisePad, site: Site, x: Tensor) -> Tensor:
+    shape = [size + 2 * amount for size, amount in zip(x.shape, op.amounts, strict=True)]
+    if site.run.training:
+        # One period is drawn and repeated: drawing every value would cost more than the convolution.
+        noise = torch.rand((len(x), *pattern_shape(x.ndim, shape[-1])[1:]), generator=site.run.generator) * 2 - 1
+    else:
+        noise = torch.from_numpy(noise_pattern(pattern_shape(x.ndim, shape[-1])))
+    noise = moved(noise, x).to(x.dtype)
+    for axis in range(1, x.ndim - 1):
+        noise = noise.index_select(axis, torch.arange(shape[axis], device=x.device) % PERIOD)
+    margins = [amount for amount in reversed(op.amounts) for _ in range(2)]
+    real = real_positions(x.shape, site.lengths()).expand(*x.shape[:-1], 1)
+    return torch.where(moved(functional.pad(real, margins), x), functional.pad(x, margins), noise)
+
+
+def _conv(op: ops.Conv, site: Site, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return _CONVOLUTIONS[x.ndim - 2](x.movedim(-1, 1), weight.movedim(-1, 1), bias).movedim(1, -1)
+
+
+def _max_pool(op: ops.MaxPool, site: Site, x: Tensor) -> Tensor:
+    return _POOLS[x.ndim - 2](x.movedim(-1, 1), op.window).movedim(1, -1)
+
+
+def _fold(op: ops.Fold, site: Site, x: Tensor) -> Tensor:
+    features = x.ndim - 1
+    for axis, block in zip(op.axes, op.blocks, strict=True):
+        x = x.unfold(axis, block, block)
+    return x.movedim(features, -1).flatten(features)
+
+
+def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+    if not site.run.training:
+        return (x - mean) * (variance + op.epsilon).rsqrt()
+    real = real_positions(x.shape, site.lengths()).expand(*x.shape[:-1], 1).flatten().float()
+    with torch.autocast(x.device.type, enabled=False):
+        share, rows = moved(real / real.sum(), x), x.float().flatten(0, -2)
+        mean = share @ rows
+        centred = rows - mean
+        variance = share @ centred.square()
+    site.run.statistics.update(zip(site.node.inputs[1:], (mean.detach(), variance.detach()), strict=True))
+    return (centred * (variance + op.epsilon).rsqrt()).view(x.shape)
+
+
+PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
+    ops.Elementwise: lambda op, site, *inputs: _ELEMENTWISE[op.function](*inputs),
+    ops.Clip: lambda op, site, x: x.clamp(op.low, op.high),
+    ops.Softmax: lambda op, site, x: x.softmax(op.axis),
+    ops.Hardmax: _hardmax,
+    ops.Flip: lambda op, site, x: sequences.flip(x, op.axis, site.lengths().get(op.axis)),
+    ops.Concat: lambda op, site, *inputs: torch.cat(inputs, op.axis),
+    ops.Linear: lambda op, site, *inputs: functional.linear(*inputs),
+    ops.NoisePad: _noise_pad,
+    ops.Conv: _conv,
+    ops.MaxPool: _max_pool,
+    ops.Fold: _fold,
+    ops.Lstm: sequences.lstm,
+    ops.Standardize: _standardize,
+}

@@ -1,0 +1,52 @@
+"""Operations along an axis whose length differs from sample to sample."""
+
+import math
+import warnings
+
+import torch
+from torch import Tensor
+
+from netwright.engines.torch import kernels
+from netwright.engines.torch.context import Site, along, moved, real_positions
+from netwright.graph.ops import Lstm
+
+# cuDNN copies the weights into its own layout for each call. They are small beside a batch's activations.
+warnings.filterwarnings("ignore", message="RNN module weights are not part of single contiguous chunk")
+
+
+def flip(x: Tensor, axis: int, lengths: Tensor | None) -> Tensor:
+    if lengths is None:
+        return x.flip(axis)
+    index = (along(lengths, 0, x.ndim) - 1 - along(torch.arange(x.shape[axis]), axis, x.ndim)) % x.shape[axis]
+    return x.gather(axis, moved(index, x).expand_as(x))
+
+
+def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor:
+    lengths = site.lengths()
+    outer, steps, inner = x.shape[: op.axis], x.shape[op.axis], x.shape[op.axis + 1 : -1]
+    if not kernels.accept(x, *weights):
+        return _library_lstm(op, x, lengths.get(op.axis), *weights)
+    # A sequence that lies wholly in another axis's padding gets length 0, and costs nothing.
+    each = real_positions(x.shape, lengths).expand(*x.shape[:-1], 1).sum(op.axis).flatten()
+    grouped = x.reshape(math.prod(outer), steps, math.prod(inner), -1)
+    y = kernels.Lstm.apply(grouped, *weights, each, op.reverse, op.last_only, op.cell_limit)
+    return y.view(*outer, y.shape[1], *inner, -1)
+
+
+def _library_lstm(
+    op: Lstm, x: Tensor, lengths: Tensor | None, input_weight: Tensor, recurrent_weight: Tensor, bias: Tensor
+) -> Tensor:
+    # Padding stays behind each sample, where it cannot reach the sample's steps: no packing is needed.
+    time_first = (flip(x, op.axis, lengths) if op.reverse else x).movedim(op.axis, 0)
+    sequences = time_first.flatten(1, -2)
+    zeros = x.new_zeros(1, sequences.shape[1], recurrent_weight.shape[1])
+    parameters = [input_weight, recurrent_weight, bias, torch.zeros_like(bias)]
+    # One layer with biases, no dropout, one direction, time first: nn.LSTM's own operator.
+    y = torch.lstm(sequences, (zeros, zeros), parameters, True, 1, 0.0, torch.is_grad_enabled(), False, False)[0]
+    y = y.unflatten(1, time_first.shape[1:-1]).movedim(0, op.axis)
+    if not op.last_only:
+        return flip(y, op.axis, lengths) if op.reverse else y
+    last = y.narrow(op.axis, y.shape[op.axis] - 1, 1)
+    if lengths is None:
+        return last
+    return y.gather(op.axis, moved(along((lengths - 1).clamp(min=0), 0, y.ndim), y).expand_as(last))

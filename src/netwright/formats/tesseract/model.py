@@ -1,0 +1,163 @@
+"""A whole model: a .traineddata file, or its lstm part alone (lstmrecognizer.cpp)."""
+
+import re
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from netwright.diagnostics.findings import failure
+from netwright.files.atomic import write_bytes
+from netwright.files.binary import Reader, sized
+from netwright.files.reading import read_bytes
+from netwright.formats.tesseract import container
+from netwright.formats.tesseract.alphabet import Alphabet
+from netwright.formats.tesseract.layers import STOCK_RATE, Layer
+from netwright.formats.tesseract.network import looks_like_network, read_network, write_network
+from netwright.formats.tesseract.recoder import Recoder, read_recoder
+from netwright.formats.tesseract.unicharset import Unicharset, read_unicharset
+
+MAX_BYTES = 1 << 30
+INT8, RECODED = 1, 64
+# The names that `combine_tessdata -u` gives these parts.
+_SIBLINGS = {container.UNICHARSET: ".lstm-unicharset", container.RECODER: ".lstm-recoder"}
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """The lstm part. `spec` is only a note; the tree is what runs. `trailer` is the rest of a checkpoint."""
+
+    network: Layer
+    spec: bytes
+    null: int
+    flags: int = RECODED
+    iterations: tuple[int, int] = (0, 0)
+    optimiser: bytes = struct.pack("<3f", 0.999, STOCK_RATE, 0.5)
+    unicharset: Unicharset | None = None
+    recoder: Recoder | None = None
+    trailer: bytes = b""
+
+    @property
+    def is_int8(self) -> bool:
+        return bool(self.flags & INT8)
+
+    def as_int8(self) -> "Recogniser":
+        def convert(layer: Layer) -> Layer:
+            return replace(layer, state=0, matrices=tuple(matrix.as_int8() for matrix in layer.matrices))
+
+        return self if self.is_int8 else replace(self, network=self.network.mapped(convert), flags=self.flags | INT8)
+
+    def to_bytes(self) -> bytes:
+        unicharset, recoder = (b"" if part is None else part.to_bytes() for part in (self.unicharset, self.recoder))
+        counters = struct.pack("<4i", self.flags, *self.iterations, self.null)
+        middle = sized(self.spec) + counters + self.optimiser
+        return write_network(self.network) + unicharset + middle + recoder + self.trailer
+
+
+@dataclass(frozen=True)
+class Model:
+    """A starter has no recogniser, and a lone .lstm file may have no alphabet. `parts` holds all but the lstm part."""
+
+    recogniser: Recogniser | None
+    alphabet: Alphabet | None
+    parts: Mapping[int, bytes] = field(default_factory=dict)
+    slots: int = container.SLOTS
+    path: Path | None = None
+
+    @classmethod
+    def assemble(cls, recogniser: Recogniser, alphabet: Alphabet, parts: Mapping[int, bytes]) -> "Model":
+        own = {container.UNICHARSET: alphabet.unicharset.to_bytes(), container.RECODER: alphabet.recoder.to_bytes()}
+        return cls(recogniser, alphabet, {**parts, **own})
+
+    def require_recogniser(self) -> Recogniser:
+        if self.recogniser:
+            return self.recogniser
+        if self.alphabet:
+            advice = "Use the finished model (tesstrain's is data/NAME.traineddata), or train --from this one."
+            raise failure(self.path, None, "is a starter: it has a character set but no network", advice)
+        advice = "Use a model from tessdata_best or tessdata_fast."
+        raise failure(self.path, None, "has no LSTM network; it is for Tesseract's legacy engine alone", advice)
+
+    def require_alphabet(self) -> Alphabet:
+        if self.alphabet:
+            return self.alphabet
+        advice = "Use the .traineddata file, or put its .lstm-unicharset and .lstm-recoder files beside this one."
+        raise failure(self.path, None, "has a network but no character set", advice)
+
+    def to_bytes(self) -> bytes:
+        lstm = {container.LSTM: self.recogniser.to_bytes()} if self.recogniser else {}
+        return container.write_container(self.slots, {**self.parts, **lstm})
+
+
+def looks_like_model(head: bytes) -> bool:
+    return container.looks_like_container(head) or looks_like_network(head)
+
+
+def read_model(path: Path) -> Model:
+    data = read_bytes(path, MAX_BYTES)
+    if looks_like_network(data):
+        siblings = {slot: path.with_suffix(suffix) for slot, suffix in _SIBLINGS.items()}
+        parts = {slot: Reader(read_bytes(file, MAX_BYTES), file) for slot, file in siblings.items() if file.exists()}
+        return _from_parts({container.LSTM: Reader(data, path), **parts}, container.SLOTS, path)
+    if not container.looks_like_container(data):
+        raise failure(path, "byte 0", *_what_else(data))
+    slots, parts = container.read_container(Reader(data, path))
+    return _from_parts(parts, slots, path)
+
+
+def write_model(model: Model, path: Path) -> None:
+    """A path that ends in .lstm gets the network alone, with the character set in files beside it."""
+    if path.suffix.lower() != ".lstm":
+        if model.recogniser:
+            model.require_alphabet()
+        write_bytes(path, model.to_bytes())
+        return
+    recogniser = model.require_recogniser()
+    for slot, suffix in _SIBLINGS.items():
+        if slot in model.parts:
+            write_bytes(path.with_suffix(suffix), model.parts[slot])
+    write_bytes(path, recogniser.to_bytes())
+
+
+def _what_else(data: bytes) -> tuple[str, str]:
+    if not data:
+        return "is empty", "Copy or download the model again."
+    if data.startswith(b"PK"):
+        return "is a zip archive", "Unpack it. If it holds a model's parts, join them with combine_tessdata."
+    if data.lstrip().startswith((b"<", b"version https://git-lfs")):
+        return "is a web page or a Git LFS pointer, not the model itself", "Download the raw file."
+    return "is not a Tesseract model", "Name a .traineddata or .lstm file."
+
+
+def _from_parts(parts: dict[int, Reader], slots: int, path: Path) -> Model:
+    # Tesseract takes an empty part for an absent one.
+    filled = {slot: reader for slot, reader in parts.items() if reader.remaining}
+    recogniser = _read_recogniser(filled[container.LSTM]) if container.LSTM in filled else None
+    unicharset, recoder = (recogniser.unicharset, recogniser.recoder) if recogniser else (None, None)
+    if unicharset is None and container.UNICHARSET in filled:
+        unicharset = read_unicharset(filled[container.UNICHARSET])
+        if not recogniser or recogniser.flags & RECODED:
+            if container.RECODER not in filled:
+                raise failure(path, None, "has a character set but no recoder", "Copy or download the model again.")
+            recoder = read_recoder(filled[container.RECODER])
+    alphabet = (
+        None if unicharset is None else Alphabet.of(unicharset, recoder, recogniser.null if recogniser else None, path)
+    )
+    if recogniser and alphabet and recogniser.network.last.outputs != alphabet.classes:
+        message = f"the network has {recogniser.network.last.outputs} outputs, but its recoder has {alphabet.classes}"
+        advice = "Its parts come from different models. Pack the network with the starter that it was trained with."
+        raise failure(path, recogniser.network.last.position, message, advice)
+    others = {slot: bytes(reader.data) for slot, reader in parts.items() if slot != container.LSTM or not recogniser}
+    return Model(recogniser, alphabet, others, slots, path)
+
+
+def _read_recogniser(reader: Reader) -> Recogniser:
+    network = read_network(reader)
+    embedded = re.match(rb"\d+\r?\nNULL", reader.data[reader.offset : reader.offset + 20])
+    unicharset = read_unicharset(reader) if embedded else None
+    spec = reader.sized_bytes("the spec")
+    flags, trained, sampled, null = reader.unpack("4i", "the training counters")
+    optimiser = reader.take(12, "the optimiser's settings")
+    recoder = read_recoder(reader) if embedded and flags & RECODED else None
+    trailer = reader.take(reader.remaining, "the rest")
+    return Recogniser(network, spec, null, flags, (trained, sampled), optimiser, unicharset, recoder, trailer)

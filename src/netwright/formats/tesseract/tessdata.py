@@ -1,0 +1,45 @@
+"""Finding a model by its language name."""
+
+import os
+import shutil
+from difflib import get_close_matches
+from pathlib import Path
+
+from netwright.diagnostics.findings import Pathish, failure
+
+_BELOW_PREFIX = ("share/tessdata", "share/tesseract-ocr/*/tessdata", "share/tesseract/tessdata", "bin/tessdata")
+
+
+def tessdata_folders() -> list[Path]:
+    """TESSDATA_PREFIX first, then where packages install models."""
+    named = [Path(prefix), Path(prefix, "tessdata")] if (prefix := os.environ.get("TESSDATA_PREFIX")) else []
+    prefixes = [Path("/usr/local"), Path("/usr"), Path("/opt/homebrew")]
+    if program := shutil.which("tesseract"):
+        named.append(Path(program).with_name("tessdata"))
+        prefixes.insert(0, Path(program).parent.parent)
+    found = [
+        folder for root in prefixes for below in _BELOW_PREFIX for folder in sorted(root.glob(below), reverse=True)
+    ]
+    return [folder for folder in dict.fromkeys(named + found) if folder.is_dir()]
+
+
+def installed_model(name: Pathish) -> Path | None:
+    candidates = (folder / f"{name}.traineddata" for folder in tessdata_folders())
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def find_model(name: Pathish) -> Path:
+    """`name` is a path, or a language such as "eng" or "script/Latin"."""
+    path = Path(name)
+    if os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it takes an overlong name for a missing one)
+        return path
+    if installed := installed_model(name):
+        return installed
+    if os.path.exists(path):  # noqa: PTH110
+        return path
+    languages = sorted({file.stem for folder in tessdata_folders() for file in folder.glob("*.traineddata")})
+    known = get_close_matches(path.stem, languages) or languages[:20]
+    advice = f"Give a model's path, or a language such as: {', '.join(known)}." if known else "Give a model's path."
+    raise failure(
+        name, None, "is neither a file nor an installed language", f"{advice} TESSDATA_PREFIX names the folder."
+    )

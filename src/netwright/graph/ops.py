@@ -1,0 +1,170 @@
+"""The primitives. Each says what shape it gives; the engines say how it is computed.
+
+Axes count from 0, which is the batch. Where an operation has features or channels, they are the last axis.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from netwright.graph.sizes import Shape, Size, changed, describe
+
+
+class ShapeProblem(Exception):
+    """An operation does not fit its inputs. The builder adds where in the user's file it came from."""
+
+    def __init__(self, message: str, advice: str) -> None:
+        super().__init__(message)
+        self.message = message
+        self.advice = advice
+
+
+class Op:
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        """One shape for each output. Unless a primitive says otherwise, that of its first input."""
+        return (inputs[0],)
+
+
+@dataclass(frozen=True)
+class Elementwise(Op):
+    """Inputs after the first broadcast to it. `where_less(a, b, x, y)` is x where a < b, else y."""
+
+    function: Literal["tanh", "sigmoid", "relu", "exp", "add", "multiply", "where_less", "stop_gradient"]
+
+
+@dataclass(frozen=True)
+class Clip(Op):
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Softmax(Op):
+    axis: int
+
+
+@dataclass(frozen=True)
+class Hardmax(Op):
+    """1 at the first largest value along the axis, and 0 elsewhere."""
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Flip(Op):
+    """Reverses each sample within its own length."""
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    axis: int
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        if len({changed(shape, {self.axis: 0}) for shape in inputs}) > 1:
+            sizes = " and ".join(describe(shape[1:]) for shape in inputs)
+            raise ShapeProblem(f"joins results of different sizes: {sizes}", "Reduce every branch in the same way.")
+        return (changed(inputs[0], {self.axis: sum(_fixed(shape[self.axis]) for shape in inputs)}),)
+
+
+@dataclass(frozen=True)
+class Linear(Op):
+    """(x, weight (outputs, inputs), bias)."""
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        x, weight, _ = inputs
+        _require_features(x, weight[1])
+        return ((*x[:-1], weight[0]),)
+
+
+@dataclass(frozen=True)
+class NoisePad(Op):
+    """Surrounds each sample, at its own length, with uniform noise in -1..1. `amounts` has one entry for each axis.
+
+    Training draws fresh noise. Inference repeats one pattern, so a sample gives the same result in any batch.
+    """
+
+    amounts: tuple[int, ...]
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return (tuple(size + 2 * amount for size, amount in zip(inputs[0], self.amounts, strict=True)),)
+
+
+@dataclass(frozen=True)
+class Conv(Op):
+    """(x, weight (filters, *kernel, channels), bias), over the axes between batch and channels, without padding."""
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        x, weight, _ = inputs
+        _require_features(x, weight[-1])
+        sizes = (size + (1 - _fixed(kernel)) for size, kernel in zip(x[1:-1], weight[1:-1], strict=True))
+        return ((x[0], *sizes, weight[0]),)
+
+
+@dataclass(frozen=True)
+class MaxPool(Op):
+    """Over the axes between batch and channels, in windows that do not overlap. A remainder is dropped."""
+
+    window: tuple[int, ...]
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return (_in_blocks(inputs[0], dict(enumerate(self.window, start=1))),)
+
+
+@dataclass(frozen=True)
+class Fold(Op):
+    """Moves blocks into the features, ordered as `axes` and then the old features. A remainder is dropped."""
+
+    axes: tuple[int, ...]
+    blocks: tuple[int, ...]
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        *sizes, features = _in_blocks(inputs[0], dict(zip(self.axes, self.blocks, strict=True)))
+        return ((*sizes, _fixed(features) * math.prod(self.blocks)),)
+
+
+@dataclass(frozen=True)
+class Lstm(Op):
+    """(x, input weight, recurrent weight, bias), from a zero state. Gates are ordered input, forget, cell, output.
+
+    Every line along `axis` is a sequence of its own. `last_only` keeps the last step computed. The cell is clipped
+    to `cell_limit` only by the compiled kernel: no library's LSTM can, and it takes a cell that grows at full rate
+    for that many steps to tell the difference.
+    """
+
+    axis: int
+    reverse: bool = False
+    last_only: bool = False
+    cell_limit: float = math.inf
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        x, input_weight, recurrent_weight, _ = inputs
+        _require_features(x, input_weight[1])
+        shape = (*x[:-1], recurrent_weight[1])
+        return (changed(shape, {self.axis: 1}) if self.last_only else shape,)
+
+
+@dataclass(frozen=True)
+class Standardize(Op):
+    """(x, mean, variance) for each feature. Training uses, and reports, the batch's own, leaving out its padding."""
+
+    epsilon: float
+
+
+def _fixed(size: Size) -> int:
+    assert isinstance(size, int)
+    return size
+
+
+def _require_features(x: Shape, expected: Size) -> None:
+    if x[-1] != expected:
+        raise ShapeProblem(f"takes {expected} features but is given {x[-1]}", "Make the neighbouring layers agree.")
+
+
+def _in_blocks(shape: Shape, blocks: dict[int, int]) -> Shape:
+    for axis, block in blocks.items():
+        if isinstance(size := shape[axis], int) and size < block:
+            message = f"reduces an axis of size {size} by {block}, which leaves nothing"
+            raise ShapeProblem(message, f"Use at most {size} on that axis, or reduce it less in the layers before.")
+    return changed(shape, {axis: shape[axis] // block for axis, block in blocks.items()})

@@ -1,0 +1,27 @@
+"""Rewrites that keep a graph's results and lower its cost."""
+
+from dataclasses import replace
+
+from netwright.graph.model import Graph
+from netwright.graph.ops import Clip, Elementwise, MaxPool, Op
+
+_RISING = (Elementwise("tanh"), Elementwise("sigmoid"), Elementwise("relu"))
+
+
+def _never_falls(op: Op) -> bool:
+    return isinstance(op, Clip) or op in _RISING
+
+
+def pool_before_activation(graph: Graph) -> Graph:
+    """A maximum commutes with a function that never falls, which then has far fewer values to work on."""
+    nodes = list(graph.nodes)
+    for start, node in enumerate(graph.nodes):
+        index = start
+        while isinstance(node.op, MaxPool) and index:
+            before, pool = nodes[index - 1 : index + 1]
+            if not (_never_falls(before.op) and graph.feeds_only(before, pool)):
+                break
+            nodes[index - 1] = replace(before, op=pool.op, origin=pool.origin)
+            nodes[index] = replace(pool, op=before.op, origin=before.origin)
+            index -= 1
+    return replace(graph, nodes=tuple(nodes))

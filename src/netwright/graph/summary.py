@@ -1,0 +1,50 @@
+"""A graph in the user's terms: one row for each layer of their file."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from netwright.graph.model import Graph, Node, Origin, Scan
+from netwright.graph.ops import Conv, Linear, Lstm
+from netwright.graph.sizes import Shape, resolved
+
+
+@dataclass(frozen=True)
+class LayerSummary:
+    """`shape` leaves out the batch. `multiplications` is the cost of one sample of the sizes given."""
+
+    key: str
+    name: str
+    shape: Shape
+    parameters: int
+    multiplications: int
+
+
+def summarise(graph: Graph, sizes: Mapping[str, int]) -> list[LayerSummary]:
+    layers: dict[Origin, list[Node]] = {}
+    for node in graph.nodes:
+        layers.setdefault(node.origin, []).append(node)
+    owned = {origin: set[str]() for origin in layers}
+    for _, node in graph.all_nodes():
+        owned[node.origin].update(name for name in node.inputs if name in graph.parameters)
+    return [
+        LayerSummary(
+            origin.key,
+            origin.layer,
+            graph.shapes[nodes[-1].outputs[0]][1:],
+            sum(math.prod(graph.parameters[name].shape) for name in owned[origin] if graph.parameters[name].rate),
+            sum(_multiplications(graph, node, sizes) for node in nodes),
+        )
+        for origin, nodes in layers.items()
+    ]
+
+
+def _multiplications(graph: Graph, node: Node, sizes: Mapping[str, int]) -> int:
+    if isinstance(node.op, Scan):
+        (steps,) = resolved((graph.shapes[node.inputs[0]][node.op.axis],), sizes)
+        return steps * sum(_multiplications(node.op.body, inner, sizes) for inner in node.op.body.nodes)
+    if not isinstance(node.op, Conv | Linear | Lstm):
+        return 0
+    visited = node.outputs[0] if isinstance(node.op, Conv) else node.inputs[0]
+    weights = sum(math.prod(graph.parameters[name].shape) for name in node.inputs[1:-1])
+    return weights * math.prod(resolved(graph.shapes[visited][1:-1], sizes))
