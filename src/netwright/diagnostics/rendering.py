@@ -21,7 +21,7 @@ def as_text(finding: Finding, every_place: bool = False) -> str:
     lines = [f"{finding.severity}: {finding.message if finding.places else finding}"]
     lines += [f"    {line}" for line in (*finding.excerpt.splitlines(), *shown)]
     if hidden := len(finding.places) - len(shown):
-        lines.append(f"    and {hidden:,} more (`netwright check --all` and --json list every one)")
+        lines.append(f"    and {hidden:,} more (--json lists them)")
     lines.append(f"  {finding.advice}")
     return printable("\n".join(lines))
 

@@ -20,6 +20,18 @@ class LayerSummary:
     multiplications: int
 
 
+@dataclass(frozen=True)
+class Description:
+    """What `show` prints: some facts about the file, and its layers."""
+
+    facts: Mapping[str, str]
+    layers: list[LayerSummary]
+
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
+
+
 def summarise(graph: Graph, sizes: Mapping[str, int]) -> list[LayerSummary]:
     layers: dict[Origin, list[Node]] = {}
     for node in graph.nodes:

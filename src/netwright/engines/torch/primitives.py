@@ -75,10 +75,10 @@ def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, varia
 
 PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
     ops.Elementwise: lambda op, site, *inputs: _ELEMENTWISE[op.function](*inputs),
-    ops.Clip: lambda op, site, x: x.clamp(op.low, op.high),
-    ops.Softmax: lambda op, site, x: x.softmax(op.axis),
+    ops.Clip: lambda op, site, *x: x[0].clamp(op.low, op.high),
+    ops.Softmax: lambda op, site, *x: x[0].softmax(op.axis),
     ops.Hardmax: _hardmax,
-    ops.Flip: lambda op, site, x: sequences.flip(x, op.axis, site.lengths().get(op.axis)),
+    ops.Flip: lambda op, site, *x: sequences.flip(x[0], op.axis, site.lengths().get(op.axis)),
     ops.Concat: lambda op, site, *inputs: torch.cat(inputs, op.axis),
     ops.Linear: lambda op, site, *inputs: functional.linear(*inputs),
     ops.NoisePad: _noise_pad,

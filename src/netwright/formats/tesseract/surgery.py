@@ -22,7 +22,7 @@ def initialised(network: Layer, random: np.random.Generator) -> Layer:
         for gate, matrix in enumerate(layer.matrices):
             rows, columns = matrix.shape
             values = random.uniform(-1, 1, (rows, columns)).astype(np.float32)
-            values[:, : layer.inputs] *= (3 / layer.inputs) ** 0.5
+            values[:, : layer.inputs] *= (0.5 / layer.inputs) ** 0.5
             values[:, layer.inputs : -1] *= rows**-0.5
             values[:, -1] = gate in _FORGET_GATES
             matrices.append(Matrix(values))

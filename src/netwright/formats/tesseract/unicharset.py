@@ -120,7 +120,8 @@ def read_unicharset(reader: Reader) -> Unicharset:
 
 def bidi_class(character: str) -> int:
     if name := unicodedata.bidirectional(character):
-        return BidiClass[name]
+        # Stock keeps only European digits in order next to punctuation, so Arabic-Indic ones pass for those.
+        return BidiClass["EN" if name == "AN" and character.isdigit() else name]
     # The character is newer than Python's tables, but perhaps not than those of fontTools.
     script = font_unicodedata.script(character)
     return BidiClass["R" if font_unicodedata.script_horizontal_direction(script, "LTR") == "RTL" else "L"]

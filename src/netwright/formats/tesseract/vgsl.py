@@ -164,7 +164,7 @@ class _Parser:
         if match := self.take(rf"L(?:([frb])([xy])(s?)|(S|E|2xy|2yx)){_NUMBER}{end}"):
             return self.recurrent(match, below)
         if match := self.take(rf"F{_ACTIVATION}{_NUMBER}{end}"):
-            return self.whole_image(match, ACTIVATIONS[match[1]], *self.positive(match, 2), below=below)
+            return self.whole_image(match, ACTIVATIONS[match[1]], self.positive(match, 2)[0], below)
         if match := self.take(rf"O([012])([csl])(?:{_NUMBER}|#+)?{end}"):
             return self.output(match, below)
         raise self.unknown_layer()
@@ -236,7 +236,7 @@ class _Parser:
             self.say("note" if stated == 1 else "warning", match.start(), message, advice)
         kind = "Softmax" if match[2] == "c" else "SoftmaxNoCTC"
         if match[1] == "0":
-            return self.whole_image(match, kind, classes, below=below)
+            return self.whole_image(match, kind, classes, below)
         if match[1] == "2":
             return self.dense(kind, "Output2d", below.depth, classes), below._replace(depth=classes)
         if not below.height:

@@ -1,18 +1,15 @@
 """`netwright ocr render`: line images and transcriptions from a text and some fonts."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, failure, missing_extra
+from netwright.files.parallel import available_cores, parallel_map
 from netwright.files.reading import read_text
 from netwright.ocr.rendering.pairs import PairWriter
 from netwright.ocr.rendering.settings import Settings
@@ -21,8 +18,6 @@ from netwright.ocr.rendering.wear import scan
 MAX_TEXT_BYTES = 128_000_000
 # One thread sets the type for all the others, and cannot keep more than this busy.
 _MAX_THREADS = 8
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -68,7 +63,8 @@ def render(
         writer.write(proof.number, proof.part, proof.copy, proof.text, cv2.imencode(".png", image)[1].tobytes())
 
     with _serial_opencv():
-        lines = _for_each(typesetter.proofs(content), finish, min(threads or os.cpu_count() or 1, _MAX_THREADS))
+        finished = parallel_map(finish, typesetter.proofs(content), min(threads or available_cores(), _MAX_THREADS))
+        lines = sum(1 for _ in finished)
     omissions = typesetter.findings()
     if not lines:
         empty = error(source, None, "has no text to render", "Give a UTF-8 text file with at least one line of text.")
@@ -87,18 +83,3 @@ def _serial_opencv() -> Iterator[None]:
         yield
     finally:
         cv2.setNumThreads(before)
-
-
-def _for_each(items: Iterable[Item], work: Callable[[Item], None], threads: int) -> int:
-    """Returns the number of items. Only a few are alive at a time, where `Executor.map` would take them all."""
-    count = 0
-    pending: deque[Future[None]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            count += 1
-            pending.append(pool.submit(work, item))
-            if len(pending) >= 2 * threads - 1:
-                pending.popleft().result()
-        for future in pending:
-            future.result()
-    return count

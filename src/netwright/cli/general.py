@@ -1,0 +1,73 @@
+"""`check` and `show`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from netwright.cli import options
+from netwright.cli.output import command
+from netwright.diagnostics.findings import counted
+
+
+def check(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="PATH...", help="Models, data or run folders.", readable=False)
+    ] = None,
+    spec: Annotated[str | None, typer.Option(metavar="VGSL", help="A network to check against them.")] = None,
+    append_index: Annotated[int | None, typer.Option(help="Check the spec on top of this layer of the model.")] = None,
+    eval_data: Annotated[list[Path] | None, typer.Option("--eval", metavar="DATA", help="Held-out lines.")] = None,
+    every_place: Annotated[
+        bool, typer.Option("--all", help="List every bad line, not the first 20 of a kind.")
+    ] = False,
+    threads: options.Threads = None,
+    json: options.Json = False,
+) -> None:
+    """Check specs, models and data, alone and against each other."""
+    from netwright.api import checking
+
+    if not (paths or eval_data) and spec is None:
+        raise typer.BadParameter("give a path or a --spec to check")
+    with command(json) as output:
+        findings = checking.check(
+            paths or (), spec=spec, append_index=append_index, eval_data=eval_data or (), threads=threads
+        )
+        output.report(findings, every_place, as_result=True)
+        counts = Counter(finding.severity for finding in findings)
+        output.line(f"{counted(counts['error'], 'error')}, {counted(counts['warning'], 'warning')}")
+
+
+def show(
+    model: options.ModelName,
+    svg: Annotated[Path | None, typer.Option(help="Also draw the network into this file.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Show a model's layers, shapes, parameters and cost."""
+    from netwright.files.atomic import write_bytes
+    from netwright.graph.picture import draw
+    from netwright.graph.sizes import describe
+    from netwright.ocr.description import describe_model
+
+    with command(json) as output:
+        described = describe_model(model)
+        layers = described.layers
+        if svg:
+            write_bytes(svg, draw(layers))
+        output.table(list(described.facts.items()))
+        output.line()
+        rows = [(each.key, each.name, describe(each.shape), each.parameters, each.multiplications) for each in layers]
+        rows.append(("", "total", "", described.parameters, sum(each.multiplications for each in layers)))
+        cells = [(*row[:3], f"{row[3]:,}", f"{row[4]:,}") for row in rows]
+        output.table([("", "layer", "output", "parameters", "multiplications"), *cells], right=(3, 4))
+        output.values["parameters"] = described.parameters
+        output.values["layers"] = [
+            {
+                "index": each.key,
+                "name": each.name,
+                "shape": [size if isinstance(size, int) else None for size in each.shape],
+                "parameters": each.parameters,
+                "multiplications": each.multiplications,
+            }
+            for each in layers
+        ]

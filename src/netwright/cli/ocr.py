@@ -1,0 +1,208 @@
+"""`netwright ocr ...`. Each command imports its job only when it runs."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from netwright.cli import options
+from netwright.cli.output import command
+from netwright.diagnostics.findings import counted
+from netwright.training.options import CHECKPOINT_SECONDS
+
+app = typer.Typer(help="Train, evaluate and run Tesseract's line recognisers.", no_args_is_help=True)
+
+Data = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="DATA...", help="Folders of images with .gt.txt, lists, .lstmf, PAGE or ALTO.", readable=False
+    ),
+]
+
+
+class Format(StrEnum):
+    TXT = "txt"
+
+
+@app.command()
+def train(
+    data: Data,
+    output_path: Annotated[Path, typer.Option("--output", "-o", help="The .traineddata file to write.")],
+    eval_data: Annotated[
+        list[Path] | None,
+        typer.Option("--eval", metavar="DATA", help="Lines that choose the best model; by default 5% of DATA."),
+    ] = None,
+    spec: Annotated[str | None, typer.Option(metavar="VGSL", help="The network; by default tesstrain's.")] = None,
+    from_model: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="A model to fine-tune.")] = None,
+    append_index: Annotated[
+        int | None, typer.Option(help="Keep the model's layers up to this one, under --spec.")
+    ] = None,
+    wordlist: Annotated[Path | None, typer.Option(help="Words, one on each line, for a dictionary.")] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="Lines in a step; by default 4 for each thread.")
+    ] = None,
+    augment: Annotated[bool, typer.Option(help="Change each line a little each time it is used.")] = True,
+    max_minutes: options.MaxMinutes = None,
+    epochs: options.Epochs = None,
+    learning_rate: options.LearningRate = None,
+    seed: options.Seed = 0,
+    run_dir: options.RunDir = None,
+    restart: options.Restart = False,
+    checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
+    tensorboard: options.Tensorboard = False,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    processes: options.Processes = 1,
+    json: options.Json = False,
+) -> None:
+    """Train a model, from scratch or from another. The same command again continues the run."""
+    from netwright import ocr
+    from netwright.cli.progress import showing_progress
+    from netwright.training.launch import launcher_seat
+
+    with command(json) as output:
+        output.silent = launcher_seat().rank > 0
+        with showing_progress(output, "line", "CER") as listener:
+            result = ocr.train(
+                data,
+                output_path,
+                eval_data=eval_data or (),
+                spec=spec,
+                from_model=from_model,
+                append_index=append_index,
+                wordlist=wordlist,
+                batch_size=batch_size,
+                augment=augment,
+                learning_rate=learning_rate,
+                epochs=epochs,
+                max_minutes=max_minutes,
+                seed=seed,
+                run_dir=run_dir,
+                restart=restart,
+                checkpoint_seconds=checkpoint_seconds,
+                processes=processes,
+                threads=threads,
+                device=device,
+                tensorboard=tensorboard,
+                listener=listener,
+            )
+        output.values = {name: value for name, value in vars(result).items() if name not in ("findings", "signal")}
+        output.status = 128 + result.signal if result.signal else 0
+        score = "" if result.cer is None else f": CER {result.cer:.2%} on the held-out lines"
+        output.line(f"Wrote {result.output}{score}")
+        output.line(f"Trained on {counted(result.lines_seen, 'line')} at {result.lines_per_second:,.0f} a second")
+        if result.skipped_lines or result.skipped_steps:
+            output.line(
+                f"Skipped {counted(result.skipped_lines, 'bad line')} and {counted(result.skipped_steps, 'step')}"
+            )
+        for name in result.set_aside:
+            output.line(f"Set aside: {name}")
+        output.line(f"Report: {result.run_dir / 'report.html'}")
+
+
+@app.command("eval")
+def evaluate(
+    model: options.ModelName,
+    data: Data,
+    top: Annotated[int, typer.Option(min=0, max=1000, help="How many confusions and worst lines to list.")] = 10,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    json: options.Json = False,
+) -> None:
+    """Measure a model's character and word error rates."""
+    from netwright import ocr
+
+    with command(json) as output:
+        result = ocr.evaluate(model, data, top=top, device=device, threads=threads)
+        output.report(result.findings)
+        output.values = asdict(result)
+        output.line(f"CER {result.cer:.2%}, WER {result.wer:.2%} on {counted(result.lines, 'line')}")
+        if result.confusions:
+            output.line("\nConfusions")
+            rows = [(f"{each.count:,}", repr(each.reference), repr(each.output)) for each in result.confusions]
+            output.table([("times", "text", "read"), *rows], right=(0,))
+            output.line("\nWorst lines")
+        for line in result.worst_lines:
+            output.line(
+                f"{line.name}: {counted(line.errors, 'error')}\n  text  {line.reference}\n  read  {line.output}"
+            )
+
+
+@app.command()
+def read(
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", readable=False)],
+    model: Annotated[str, typer.Option(help="A model's path, or a language in the tessdata folder.")],
+    line: Annotated[bool, typer.Option("--line", help="Each image is one line of text. Required.")] = False,
+    formats: Annotated[list[Format] | None, typer.Option("--format", help="What to write.")] = None,
+    folder: Annotated[Path | None, typer.Option("--output", "-o", help="Write DIR/<stem>.txt, not stdout.")] = None,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    json: options.Json = False,
+) -> None:
+    """Read images of single lines."""
+    from netwright.ocr.reading import read_line_files
+    from netwright.ocr.recognition import LineReader
+
+    if not line:
+        raise typer.BadParameter("only single lines can be read: add --line, or give whole pages to tesseract")
+    with command(json) as output:
+        output.values["pages"] = 0
+        for reading in read_line_files(LineReader(model, device, threads), images, folder):
+            output.report(reading.problems)
+            output.values["pages"] += not reading.problems
+            if not folder:
+                output.line(reading.text)  # empty for a bad file, so that lines and images stay in step
+
+
+@app.command()
+def convert(
+    model: options.ModelName,
+    output_path: Annotated[Path, typer.Option("--output", "-o", help="The .traineddata or .lstm file to write.")],
+    int8: Annotated[bool, typer.Option("--int8", help="Write the small, fast form.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Write a model in another form."""
+    from netwright import ocr
+
+    with command(json) as output:
+        result = ocr.convert(model, output_path, int8=int8)
+        output.report(result.findings)
+        output.values["output"] = result.output
+        output.line(f"Wrote {result.output}")
+
+
+@app.command()
+def render(
+    text: Annotated[Path, typer.Argument(metavar="TEXT", help="A UTF-8 text file.", readable=False)],
+    folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to write the lines into.")],
+    fonts: Annotated[
+        list[Path] | None, typer.Option("--font", help="A font or a folder of them; by default Pillow's.")
+    ] = None,
+    height: Annotated[int, typer.Option(help="Of the images, in pixels.")] = 48,
+    wear: Annotated[float, typer.Option(help="From 0, clean, to 1, heavily worn.")] = 0.5,
+    copies: Annotated[int, typer.Option(help="Images of each line.")] = 1,
+    max_characters: Annotated[int, typer.Option(help="Longer lines are wrapped.")] = 80,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    json: options.Json = False,
+) -> None:
+    """Make training lines from a text and fonts."""
+    from netwright import ocr
+
+    with command(json) as output:
+        result = ocr.render(
+            text,
+            folder,
+            fonts=fonts or (),
+            height=height,
+            wear=wear,
+            copies=copies,
+            max_characters=max_characters,
+            seed=seed,
+            threads=threads,
+        )
+        output.report(result.findings)
+        output.values = {"lines": result.lines, "output": result.output}
+        output.line(f"Wrote {counted(result.lines, 'line')} into {result.output}")

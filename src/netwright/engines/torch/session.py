@@ -1,0 +1,23 @@
+"""Inference on a PyTorch device, called like the ONNX engine's session."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+
+from netwright.engines.torch.context import Pass
+from netwright.engines.torch.devices import select_device
+from netwright.engines.torch.module import GraphModule
+from netwright.graph.model import Array, Graph
+from netwright.graph.rewrites import pool_before_activation
+
+
+class DeviceSession:
+    def __init__(self, graph: Graph, weights: Mapping[str, Array], device: str) -> None:
+        self._device = select_device(device)
+        self._module = GraphModule(pool_before_activation(graph), weights).to(self._device)
+
+    @torch.no_grad()
+    def __call__(self, inputs: Sequence[Array], lengths: Mapping[str, Sequence[int]]) -> list[Array]:
+        run = Pass({name: torch.tensor(values) for name, values in lengths.items()})
+        outputs = self._module.compute(run, *(torch.tensor(values, device=self._device) for values in inputs))
+        return [output.cpu().numpy() for output in outputs]

@@ -1,0 +1,63 @@
+"""`netwright ocr eval`: a model's error rates on transcribed lines."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Place, error
+from netwright.imaging.decoding import Pixels
+from netwright.ocr import vetting
+from netwright.ocr.faults import Faults
+from netwright.ocr.geometry import MAX_SCALED_WIDTH
+from netwright.ocr.metrics import Confusion, ErrorTally, LineResult
+from netwright.ocr.recognition import LineReader
+from netwright.ocr.sources.lines import BadLine, Line
+from netwright.ocr.sources.scanning import as_paths, scan
+from netwright.ocr.text import labels_of
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    lines: int
+    cer: float
+    wer: float
+    skipped_lines: int
+    confusions: tuple[Confusion, ...]
+    worst_lines: tuple[LineResult, ...]
+    findings: tuple[Finding, ...]
+
+
+def evaluate(
+    model: Pathish,
+    data: Pathish | Sequence[Pathish],
+    *,
+    top: int = 10,
+    device: str = "auto",
+    threads: int | None = None,
+) -> EvaluationResult:
+    """Every readable line counts once, also one with characters that the model lacks. `top` limits both lists."""
+    reader, paths = LineReader(model, device, threads), as_paths(data)
+    tally, bad, lacking = ErrorTally(), Faults(), Faults()
+
+    def lines() -> Iterator[Line]:
+        for line in (line for path in paths for source in scan(path) for line in source.read()):
+            if isinstance(line, BadLine):
+                bad.add(line.fault, line.place)
+            elif reader.geometry.scaling.size(line.image.shape)[1] > MAX_SCALED_WIDTH:
+                bad.add(vetting.TOO_WIDE, line.place)
+            else:
+                yield line
+
+    def scaled(line: Line) -> Pixels:
+        return reader.geometry.scaling.apply(line.image)
+
+    for line, text in reader.stream(lines(), scaled):
+        tally.add(str(line.place), line.text, text)
+        if missing := reader.alphabet.missing(labels_of(line.text)):
+            lacking.add(vetting.LACKING, Place(line.place.path, line.place.position, vetting.named(missing)))
+    findings = (*bad.findings("warning", "skipped"), *lacking.findings("warning", "counted"))
+    if not tally.lines:
+        raise NetwrightError(
+            *findings, error(next(iter(paths), None), None, "has no usable line", "Mend the faults above.")
+        )
+    confusions, worst = tuple(tally.confusions(top)), tuple(tally.worst(top))
+    return EvaluationResult(tally.lines, tally.cer, tally.wer, len(bad), confusions, worst, findings)

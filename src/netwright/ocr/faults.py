@@ -1,0 +1,31 @@
+"""Gathers lines that share a fault into one finding each."""
+
+from collections import Counter, defaultdict
+
+from netwright.diagnostics.findings import Finding, Place, Severity, counted
+from netwright.ocr.sources.lines import Fault
+
+MAX_PLACES = 100_000
+
+
+class Faults:
+    def __init__(self) -> None:
+        self._counts: Counter[Fault] = Counter()
+        self._places: dict[Fault, list[Place]] = defaultdict(list)
+
+    def __len__(self) -> int:
+        return self._counts.total()
+
+    def add(self, fault: Fault, place: Place) -> None:
+        self._counts[fault] += 1
+        if self._counts[fault] <= MAX_PLACES:
+            self._places[fault].append(place)
+
+    def findings(self, severity: Severity, outcome: str = "") -> list[Finding]:
+        """`outcome` says what became of the lines, as in "3 lines skipped"."""
+        findings = []
+        for fault, count in self._counts.most_common():
+            places = tuple(self._places[fault])
+            message = f"{counted(count, 'line')} {outcome}".rstrip() + f": {fault.message}"
+            findings.append(Finding(severity, places[0].path, places[0].position, message, fault.advice, places))
+        return findings

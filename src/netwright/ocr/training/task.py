@@ -1,0 +1,162 @@
+"""Line recognition as a task of the shared loop."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.optim import Optimizer
+
+from netwright.engines.torch.context import Pass
+from netwright.engines.torch.ctc import ctc_losses
+from netwright.engines.torch.module import GraphModule
+from netwright.formats.tesseract.lowering import IMAGE
+from netwright.formats.tesseract.model import Model, write_model
+from netwright.formats.tesseract.pixels import normalise
+from netwright.graph.model import Array, Weights
+from netwright.graph.normalisation import normalised
+from netwright.graph.rewrites import pool_before_activation
+from netwright.ocr.decoding import Decoder
+from netwright.ocr.geometry import Geometry
+from netwright.ocr.metrics import ErrorTally
+from netwright.ocr.starting import StartingNetwork
+from netwright.ocr.store import LineStore, Row
+from netwright.ocr.training.augmentation import augmented
+from netwright.ocr.training.details import details_html
+from netwright.ocr.training.splitting import Split
+from netwright.training.optimiser import WhitenedAdam, layer_groups
+from netwright.training.ordering import SampleOrder
+from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
+
+GRADIENT_LIMIT = 1.0
+USABLE_CER = 0.9
+_LINES_PER_EVALUATION_BATCH = 8
+# Training keeps about 7 kB for each column of pixels on the default network, so this is some 100 MB for a thread.
+_COLUMNS_PER_CPU_BATCH, _COLUMNS_PER_GPU_BATCH = 14_000, 200_000
+
+
+@dataclass(frozen=True)
+class _Lines:
+    sizes: dict[str, list[int]]
+    label_counts: list[int]
+    noise_seed: int
+
+
+@dataclass
+class LineTask:
+    """A sample is an index into `split.training`. `package` makes the model file for the plain graph's weights."""
+
+    start: StartingNetwork
+    store: LineStore
+    lines: Split
+    order: SampleOrder
+    schedule: Schedule
+    augment: bool
+    package: Callable[[Weights], Model]
+
+    terms = Terms(sample="line", score="CER", model_name="best.traineddata")
+
+    def __post_init__(self) -> None:
+        lowered = self.start.lowered
+        self._geometry = Geometry.of(lowered)
+        self._decoder = Decoder(self.start.alphabet, merge_repeats=self._geometry.uses_ctc)
+        graph = pool_before_activation(lowered.graph)
+        # Trained layers are left as they are: their inputs already have the scale that their weights expect.
+        self._normalised = normalised(graph, lowered.weights, self.start.is_new)
+        self.module = GraphModule(self._normalised.graph, self._normalised.weights)
+        self._plain = GraphModule(graph, lowered.weights)
+
+    def new_optimiser(self, parallel: Map) -> Optimizer:
+        return WhitenedAdam(layer_groups(self.module), parallel)
+
+    def batch_at(self, position: int) -> list[int]:
+        return self.order.batch_at(position)
+
+    def split(self, samples: Sequence[int], parts: int) -> list[list[int]]:
+        by_width = sorted(samples, key=lambda sample: -int(self.lines.widths[sample]))
+        columns = len(samples) * int(self.lines.widths[by_width[0]])
+        most = _COLUMNS_PER_CPU_BATCH if self._device.type == "cpu" else _COLUMNS_PER_GPU_BATCH
+        parts = min(parts * math.ceil(columns / (parts * most)), len(samples))
+        pieces: list[list[int]] = [[] for _ in range(parts)]
+        for sample in by_width:
+            min(pieces, key=lambda piece: int(self.lines.widths[piece].sum())).append(sample)
+        return pieces
+
+    def load(self, samples: Sequence[int], position: int) -> MicroBatch:
+        epoch, images, codes = position // len(self.lines.training), [], []
+        for sample in samples:
+            row = self.store.row(int(self.lines.training[sample]))
+            pixels, random = self.store.pixels(row), np.random.default_rng([self.order.seed, epoch, sample])
+            codes.append(self.start.alphabet.encode(row.labels))
+            narrowest = self._geometry.narrowest(pixels.shape, codes[-1])
+            images.append(augmented(pixels, narrowest, random) if self.augment else normalise(pixels))
+        return self._micro_batch(images, codes, noise_seed=int(random.integers(1 << 62)))
+
+    def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss:
+        run = self._pass(batch, training=True, watch=watch)
+        (logits,) = self.module.compute(run, batch.tensors[IMAGE])
+        return Loss(self._summed_loss(logits, batch), sum(batch.host.label_counts), run.statistics)
+
+    def adjust_gradient(self, gradient: Tensor) -> None:
+        gradient *= GRADIENT_LIMIT / gradient.norm().clamp(min=GRADIENT_LIMIT)
+
+    def evaluate(self, everywhere: Map) -> Evaluation:
+        self._plain.to(self._device).set_weights(self._normalised.fold(self.module.weights()))
+        ids, size = self.lines.held_out.tolist(), _LINES_PER_EVALUATION_BATCH
+        results = everywhere(self._read, [ids[start : start + size] for start in range(0, len(ids), size)])
+        tally, rows = ErrorTally(), {}
+        for line, text in zip(ids, (text for texts, _ in results for text in texts), strict=True):
+            rows[str(line)] = row = self.store.row(line)
+            tally.add(str(line), row.text, text)
+        loss = sum(total for _, total in results) / tally.characters
+        return Evaluation(tally.cer, loss, tally.cer < USABLE_CER, details_html(tally, rows, self.store))
+
+    def write_model(self, weights: Weights, path: Path) -> None:
+        write_model(self.package(self._normalised.fold(weights)), path)
+
+    def sample_name(self, sample: int) -> str:
+        return str(self.store.row(int(self.lines.training[sample])).place())
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.module.parameters()).device
+
+    @torch.no_grad()
+    def _read(self, ids: list[int]) -> tuple[list[str], float]:
+        """Held-out lines' texts and their summed loss, by the weights as they would be written."""
+        rows: list[Row] = [self.store.row(line) for line in ids]
+        images = [normalise(self.store.pixels(row)) for row in rows]
+        batch = self._micro_batch(images, [self.start.alphabet.encode(row.labels) for row in rows], noise_seed=0)
+        batch = MicroBatch({name: tensor.to(self._device) for name, tensor in batch.tensors.items()}, batch.host)
+        (logits,) = self._plain.compute(self._pass(batch, training=False), batch.tensors[IMAGE])
+        sequences = self._geometry.sequences(logits.cpu().numpy(), batch.host.sizes)
+        return list(map(self._decoder.best_path, sequences)), float(self._summed_loss(logits, batch))
+
+    def _micro_batch(self, images: list[Array], codes: list[list[int]], noise_seed: int) -> MicroBatch:
+        batch, sizes = self._geometry.batch(images)
+        labels = np.full((len(codes), max(map(len, codes))), self.start.alphabet.null, np.int64)
+        for target, own in zip(labels, codes, strict=True):
+            target[: len(own)] = own
+        # Copied into torch's own aligned memory: sums can round differently at other alignments.
+        tensors = {IMAGE: torch.tensor(batch), "labels": torch.tensor(labels)}
+        return MicroBatch(tensors, _Lines(sizes, list(map(len, codes)), noise_seed))
+
+    def _pass(self, batch: MicroBatch, training: bool, watch: Watch | None = None) -> Pass:
+        lengths = {name: torch.tensor(values) for name, values in batch.host.sizes.items()}
+        return Pass(lengths, training, torch.Generator().manual_seed(batch.host.noise_seed), watch)
+
+    def _summed_loss(self, logits: Tensor, batch: MicroBatch) -> Tensor:
+        labels, null = batch.tensors["labels"], self.start.alphabet.null
+        sequences = self._geometry.sequences(logits.float(), batch.host.sizes)
+        if not self._geometry.uses_ctc:
+            # As in Tesseract: the labels take the first steps, one each, and nulls the rest.
+            targets = functional.pad(labels, (0, max(map(len, sequences))), value=null)
+            pairs = zip(sequences, targets, strict=True)
+            return torch.stack([functional.cross_entropy(x, y[: len(x)], reduction="sum") for x, y in pairs]).sum()
+        one_row = logits.shape[1] == 1
+        padded = logits.squeeze(1) if one_row else torch.nn.utils.rnn.pad_sequence(sequences, batch_first=True)
+        return ctc_losses(padded, list(map(len, sequences)), labels, batch.host.label_counts, null).sum()

@@ -1,0 +1,153 @@
+"""Which stored lines a given network can be trained on, and what is wrong with the others."""
+
+import hashlib
+from array import array
+from collections import Counter
+from dataclasses import dataclass, field
+
+from netwright.diagnostics.findings import Finding, Pathish, counted, note
+from netwright.formats.tesseract.alphabet import Alphabet
+from netwright.ocr.faults import Faults
+from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry
+from netwright.ocr.sources.lines import Fault
+from netwright.ocr.store import LineStore, Row
+
+STOCK_WIDEST_IN_HEIGHTS = 128
+
+NO_LABELS = Fault("the transcription is empty once tatweel is removed", "Transcribe the line, or remove it.")
+TOO_WIDE = Fault(f"the image is over {MAX_SCALED_WIDTH:,} pixels wide once scaled", "Cut it into shorter lines.")
+TOO_SMALL = Fault("the image is smaller than the network's pooling", "Use a larger image, or less pooling.")
+TOO_NARROW = Fault(
+    "the image is too narrow for its text, so CTC cannot align them",
+    "Check that the text belongs to this image and that the image has no tall margins; else pool less along the width.",
+)
+CROPPED = Fault("the image is wider than the input's fixed width, and is cropped", "Use a width of 0 in the spec.")
+TOO_WIDE_FOR_STOCK = Fault(
+    f"the image is over {STOCK_WIDEST_IN_HEIGHTS} times as wide as it is high",
+    "netwright trains on it, but lstmtraining would skip it. Check that it is one line.",
+)
+IN_BOTH = Fault(
+    "the same image is in both splits",
+    "An error rate measured on lines that were trained on is too good. Remove each from one of the two.",
+)
+LACKING = Fault(
+    "the text has a character that the model lacks",
+    "The model cannot read it. `ocr train --from` adds such characters; if there are many, check the language.",
+)
+
+
+@dataclass
+class Lines:
+    """Some twenty bytes for each line: its id, a key that sorts by size, and two that the hold-out goes by."""
+
+    ids: "array[int]" = field(default_factory=lambda: array("I"))
+    sizes: "array[int]" = field(default_factory=lambda: array("I"))
+    image_keys: "array[int]" = field(default_factory=lambda: array("I"))
+    text_keys: "array[int]" = field(default_factory=lambda: array("I"))
+    content: "hashlib._Hash" = field(default_factory=hashlib.sha256)
+    codes: Counter[int] = field(default_factory=Counter)
+    steps: int = 0
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{counted(len(self), 'line')} with checksum {self.content.hexdigest()[:16]}"
+
+
+@dataclass
+class Vetted:
+    """`bad` lines are left out; `doubtful` ones are used."""
+
+    training: Lines = field(default_factory=Lines)
+    evaluation: Lines = field(default_factory=Lines)
+    bad: Faults = field(default_factory=Faults)
+    doubtful: Faults = field(default_factory=Faults)
+    bad_in_training: int = 0
+
+
+def characters_of(store: LineStore) -> set[str]:
+    characters: set[str] = set()
+    for row in store.rows():
+        characters.update(row.labels)
+    return characters
+
+
+def vet(store: LineStore, geometry: Geometry, alphabet: Alphabet, training_arguments: int) -> Vetted:
+    """`alphabet` must cover the data. Lines of the first `training_arguments` are for training, the rest held out."""
+    vetted = Vetted()
+    for argument, line in store.bad_lines():
+        vetted.bad.add(line.fault, line.place)
+        vetted.bad_in_training += argument < training_arguments
+    for row in store.rows():
+        size, codes = geometry.scaling.size((row.height, row.width)), alphabet.encode(row.labels)
+        is_training, steps, needed = (
+            row.argument < training_arguments,
+            geometry.steps(size),
+            geometry.steps_needed(codes),
+        )
+        if not codes or size[1] > MAX_SCALED_WIDTH or steps < needed:
+            fault = (
+                NO_LABELS
+                if not codes
+                else TOO_WIDE
+                if size[1] > MAX_SCALED_WIDTH
+                else TOO_NARROW
+                if steps
+                else TOO_SMALL
+            )
+            detail = (
+                f"{counted(steps, 'step')} for {needed} needed"
+                if fault is TOO_NARROW
+                else f"{row.width} x {row.height}"
+            )
+            vetted.bad.add(fault, row.place(detail))
+            vetted.bad_in_training += is_training
+            continue
+        if 0 < geometry.fixed_width < size[1]:
+            vetted.doubtful.add(CROPPED, row.place(f"{size[1]} pixels"))
+        elif size[1] > STOCK_WIDEST_IN_HEIGHTS * size[0]:
+            vetted.doubtful.add(TOO_WIDE_FOR_STOCK, row.place(f"{row.width} x {row.height}"))
+        _add(vetted.training if is_training else vetted.evaluation, row, size[1], codes, steps)
+    return vetted
+
+
+def lines_in_both(store: LineStore, boundary: int | None) -> tuple["array[int]", Faults]:
+    ids, faults = array("I"), Faults()
+    for row, twin in store.twins(boundary):
+        ids.append(row.id)
+        faults.add(IN_BOTH, row.place("" if twin.place() == row.place() else f"also {twin.place()}"))
+    return ids, faults
+
+
+def lacking_characters(store: LineStore, alphabet: Alphabet) -> Faults:
+    faults = Faults()
+    for row in store.rows():
+        if missing := alphabet.missing(row.labels):
+            faults.add(LACKING, row.place(named(missing)))
+    return faults
+
+
+def added_characters(before: Alphabet, characters: set[str], path: Pathish | None) -> list[Finding]:
+    new = {character for character in characters if before.missing(character)}
+    message = f"the model lacks {counted(len(new), 'character')} of the data: {named(new, 40)}"
+    return [note(path, None, message, "Training from this model adds them to its character set.")] if new else []
+
+
+def named(characters: set[str], most: int = 6) -> str:
+    shown = [f"{character!r} U+{ord(character):04X}" for character in sorted(characters)[:most]]
+    return ", ".join(shown) + ", ..." * (len(characters) > most)
+
+
+def _add(lines: Lines, row: Row, width: int, codes: list[int], steps: int) -> None:
+    text = row.text.encode()
+    image_key = int.from_bytes(row.digest[:4])
+    lines.ids.append(row.id)
+    lines.sizes.append(width)
+    lines.image_keys.append(image_key)
+    # A short text, such as a page number, is no secret to keep from training; its images are told apart instead.
+    lines.text_keys.append(int.from_bytes(hashlib.sha256(text).digest()[:4]) if len(row.text) >= 12 else image_key)
+    lines.content.update(row.digest + text + b"\n" + row.labels.encode() + b"\n")
+    lines.codes.update(codes)
+    lines.steps += steps

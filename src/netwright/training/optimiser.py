@@ -1,0 +1,87 @@
+"""Adam in the eigenbasis of each layer's inputs: the one-sided form of SOAP (Vyas et al., 2024).
+
+A layer's inputs, its own last output and the 1 of its bias are strongly correlated. Plain Adam scales each weight on
+its own, and so crawls along the directions in which they differ. Here a layer's parameters are one matrix, turned so
+that the columns of its gradient are uncorrelated, and Adam runs on that.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from netwright.engines.torch.module import GraphModule
+from netwright.training.task import Map
+
+WIDEST_ROTATED = 1100  # columns; beyond that the rotation costs more than it gains, and plain Adam runs
+_STEPS_PER_BASIS = 10
+
+
+def layer_groups(module: GraphModule) -> list[dict[str, Any]]:
+    """One parameter group for each layer: parameters with the same rows, in the order of their columns."""
+    unclaimed, groups = dict(module.named_parameters()), []
+    for _, node in module.graph.all_nodes():
+        if names := [name for name in node.inputs if name in unclaimed]:
+            rate = module.graph.parameters[names[0]].rate
+            groups.append({"params": [unclaimed.pop(name) for name in names], "rate_multiplier": rate})
+    return groups
+
+
+class WhitenedAdam(Optimizer):
+    """Groups come from `layer_groups`. `parallel` spreads them over threads."""
+
+    def __init__(self, groups: Iterable[dict[str, Any]], parallel: Map) -> None:
+        super().__init__(groups, {"lr": 0.0, "betas": (0.9, 0.99), "eps": 1e-8, "weight_decay": 0.01})
+        self._parallel = parallel
+
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        largest_first = sorted(self.param_groups, key=lambda group: -sum(each.numel() for each in group["params"]))
+        self._parallel(self._update, largest_first)
+
+    @torch.no_grad()
+    def _update(self, group: dict[str, Any]) -> None:
+        parameters, (beta1, beta2) = group["params"], group["betas"]
+        gradient = torch.cat([each.grad.reshape(len(each), -1) for each in parameters], dim=1)
+        state = self.state[parameters[0]]
+        if not state:
+            state.update(
+                step=torch.zeros((), dtype=torch.int64),
+                mean=torch.zeros_like(gradient),
+                square=torch.zeros_like(gradient),
+            )
+            if gradient.shape[1] <= WIDEST_ROTATED:
+                state["covariance"] = gradient.T @ gradient * (1 - beta2)
+                state["basis"] = torch.linalg.eigh(state["covariance"].double())[1].flip(1).float().contiguous()
+                return  # in its own basis, this gradient would give a degenerate step
+        step, basis = int(state["step"].add_(1)), state.get("basis")
+
+        turned = gradient if basis is None else gradient @ basis
+        state["mean"].lerp_(turned, 1 - beta1)
+        state["square"].mul_(beta2).addcmul_(turned, turned, value=1 - beta2)
+        correction = (1 - beta2**step) ** 0.5
+        change = state["mean"] / state["square"].sqrt().add_(group["eps"] * correction)
+        change = change if basis is None else change @ basis.T
+        for parameter, own in zip(
+            parameters, change.split([each[0].numel() for each in parameters], dim=1), strict=True
+        ):
+            parameter.mul_(1 - group["lr"] * group["weight_decay"] * (parameter.ndim > 1))
+            parameter.add_(own.reshape(parameter.shape), alpha=-group["lr"] * correction / (1 - beta1**step))
+
+        if basis is not None:
+            state["covariance"].addmm_(gradient.T, gradient, beta=beta2, alpha=1 - beta2)
+            if step < _STEPS_PER_BASIS or step % _STEPS_PER_BASIS == 0:
+                _refresh_basis(state)
+
+
+def _refresh_basis(state: dict[str, Tensor]) -> None:
+    """One step of power iteration, which follows the slowly moving eigenvectors at a third of the cost of `eigh`."""
+    old = state["basis"]
+    stretched = state["covariance"] @ old
+    order = (stretched * old).sum(dim=0).argsort(descending=True, stable=True)
+    # Scaled first: the squares of a tiny gradient's covariance would underflow inside the factorisation.
+    stretched = stretched[:, order] / stretched.abs().max().clamp(min=1e-30)
+    state["basis"] = torch.linalg.qr(stretched)[0].contiguous()
+    state["square"] = state["square"][:, order].contiguous()
+    state["mean"] = state["mean"] @ (old.T @ state["basis"])

@@ -1,0 +1,53 @@
+"""The options that every kind of training takes."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from netwright.diagnostics.findings import NetwrightError, error
+
+DEVICE_PATTERN = r"auto|cpu|cuda(:[0-9]{1,4})?"
+CHECKPOINT_SECONDS = 30.0
+MAX_WORKERS = 1024
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """`started` is the `time.monotonic()` from which `max_minutes` counts."""
+
+    run_dir: Path
+    started: float
+    restart: bool = False
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
+    processes: int = 1
+    threads: int | None = None
+    device: str = "auto"
+    seed: int = 0
+    learning_rate: float | None = None
+    epochs: float | None = None
+    max_minutes: float | None = None
+    tensorboard: bool = False
+
+    def __post_init__(self) -> None:
+        wrong = [
+            (name, "a number above 0")
+            for name in ("learning_rate", "epochs", "max_minutes")
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf
+        ]
+        wrong += [
+            (name, f"a number from 1 to {MAX_WORKERS}")
+            for name in ("processes", "threads")
+            if (value := getattr(self, name)) is not None and not 1 <= value <= MAX_WORKERS
+        ]
+        wrong += [(name, "0 or more") for name in ("seed", "checkpoint_seconds") if not getattr(self, name) >= 0]
+        if not re.fullmatch(DEVICE_PATTERN, self.device):
+            wrong.append(("device", "auto, cpu, cuda or cuda:N"))
+        if wrong:
+            raise NetwrightError(
+                *(error(None, None, f"{flag(name)} is {getattr(self, name)}", f"Give {what}.") for name, what in wrong)
+            )
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

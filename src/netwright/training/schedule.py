@@ -1,0 +1,70 @@
+"""A learning rate that warms up, holds, and falls to zero just as the run ends."""
+
+from dataclasses import dataclass
+
+from netwright.training.state import RunState
+from netwright.training.task import Evaluation
+
+WARM_UP_STEPS = 20
+HELD_SHARE = 0.3  # of a budget, before the rate starts to fall
+COOL_DOWN_SHARE = 0.5  # of the steps before a stall
+SIGNIFICANT_GAIN = 0.03
+_CLOSING_SECONDS = 2.0  # for the last checkpoint, the model and the interpreter's exit
+
+
+@dataclass(frozen=True)
+class FittedSchedule:
+    """With a budget, the fall is fitted to whichever limit is nearer.
+
+    Without one, the rate holds until the score has stalled for `patience` steps and a third of the run so far.
+    Then it falls, which reliably brings a last gain, and the run ends.
+    """
+
+    peak_rate: float
+    epoch_size: int
+    epochs: float | None
+    max_minutes: float | None
+    evaluation_steps: int
+    patience: int
+    guard_may_lower_rate: bool = True
+
+    @property
+    def budget(self) -> list[float | None]:
+        return [self.epochs, self.max_minutes]
+
+    @property
+    def last_position(self) -> int | None:
+        return max(round(self.epochs * self.epoch_size), 1) if self.epochs else None
+
+    def rate(self, state: RunState) -> float:
+        held = HELD_SHARE if any(self.budget) else 0.0
+        falling = (1 - (self.fraction(state) or 0.0)) / (1 - held)
+        rising = (state.step - state.fresh_step + 1) / WARM_UP_STEPS
+        return self.peak_rate * state.rate_factor * max(min(rising, falling, 1.0), 0.0)
+
+    def fraction(self, state: RunState) -> float | None:
+        fractions = []
+        if self.last_position:
+            fractions.append(state.position / self.last_position)
+        if self.max_minutes:
+            available = 60 * self.max_minutes - 1.5 * state.evaluation_seconds - _CLOSING_SECONDS
+            # Start-up and preparation come off the budget, not off the schedule's beginning.
+            fractions.append(state.training_seconds / max(available - state.seconds + state.training_seconds, 1e-9))
+        if not fractions and state.stalled_step:
+            fractions.append((state.step - state.stalled_step) / (COOL_DOWN_SHARE * state.stalled_step))
+        return min(max(fractions), 1.0) if fractions else None
+
+    def evaluation_is_due(self, state: RunState) -> bool:
+        return state.step % self.evaluation_steps == 0
+
+    def observe(self, state: RunState, evaluation: Evaluation) -> None:
+        result = (evaluation.score, evaluation.loss)
+        # Until a model is of any use its score is flat, and only the loss shows that it is on its way.
+        judged = 0 if evaluation.usable else 1
+        if state.progress_mark is None or result[judged] < state.progress_mark[judged] * (1 - SIGNIFICANT_GAIN):
+            state.progress_mark, state.progress_step = result, state.step
+        stalled = state.step - state.progress_step >= max(self.patience, state.step / 3)
+        if any(self.budget):
+            state.stalled_step = None
+        elif stalled and not state.stalled_step:
+            state.stalled_step = state.step

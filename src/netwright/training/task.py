@@ -1,0 +1,113 @@
+"""What a job gives the loop."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from netwright.engines.torch.module import GraphModule
+from netwright.graph.model import Node, Weights
+from netwright.training.state import RunState
+
+# Applies a function to each item, in parallel, and gives the results in order.
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+Watch = Callable[[Node, Tensor], None]
+
+
+@dataclass(frozen=True)
+class MicroBatch:
+    """The loop moves `tensors` to the device. `host` is for sizes and the like, which a GPU should not be asked for."""
+
+    tensors: dict[str, Tensor]
+    host: Any = None
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A step follows the gradient of all its micro-batches' totals, divided by all their weights."""
+
+    total: Tensor
+    weight: float
+    statistics: Mapping[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Lower is better, and `loss` decides between equal scores. `details` is HTML for the report."""
+
+    score: float
+    loss: float
+    usable: bool
+    details: str = ""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The job's own words, for messages and the report."""
+
+    sample: str
+    score: str
+    model_name: str
+
+
+class Schedule(Protocol):
+    """A function of the run's state alone, which it may add to after an evaluation."""
+
+    @property
+    def budget(self) -> list[float | None]:
+        """A finished run goes on when this changes."""
+
+    @property
+    def last_position(self) -> int | None: ...
+
+    @property
+    def peak_rate(self) -> float: ...
+
+    @property
+    def guard_may_lower_rate(self) -> bool: ...
+
+    def rate(self, state: RunState) -> float: ...
+
+    def fraction(self, state: RunState) -> float | None:
+        """How much of the run is done, if that is known. The run ends at 1."""
+
+    def evaluation_is_due(self, state: RunState) -> bool: ...
+
+    def observe(self, state: RunState, evaluation: Evaluation) -> None: ...
+
+
+class Task(Protocol):
+    """Samples are numbers. `load` and `loss` run on several threads at once, and must not change the task."""
+
+    @property
+    def module(self) -> GraphModule: ...
+
+    @property
+    def schedule(self) -> Schedule: ...
+
+    @property
+    def terms(self) -> Terms: ...
+
+    def new_optimiser(self, parallel: Map) -> Optimizer: ...
+
+    def batch_at(self, position: int) -> list[int]:
+        """The samples of the step that starts at this position in the stream."""
+
+    def split(self, samples: Sequence[int], parts: int) -> list[list[int]]:
+        """Micro-batches of about equal cost: `parts` of them if there are enough samples, or more to save memory."""
+
+    def load(self, samples: Sequence[int], position: int) -> MicroBatch: ...
+
+    def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss: ...
+
+    def adjust_gradient(self, gradient: Tensor) -> None:
+        """Clips or rescales, in place, the finite gradient of all the parameters, joined in their order."""
+
+    def evaluate(self, everywhere: Map) -> Evaluation: ...
+
+    def write_model(self, weights: Weights, path: Path) -> None: ...
+
+    def sample_name(self, sample: int) -> str: ...

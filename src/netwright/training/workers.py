@@ -1,0 +1,131 @@
+"""A step's gradient, from micro-batches on this rank's threads or its GPU.
+
+One small network cannot keep two cores busy, but two micro-batches can: every operator runs single-threaded, and
+each thread takes its own micro-batch through the shared module. Sums are taken in a fixed order, so the result does
+not depend on which thread finishes first.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from netwright.diagnostics.findings import failure
+from netwright.engines.torch import kernels
+from netwright.training.ranks import Ranks
+from netwright.training.task import Loss, MicroBatch, Task, Watch
+
+_BATCHES_AHEAD_OF_A_GPU = 4
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Stream positions `start` to `end`. `samples` leaves out those that were set aside."""
+
+    start: int
+    end: int
+    samples: tuple[int, ...]
+
+
+@contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    def prepare() -> None:
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # fading gradients would otherwise slow the arithmetic many times over
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    kernels.keep_freed_memory()
+    try:
+        with ThreadPoolExecutor(threads, "netwright", prepare) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(before)
+
+
+class Workers:
+    """`sums` gives one vector: the gradient, then the weighted statistics, then the loss and its weight."""
+
+    def __init__(self, task: Task, ranks: Ranks, pool: ThreadPoolExecutor, threads: int) -> None:
+        self.task = task
+        self.ranks = ranks
+        self.parameters = list(task.module.parameters())
+        self.buffers = dict(task.module.named_buffers())
+        self.device = self.parameters[0].device
+        self.on_cpu = self.device.type == "cpu"
+        self.batches_ahead = 1 if self.on_cpu else _BATCHES_AHEAD_OF_A_GPU
+        self.parts = threads if self.on_cpu else 1
+        self.gradient_size = sum(parameter.numel() for parameter in self.parameters)
+        self._pool = pool
+        self._loading: dict[Batch, list[Future[MicroBatch]]] = {}
+        self._bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return list(self._pool.map(function, items) if self.on_cpu else map(function, items))
+
+    def sums(self, batch: Batch, upcoming: Sequence[Batch]) -> Tensor:
+        """This rank's share. When memory runs out, batches are cut into smaller pieces from then on."""
+        while True:
+            loading = self._loading.pop(batch, None) or self._load(batch)
+            try:
+                return self._sums(loading, upcoming)
+            except (MemoryError, RuntimeError) as problem:
+                if not isinstance(problem, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(
+                    problem
+                ):
+                    raise
+            # Outside the handler, whose traceback holds on to the tensors.
+            self._loading.clear()
+            if len(loading) >= len(own := self.own_samples(batch)):
+                names = ", ".join(map(self.task.sample_name, own[:5]))
+                message = f"there is not enough memory for one {self.task.terms.sample} at a time, among: {names}"
+                raise failure(None, None, message, "Use a smaller network, fewer --threads, or smaller samples.")
+            self.parts = 2 * len(loading)
+
+    def own_samples(self, batch: Batch) -> list[int]:
+        return list(batch.samples[self.ranks.rank :: self.ranks.size])
+
+    def gradients(self, batch: MicroBatch, watch: Watch | None = None) -> tuple[Loss, Sequence[Tensor]]:
+        tensors = {name: tensor.to(self.device, non_blocking=True) for name, tensor in batch.tensors.items()}
+        with torch.enable_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+            loss = self.task.loss(replace(batch, tensors=tensors), watch)
+        return loss, torch.autograd.grad(loss.total, self.parameters, materialize_grads=True)
+
+    def statistics(self, means: Tensor) -> dict[str, Tensor]:
+        """The middle part of `sums`, once divided by the weight."""
+        pieces = means.split([buffer.numel() for buffer in self.buffers.values()])
+        return {
+            name: piece.view_as(buffer) for (name, buffer), piece in zip(self.buffers.items(), pieces, strict=False)
+        }
+
+    def _sums(self, loading: list[Future[MicroBatch]], upcoming: Sequence[Batch]) -> Tensor:
+        running = [self._pool.submit(self._one, future) for future in loading] if self.on_cpu else []
+        # Queued behind the work, so that whichever thread is done first prepares the next step.
+        self._loading = {batch: self._loading.get(batch) or self._load(batch) for batch in upcoming}
+        size = self.gradient_size + sum(buffer.numel() for buffer in self.buffers.values()) + 2
+        total = torch.zeros(size, device=self.device)
+        for index, future in enumerate(loading):
+            total += running[index].result() if running else self._one(future)
+        return total
+
+    def _load(self, batch: Batch) -> list[Future[MicroBatch]]:
+        def load(samples: list[int]) -> MicroBatch:
+            loaded = self.task.load(samples, batch.start)
+            if self.device.type != "cuda":
+                return loaded
+            with torch.cuda.device(self.device):
+                return replace(loaded, tensors={name: tensor.pin_memory() for name, tensor in loaded.tensors.items()})
+
+        own = self.own_samples(batch)
+        return [self._pool.submit(load, samples) for samples in self.task.split(own, self.parts)] if own else []
+
+    def _one(self, loading: Future[MicroBatch]) -> Tensor:
+        loss, gradients = self.gradients(loading.result())
+        weight = loss.total.new_full((1,), loss.weight)
+        # A buffer without a new statistic stands for itself.
+        statistics = [loss.statistics.get(name, buffer) * weight for name, buffer in self.buffers.items()]
+        return torch.cat([part.flatten() for part in (*gradients, *statistics, loss.total.detach(), weight)])
