@@ -59,17 +59,16 @@ static Index gate_column(const Lstm *lstm, Row row, Index gate_row) {
     return gate_row / lstm->units * row.units + gate_row % lstm->units;
 }
 
-/* Activates the gates in place. Separate loops keep the dependency chains short. */
+/* Activates the gates in place. The output has a loop of its own, which keeps the dependency chains short. */
 INLINE void advance(Row row, float limit, float *saved, float *cell, float *output) {
     Index n = row.units;
     float *gates = saved + row.gates;
-    for (Index u = 0; u < 2 * n; u += LANES) store(gates + u, sigmoid(load(gates + u)));
-    for (Index u = 2 * n; u < 3 * n; u += LANES) store(gates + u, tanh_of(load(gates + u)));
-    for (Index u = 3 * n; u < 4 * n; u += LANES) store(gates + u, sigmoid(load(gates + u)));
     for (Index u = 0; u < n; u += LANES) {
-        Vec next = within(load(gates + n + u) * load(cell + u) + load(gates + u) * load(gates + 2 * n + u), limit);
-        store(cell + u, next);
-        store(saved + row.cell + u, next);
+        Vec i = sigmoid(load(gates + u)), f = sigmoid(load(gates + n + u));
+        Vec g = tanh_of(load(gates + 2 * n + u)), o = sigmoid(load(gates + 3 * n + u));
+        Vec next = within(f * load(cell + u) + i * g, limit);
+        store(gates + u, i), store(gates + n + u, f), store(gates + 2 * n + u, g), store(gates + 3 * n + u, o);
+        store(saved + u, load(output + u)), store(saved + row.cell + u, next), store(cell + u, next);
     }
     for (Index u = 0; u < n; u += LANES) store(output + u, load(gates + 3 * n + u) * tanh_of(load(cell + u)));
 }
@@ -98,7 +97,6 @@ static KERNEL float *forward_group(const Lstm *lstm, Group group, Packed input, 
                          step % 2 ? ADD : ADD | LAST_PANEL_FIRST);
             for (Index member = 0; member < count; member++, saved += row.width) {
                 float *output = outputs + member * row.units;
-                memcpy(saved, output, row.units * sizeof(float));
                 advance(row, lstm->cell_limit, saved, cells + member * row.units, output);
                 Index at = output_position(lstm, group, member, step);
                 if (at >= 0) memcpy(y + at * lstm->units, output, lstm->units * sizeof(float));
@@ -143,6 +141,9 @@ INLINE void retreat(Row row, float limit, const float *saved, const float *previ
     const float *gates = saved + row.gates;
     for (Index u = 0; u < n; u += LANES) {
         Vec i = load(gates + u), f = load(gates + n + u), g = load(gates + 2 * n + u), o = load(gates + 3 * n + u);
+        /* Rows are visited backwards, which the processor does not foresee. */
+        if (previous)
+            UNROLLED for (int gate = 0; gate < 4; gate++) __builtin_prefetch(previous + row.gates + gate * n + u, 0, 2);
         Vec cell = load(saved + row.cell + u), squashed = tanh_of(cell), dh = load(d_output + u);
         Vec dc = load(d_cell + u) + dh * o * (1.0f - squashed * squashed);
         dc = choose((cell >= limit) | (cell <= -limit), splat(0), dc);

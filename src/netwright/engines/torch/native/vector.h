@@ -38,8 +38,13 @@ INLINE Vec splat(float x) { return (Vec){x, x, x, x, x, x, x, x}; }
 INLINE Vec choose(Mask mask, Vec yes, Vec no) { return (Vec)((mask & (Mask)yes) | (~mask & (Mask)no)); }
 
 /* A NaN in `v` survives these three, so that the training guard gets to see it. */
+#ifdef __x86_64__
+INLINE Vec at_least(Vec v, Vec low) { return __builtin_ia32_maxps256(low, v); }
+INLINE Vec at_most(Vec v, Vec high) { return __builtin_ia32_minps256(high, v); }
+#else
 INLINE Vec at_least(Vec v, Vec low) { return choose(v < low, low, v); }
 INLINE Vec at_most(Vec v, Vec high) { return choose(v > high, high, v); }
+#endif
 INLINE Vec within(Vec v, float limit) { return at_least(at_most(v, splat(limit)), splat(-limit)); }
 
 /* e^x for |x| < 87, as 2^n times a Taylor series on the remainder. The relative error is about 1e-6. */
@@ -52,5 +57,13 @@ INLINE Vec exp_bounded(Vec x) {
     return (series * r + 1.0f) * (Vec)((Bits)shifted << 23);
 }
 
-INLINE Vec sigmoid(Vec x) { return 1.0f / (1.0f + exp_bounded(within(-x, 30.0f))); }
-INLINE Vec tanh_of(Vec x) { return 2.0f * sigmoid(x + x) - 1.0f; }
+/* A minimax fit on 0..7, within 2e-6 everywhere, as Tesseract's own tables are. It never reaches 1. */
+INLINE Vec tanh_of(Vec x) {
+    x = within(x, 7.0f);
+    Vec z = x * x;
+    Vec above = ((z * 3.99358964e-6f + 2.29264181e-3f) * z + 0.123216683f) * z + 1.0f;
+    Vec below = ((z * 1.43933153e-4f + 2.11497254e-2f) * z + 0.456543304f) * z + 1.0f;
+    return x * above / below;
+}
+
+INLINE Vec sigmoid(Vec x) { return 0.5f * tanh_of(0.5f * x) + 0.5f; }
