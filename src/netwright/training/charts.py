@@ -44,7 +44,7 @@ def chart(title: str, series: Mapping[str, Points], x_label: str, label: Callabl
 
 
 def _ticks(top: float) -> list[float]:
-    top = top or 1.0
+    top = top if top > 1e-300 else 1.0
     unit = 10.0 ** math.floor(math.log10(top / 5))
     step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor * 5 >= top)
     return [step * index for index in range(math.ceil(top / step) + 1)]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +45,8 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     data = safetensors.numpy.save(checkpoint.tensors, {"state": state, "sha256": _checksum(state, checkpoint.tensors)})
     write_bytes(folder / f"checkpoint-{checkpoint.state.step:09}.safetensors", data)
     for old in checkpoint_paths(folder)[KEPT:]:
-        old.unlink()
+        with suppress(OSError):  # it only takes up space
+            old.unlink()
 
 
 def read(path: Path) -> Checkpoint | None:

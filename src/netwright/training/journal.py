@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from netwright.diagnostics.findings import Finding, NetwrightError, missing_extra, warning
+from netwright.diagnostics.findings import Finding, NetwrightError, warning
 from netwright.files.atomic import require_writable, write_bytes
 from netwright.graph.model import Weights
 from netwright.training import checkpoints
+from netwright.training.board import Board
 from netwright.training.checkpoints import Checkpoint
 from netwright.training.options import RunOptions
 from netwright.training.report import render_report
@@ -32,7 +33,6 @@ class Journal:
     def __init__(self, task: Task, options: RunOptions, settings: Mapping[str, Any], listener: Listener, leads: bool):
         self.folder = options.run_dir
         self.listener = listener
-        self.details = ""
         self._task = task
         self._options = options
         self._settings = settings
@@ -41,7 +41,7 @@ class Journal:
         self._saved_at = time.monotonic()
         self._written_best_step = -1
         self._failed_saves = 0
-        self._board: Any = None
+        self._board: Board | None = None
 
     def open(self, output: Path) -> Checkpoint | None:
         size = sum(parameter.nbytes for parameter in self._task.module.parameters())
@@ -49,22 +49,16 @@ class Journal:
         require_writable(self.folder / METRICS, size * _DISK_PER_WEIGHT_BYTE // (3 if checkpoint else 1))
         require_writable(output, 2 * size)
         if self._options.tensorboard:
-            try:
-                from torch.utils.tensorboard import SummaryWriter
-            except ImportError:
-                raise missing_extra("tensorboard", "--tensorboard") from None
-            resumed = checkpoint.state.step + 1 if checkpoint else None
-            self._board = SummaryWriter(str(self.folder / "tensorboard"), purge_step=resumed)
+            self._board = Board(self.folder / "tensorboard", checkpoint.state.step + 1 if checkpoint else 0)
         return checkpoint
 
-    def close(self) -> None:
-        if self._board:
-            self._board.close()
-
     def say(self, state: RunState, finding: Finding) -> None:
+        self.remember(state, finding)
+        self.listener(finding)
+
+    def remember(self, state: RunState, finding: Finding) -> None:
         state.events = [*state.events[1 - _MOST_EVENTS :], (state.step, finding.severity, str(finding))]
         self._log(state, {"event": finding.severity, "message": str(finding)})
-        self.listener(finding)
 
     def record(self, state: RunState, **values: float) -> None:
         finite = {name: value for name, value in values.items() if math.isfinite(value)}
@@ -72,7 +66,7 @@ class Journal:
         for name, value in finite.items():
             state.plot(name, value)
             if self._board:
-                self._board.add_scalar(name, value, state.step)
+                self._board.add(name, value, state.step)
 
     def save_if_due(self, snapshot: Callable[[], Checkpoint], best: Weights) -> None:
         """A disk that is full for a moment does not end the run; one that stays full does, before much is at stake."""
@@ -93,11 +87,19 @@ class Journal:
             return
         state, self._saved_at = checkpoint.state, time.monotonic()
         self._append_metrics(state)
+        if self._board:
+            self._board.flush()
         checkpoints.save(self.folder, checkpoint)
+        self.publish(state, best, status)
+
+    def publish(self, state: RunState, best: Weights, status: str) -> None:
+        """The files that follow from a checkpoint."""
+        if not self._leads:
+            return
         if state.best_step != self._written_best_step:
             self._task.write_model(best, self.folder / self._task.terms.model_name)
             self._written_best_step = state.best_step
-        page = render_report(self._task, state, status, self._settings, self.details)
+        page = render_report(self._task, state, status, self._settings)
         write_bytes(self.folder / REPORT, page.encode(errors="backslashreplace"))
 
     def _log(self, state: RunState, values: Mapping[str, object]) -> None:

@@ -3,19 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from netwright.diagnostics.findings import NetwrightError, counted, error, note, warning
-from netwright.graph.model import Weights
+from netwright.diagnostics.findings import NetwrightError, note, warning
+from netwright.training import verdicts
 from netwright.training.checkpoints import Checkpoint
 from netwright.training.guard import Guard
 from netwright.training.journal import Journal
-from netwright.training.ranks import PeerLost
 from netwright.training.signals import StopRequest, stop_requests
 from netwright.training.snapshots import restore, snapshot
 from netwright.training.state import Progress, RunState
@@ -24,10 +24,6 @@ from netwright.training.workers import Batch, Workers
 MAX_RETURNS = 3
 RETURN_RATE_FACTOR = 0.25
 STEPS_PER_RECORD = 20
-
-
-class Diverged(NetwrightError):
-    pass
 
 
 class _Interrupted(Exception):
@@ -63,43 +59,49 @@ class Trainer:
         if state.finished_budget == schedule.budget:
             advice = "Give a longer budget to train on, or --restart to begin anew."
             self.journal.listener(note(self.journal.folder, None, "this run has already finished", advice))
+            # A kill may have come between the last checkpoint and these.
             self._write_output()
+            self.journal.publish(state, self.best, "finished")
             return Outcome(state, 0)
         if state.step:
             self.say(note(self.journal.folder, None, f"continuing from step {state.step:,}", "--restart begins anew."))
-        state.finished_budget = None
+        if state.finished_budget is not None:
+            state.finished_budget, state.fresh_step = None, state.step  # the rate has fallen to zero
         with stop_requests() as self._request:
             try:
                 self._train()
                 state.finished_budget = schedule.budget
             except _Interrupted:
                 self.say(note(None, None, f"stopped at step {state.step:,}", "The same command continues the run."))
-            except (Diverged, PeerLost) as problem:
-                state.events.append((state.step, "error", str(problem)))
-                self.journal.save(self._snapshot(), self.best, "failed")
-                if state.best_is_usable and state.best_step:
-                    self._write_output()
+            except NetwrightError as problem:
+                self.journal.remember(state, problem.findings[-1])
+                with suppress(NetwrightError):  # the first cause is the one to report
+                    self._close("failed", with_output=state.best_is_usable and state.best_step > 0)
                 raise
-            self.journal.save(self._snapshot(), self.best, "finished" if state.finished_budget else "stopped")
-            self._write_output()
+            self._close("finished" if state.finished_budget else "stopped", with_output=True)
         return Outcome(state, 0 if state.finished_budget else self._signal)
 
     def step(self) -> None:
         state, size = self.state, self.workers.gradient_size
         batch, *upcoming = self._batches(1 + self.workers.batches_ahead)
+        parts = self.workers.parts
         own = self.workers.sums(batch, upcoming)
+        if self.workers.parts != parts:
+            message = f"memory ran out, so each batch is now taken in {self.workers.parts} pieces"
+            self.say(note(None, None, message, "The steps stay the same, but may be slower."))
         notices = [self._request.signal != 0, (time.monotonic() - self._zero - state.seconds) * self.ranks.leads]
-        sums = torch.cat([own, own.new_tensor(notices)])
-        self.ranks.add_up(sums)
-        # The one point in a step where a GPU is waited for. Any NaN or infinity shows in the norm.
+        # The one point in a step where a GPU is waited for.
+        sums = self.ranks.add_up(torch.cat([own, own.new_tensor(notices)]))
+        # Any NaN or infinity shows in the norm.
         norm, loss, weight, stops, elapsed = torch.cat([sums[:-4].norm()[None], sums[-4:]]).tolist()
 
         if not (math.isfinite(norm) and math.isfinite(loss)):
-            self.guard.reject(batch)
+            self.guard.reject(batch, self.workers.by_parameter(sums[:size]))
+            self.guard.check_weights()
         elif weight:
             means = sums[:-4] / weight
             self._update(means[:size], means[size:])
-            self.guard.accept(loss / weight)
+            self.guard.accept(batch, loss / weight)
         state.step, state.position = state.step + 1, batch.end
         state.seconds, state.training_seconds = state.seconds + elapsed, state.training_seconds + elapsed
         if stops:
@@ -118,14 +120,25 @@ class Trainer:
                 raise _Interrupted
             ending = state.step > 0 and schedule.fraction(state) == 1
             if state.evaluated_step < state.step and (ending or schedule.evaluation_is_due(state)):
+                if not self.guard.check_weights():
+                    continue
                 self._evaluate()
             if ending:
                 break
             self.journal.save_if_due(self._snapshot, self.best)
             self.step()
             self._tell_progress()
-        if not state.best_step and (state.guard.returns or state.guard.bad_streak):
-            raise self._divergence()
+        if verdicts.has_failed(state):
+            raise verdicts.divergence(self.task, state, self.journal.folder)
+        if finding := verdicts.disappointment(self.task, state):
+            self.say(finding)
+
+    def _close(self, status: str, with_output: bool) -> None:
+        try:
+            self.journal.save(self._snapshot(), self.best, status)
+        finally:  # the output may be on a disk that is not full
+            if with_output:
+                self._write_output()
 
     def _batches(self, count: int) -> list[Batch]:
         batches, start, last = [], self.state.position, self.task.schedule.last_position
@@ -138,9 +151,8 @@ class Trainer:
 
     def _update(self, gradient: torch.Tensor, statistics: torch.Tensor) -> None:
         self.task.adjust_gradient(gradient)
-        parameters = self.workers.parameters
-        for parameter, own in zip(parameters, gradient.split([each.numel() for each in parameters]), strict=True):
-            parameter.grad = own.view_as(parameter)
+        for parameter, own in zip(self.workers.parameters, self.workers.by_parameter(gradient), strict=True):
+            parameter.grad = own
         for group in self.optimiser.param_groups:
             group["lr"] = self.task.schedule.rate(self.state) * group.get("rate_multiplier", 1.0)
         self.optimiser.step()
@@ -149,13 +161,15 @@ class Trainer:
     def _evaluate(self) -> None:
         state, began = self.state, time.monotonic()
         evaluation = self.task.evaluate(self._everywhere)
-        state.evaluated_step = state.step
+        if math.isnan(evaluation.loss):
+            evaluation = replace(evaluation, loss=math.inf)  # which can be compared
+        # The state changes only after the last exchange, so that a lost rank leaves no evaluation half counted.
         state.evaluation_seconds = max(self.ranks.gather(time.monotonic() - began))
-        result, weights = (evaluation.score, evaluation.loss), self.module.weights()
-        sound = math.isfinite(evaluation.loss) and _all_finite(weights)
-        if state.best is None or (sound and result < state.best):
-            state.best, state.best_step, state.best_is_usable = result, state.step, evaluation.usable
-            self.best, self.journal.details = weights, evaluation.details
+        state.evaluated_step = state.step
+        if self.guard.is_best(evaluation):
+            state.best, state.best_step = (evaluation.score, evaluation.loss), state.step
+            state.best_is_usable, state.best_details = evaluation.usable, evaluation.details
+            self.best = self.module.weights()
         self.task.schedule.observe(state, evaluation)
         self.guard.review(evaluation)
         self.journal.record(state, held_out_score=evaluation.score, held_out_loss=evaluation.loss)
@@ -174,40 +188,32 @@ class Trainer:
         """To the best weights, with a fresh optimiser. The stream goes on, so that no sample is repeated."""
         state = self.state
         self.module.set_weights(self.best)
-        if state.guard.returns == MAX_RETURNS or not self.task.schedule.guard_may_lower_rate:
-            raise self._divergence()
         self.optimiser = self.task.new_optimiser(self.workers.map)
+        hopeless = state.guard.returns >= MAX_RETURNS or state.guard.never_stepped
+        if hopeless or not self.task.schedule.guard_may_lower_rate:
+            raise verdicts.divergence(self.task, state, self.journal.folder)
         state.guard.returns += 1
         state.guard.bad_streak, state.guard.smooth_loss = 0, None
         state.rate_factor *= RETURN_RATE_FACTOR
         state.fresh_step = state.progress_step = state.step
         rate = self.task.schedule.peak_rate * state.rate_factor
-        message = f"training diverged at step {state.step:,}; going back to the weights of step {state.best_step:,}"
-        self.say(warning(None, None, message, f"The learning rate is lowered to {rate:g}."))
-
-    def _divergence(self) -> Diverged:
-        state, rate = self.state, self.task.schedule.peak_rate
-        message = f"training diverged with a learning rate of {rate:g}"
-        if state.guard.returns:
-            lowest = rate * state.rate_factor
-            message += f", and lowering it {counted(state.guard.returns, 'time')}, to {lowest:g}, did not help"
-        kept = self.journal.folder / self.task.terms.model_name
-        advice = f"Give a lower --learning-rate, or none, with --restart. The best model so far is intact in {kept}."
-        return Diverged(error(None, None, message, advice))
+        message = f"training diverged at step {state.step:,}: {state.guard.cause}"
+        message += f". It goes back to the weights of step {state.best_step:,}, at a learning rate of {rate:g}"
+        self.say(warning(None, None, message, "Nothing needs to be done, unless it keeps happening."))
 
     def _tell_progress(self) -> None:
         state, schedule = self.state, self.task.schedule
         if state.step % STEPS_PER_RECORD == 0 and state.guard.smooth_loss is not None:
             position, seconds = self._recorded
-            speed = (state.position - position) / (state.training_seconds - seconds)
+            speed = (state.position - position) / max(state.training_seconds - seconds, 1e-6)
             self.journal.record(
                 state, loss=state.guard.smooth_loss, rate=schedule.rate(state), samples_per_second=speed
             )
             self._recorded = (state.position, state.training_seconds)
         fraction = schedule.fraction(state)
-        steps_in_fraction = state.step - (state.stalled_step or 0)
+        steps_in_fraction = state.step - (0 if any(schedule.budget) else state.stalled_step or 0)
         left = state.training_seconds * steps_in_fraction / state.step * (1 / fraction - 1) if fraction else None
-        speed, score = state.position / state.training_seconds, state.best[0] if state.best else None
+        speed, score = state.position / max(state.training_seconds, 1e-6), state.best[0] if state.best else None
         progress = Progress(
             state.step, state.position, speed, state.seconds, fraction, left, state.guard.smooth_loss, score
         )
@@ -219,7 +225,3 @@ class Trainer:
     def _write_output(self) -> None:
         if self.ranks.leads:
             self.task.write_model(self.best, self.output)
-
-
-def _all_finite(weights: Weights) -> bool:
-    return all(torch.from_numpy(values).isfinite().all() for values in weights.values())

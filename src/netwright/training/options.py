@@ -10,6 +10,7 @@ from netwright.diagnostics.findings import NetwrightError, error
 DEVICE_PATTERN = r"auto|cpu|cuda(:[0-9]{1,4})?"
 CHECKPOINT_SECONDS = 30.0
 MAX_WORKERS = 1024
+MAX_RATE = 1e30  # beyond it, an optimiser's own factors overflow a float
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class RunOptions:
             if (value := getattr(self, name)) is not None and not 1 <= value <= MAX_WORKERS
         ]
         wrong += [(name, "0 or more") for name in ("seed", "checkpoint_seconds") if not getattr(self, name) >= 0]
+        if MAX_RATE < (self.learning_rate or 0) < math.inf:
+            wrong.append(("learning_rate", "a far lower rate, or none"))
         if not re.fullmatch(DEVICE_PATTERN, self.device):
             wrong.append(("device", "auto, cpu, cuda or cuda:N"))
         if wrong:

@@ -18,8 +18,8 @@ REFRESH_SECONDS = 30
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def render_report(task: Task, state: RunState, status: str, settings: Mapping[str, Any], details: str) -> str:
-    """`details` is the job's own HTML. Every other text is escaped here."""
+def render_report(task: Task, state: RunState, status: str, settings: Mapping[str, Any]) -> str:
+    """`state.best_details` is the job's own HTML. Every other text is escaped here."""
     title = escape(PurePath(settings["output"]).name)
     refresh = f'<meta http-equiv="refresh" content="{REFRESH_SECONDS}">' if status == "training" else ""
     layers = summarise(task.module.graph, defaultdict(int))
@@ -33,7 +33,7 @@ def render_report(task: Task, state: RunState, status: str, settings: Mapping[st
 {_figures(task, state)}
 <div class=charts>{_charts(task, state)}</div>
 <h2>Events</h2>{_events(task, state)}
-{details}
+{state.best_details}
 <h2>Network</h2>{_table(("layer", "output", "parameters"), network)}
 <h2>Settings</h2>{_table(("setting", "value"), given)}
 </html>

@@ -20,7 +20,7 @@ from netwright.training.ranks import Ranks, joined
 from netwright.training.run_folder import Values
 from netwright.training.state import Listener
 from netwright.training.task import Task
-from netwright.training.workers import Workers, thread_pool
+from netwright.training.workers import Workers, is_out_of_memory, thread_pool
 
 
 @dataclass
@@ -54,18 +54,15 @@ class Session:
         self.ranks.from_leader(
             lambda: run_folder.require_same_data(folder, self.job, self.settings, self._resolved, data)
         )
-        with thread_pool(self.threads) as pool:
+        self.ranks.expect_prompt_answers()
+        with thread_pool(self.threads) as pool, _explaining_lack_of_memory():
             task.module.to(self.device)
             machine = {"device": str(self.device), "processes": self.ranks.size, "threads": self.threads}
             budget = {"epochs": self.options.epochs, "max_minutes": self.options.max_minutes}
             shown = {"output": str(output), **self.settings, **self._resolved, **budget, **data, **machine}
             journal = Journal(task, self.options, shown, self.listener, self.ranks.leads)
-            try:
-                return Trainer(
-                    Workers(task, self.ranks, pool, self.threads), journal, output, self.options.started
-                ).run()
-            finally:
-                journal.close()
+            workers = Workers(task, self.ranks, pool, self.threads)
+            return Trainer(workers, journal, output, self.options.started).run()
 
 
 @contextmanager
@@ -76,7 +73,18 @@ def open_session(job: str, settings: Values, options: RunOptions, seat: Seat, li
 
         def take_folder() -> dict[str, Any]:
             # torchrun repeats the command line after a failure, and that must not begin anew each time.
-            stack.enter_context(run_folder.locked(options.run_dir, options.restart and not seat.is_retry, listener))
+            stack.enter_context(run_folder.locked(options.run_dir, options.restart and not ranks.is_retry, listener))
             return run_folder.require_same_settings(options.run_dir, job, settings)
 
         yield Session(job, settings, options, ranks, device, threads, listener, ranks.from_leader(take_folder))
+
+
+@contextmanager
+def _explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as problem:
+        if not is_out_of_memory(problem):
+            raise
+        advice = "Free some and run the same command again; it continues from the last checkpoint."
+        raise failure(None, None, "there is not enough memory", advice) from None

@@ -22,4 +22,13 @@ def stop_requests() -> Iterator[StopRequest]:
         yield request
     finally:
         for number, handler in before.items():
-            signal.signal(number, handler)
+            signal.signal(number, handler or signal.SIG_DFL)
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """For work that must not be cut: a signal takes its usual effect afterwards."""
+    with stop_requests() as request:
+        yield
+    if request.signal:
+        signal.raise_signal(request.signal)

@@ -30,7 +30,7 @@ def restore(checkpoint: Checkpoint, module: GraphModule, optimiser: Optimizer, f
         raise failure(folder, None, "its checkpoint belongs to another network", "Add --restart to begin anew.")
     module.set_weights(weights)
     for path, values in checkpoint.section("optimiser").items():
-        name, key = path.split("/")
+        name, key = path.rsplit("/", 1)
         parameter = module.get_parameter(name)
         # As in torch.optim, step counts stay on the CPU.
         optimiser.state[parameter][key] = torch.tensor(values, device="cpu" if key == "step" else parameter.device)

@@ -11,6 +11,8 @@ _MOST_POINTS = 600
 
 @dataclass
 class GuardState:
+    """`cause` is the last thing that went wrong. `sound_sample` is one from the last step that was taken."""
+
     skipped_steps: int = 0
     returns: int = 0
     bad_streak: int = 0
@@ -20,13 +22,20 @@ class GuardState:
     set_aside: list[int] = field(default_factory=list)
     without_gradient: list[str] | None = None
     warned_of_stall: bool = False
+    evaluated_badly: bool = False
+    cause: str = ""
+    sound_sample: int | None = None
+
+    @property
+    def never_stepped(self) -> bool:
+        return self.sound_sample is None and self.skipped_steps > 0
 
 
 @dataclass
 class RunState:
     """`position` counts the samples taken from the stream. All randomness derives from it and the seed.
 
-    `fresh_step` is when the optimiser last started from nothing; `progress_step` when the score last gained much.
+    `fresh_step` is when the rate last began to warm up; `progress_step` when the score last gained much.
     """
 
     step: int = 0
@@ -40,6 +49,7 @@ class RunState:
     best_step: int = 0
     best: tuple[float, float] | None = None
     best_is_usable: bool = False
+    best_details: str = ""
     progress_step: int = 0
     progress_mark: tuple[float, float] | None = None
     stalled_step: int | None = None

@@ -5,8 +5,9 @@ each thread takes its own micro-batch through the shared module. Sums are taken 
 not depend on which thread finishes first.
 """
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +21,7 @@ from netwright.training.ranks import Ranks
 from netwright.training.task import Loss, MicroBatch, Task, Watch
 
 _BATCHES_AHEAD_OF_A_GPU = 4
+_OUT_OF_MEMORY = ("allocate memory", "out of memory", "ALLOC_FAILED", "bad_alloc")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,12 @@ class Batch:
     start: int
     end: int
     samples: tuple[int, ...]
+
+
+def is_out_of_memory(problem: Exception) -> bool:
+    """Torch has a class for it only on a GPU, and its libraries have none."""
+    typed = isinstance(problem, MemoryError | torch.OutOfMemoryError)
+    return typed or any(words in str(problem) for words in _OUT_OF_MEMORY)
 
 
 @contextmanager
@@ -74,12 +82,11 @@ class Workers:
             try:
                 return self._sums(loading, upcoming)
             except (MemoryError, RuntimeError) as problem:
-                if not isinstance(problem, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(
-                    problem
-                ):
+                if not is_out_of_memory(problem):
                     raise
             # Outside the handler, whose traceback holds on to the tensors.
             self._loading.clear()
+            gc.collect()
             if len(loading) >= len(own := self.own_samples(batch)):
                 names = ", ".join(map(self.task.sample_name, own[:5]))
                 message = f"there is not enough memory for one {self.task.terms.sample} at a time, among: {names}"
@@ -95,6 +102,11 @@ class Workers:
             loss = self.task.loss(replace(batch, tensors=tensors), watch)
         return loss, torch.autograd.grad(loss.total, self.parameters, materialize_grads=True)
 
+    def by_parameter(self, gradient: Tensor) -> list[Tensor]:
+        """The first part of `sums`."""
+        pieces = gradient.split([parameter.numel() for parameter in self.parameters])
+        return [piece.view_as(parameter) for parameter, piece in zip(self.parameters, pieces, strict=True)]
+
     def statistics(self, means: Tensor) -> dict[str, Tensor]:
         """The middle part of `sums`, once divided by the weight."""
         pieces = means.split([buffer.numel() for buffer in self.buffers.values()])
@@ -108,6 +120,7 @@ class Workers:
         self._loading = {batch: self._loading.get(batch) or self._load(batch) for batch in upcoming}
         size = self.gradient_size + sum(buffer.numel() for buffer in self.buffers.values()) + 2
         total = torch.zeros(size, device=self.device)
+        wait(running)  # all of them, so that none still holds memory when a failed step is tried again
         for index, future in enumerate(loading):
             total += running[index].result() if running else self._one(future)
         return total

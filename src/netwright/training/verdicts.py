@@ -1,0 +1,40 @@
+"""What is said of a run that ends without the model that was hoped for."""
+
+from pathlib import Path
+
+from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, warning
+from netwright.training.state import RunState
+from netwright.training.task import Task
+
+
+def has_failed(state: RunState) -> bool:
+    """At the end of the budget, which can come before the guard has seen enough to give up."""
+    gained = state.best_step and state.best_is_usable
+    return not gained and bool(state.guard.returns or state.guard.evaluated_badly or state.guard.never_stepped)
+
+
+def divergence(task: Task, state: RunState, folder: Path) -> NetwrightError:
+    guard, rate = state.guard, task.schedule.peak_rate
+    if guard.never_stepped:
+        advice = f"No weight has changed, so the rate is not the cause. Check the {task.terms.sample}s and the network."
+        return NetwrightError(error(None, None, f"no step could be taken: {guard.cause}", advice))
+    message = f"training diverged with a learning rate of {rate:g}: {guard.cause}"
+    if guard.returns:
+        lowest = rate * state.rate_factor
+        message += f". Lowering the rate {counted(guard.returns, 'time')}, to {lowest:g}, did not help"
+    kept = folder / task.terms.model_name
+    advice = f"Give a lower --learning-rate, or none, with --restart. The best model so far is intact in {kept}."
+    return NetwrightError(error(None, None, message, advice))
+
+
+def disappointment(task: Task, state: RunState) -> Finding | None:
+    assert state.best is not None
+    score = f"{task.terms.score} is {state.best[0]:.1%}"
+    effort = f"{counted(state.step, 'step')} at a learning rate of {task.schedule.peak_rate:g}"
+    if not state.best_is_usable:
+        advice = f"Give a longer budget. If that does not help, check the rate and the {task.terms.sample}s."
+        return warning(None, None, f"the model is of no use yet: its {score} after {effort}", advice)
+    if not state.best_step:
+        message = f"{effort} did not improve on the starting weights, so those were written: their {score}"
+        return warning(None, None, message, "Give a longer budget, more data, or a lower rate.")
+    return None
