@@ -8,6 +8,7 @@ from netwright.graph.model import Array
 from netwright.imaging.decoding import Pixels
 
 _KNOTS_DOWN = 3
+_WIDEST_REMAP = 32_766  # OpenCV's limit
 
 
 def augmented(pixels: Pixels, least_width: int, random: np.random.Generator, strength: float = 1.0) -> Array:
@@ -29,6 +30,8 @@ def _warped(pixels: Pixels, least_width: int, random: np.random.Generator, stren
     """Stretch, slant, shift and a gentle wobble, as one coarse grid of source positions."""
     height, width = pixels.shape[:2]
     new_width = max(round(width * np.exp(random.uniform(-0.15, 0.15) * strength)), least_width)
+    if max(width, new_width) > _WIDEST_REMAP:
+        return pixels
     across = 2 + 2 * width // height
     down = np.linspace(-0.5, 0.5, _KNOTS_DOWN)[:, None]
     shift_x = random.normal(0, 0.06) * down + random.normal(0, 0.012, (_KNOTS_DOWN, across))
