@@ -14,13 +14,14 @@ class Pass:
     """`lengths` holds each sample's size for the graph's ragged sizes, on the CPU; a missing one means no padding.
 
     A training pass leaves the batch's `statistics` here and never changes the module, so a rejected step has
-    nothing to undo. `watch` is told of every result.
+    nothing to undo; with `frozen_statistics` it uses the running ones. `watch` is told of every result.
     """
 
     lengths: Mapping[str, Tensor] = field(default_factory=dict)
     training: bool = False
     generator: torch.Generator | None = None
     watch: Callable[[Node, Tensor], None] | None = None
+    frozen_statistics: bool = False
     statistics: dict[str, Tensor] = field(default_factory=dict)
 
 

@@ -61,8 +61,9 @@ def _fold(op: ops.Fold, site: Site, x: Tensor) -> Tensor:
 
 
 def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-    if not site.run.training:
-        return (x - mean) * (variance + op.epsilon).rsqrt()
+    if not site.run.training or site.run.frozen_statistics:
+        scale = (variance + op.epsilon).rsqrt()
+        return torch.addcmul(-mean * scale, x, scale)
     real = real_positions(x.shape, site.lengths()).expand(*x.shape[:-1], 1).flatten().float()
     with torch.autocast(x.device.type, enabled=False):
         share, rows = moved(real / real.sum(), x), x.float().flatten(0, -2)

@@ -1,5 +1,6 @@
 """A whole model: a .traineddata file, or its lstm part alone (lstmrecognizer.cpp)."""
 
+import os
 import re
 import struct
 from collections.abc import Mapping
@@ -45,7 +46,9 @@ class Recogniser:
         def convert(layer: Layer) -> Layer:
             return replace(layer, state=0, matrices=tuple(matrix.as_int8() for matrix in layer.matrices))
 
-        return self if self.is_int8 else replace(self, network=self.network.mapped(convert), flags=self.flags | INT8)
+        if self.is_int8:
+            return self
+        return replace(self, network=self.network.mapped(convert), flags=self.flags | INT8, trailer=b"")
 
     def to_bytes(self) -> bytes:
         unicharset, recoder = (b"" if part is None else part.to_bytes() for part in (self.unicharset, self.recoder))
@@ -65,8 +68,10 @@ class Model:
     path: Path | None = None
 
     @classmethod
-    def assemble(cls, recogniser: Recogniser, alphabet: Alphabet, parts: Mapping[int, bytes]) -> "Model":
+    def assemble(cls, recogniser: Recogniser | None, alphabet: Alphabet, parts: Mapping[int, bytes]) -> "Model":
         own = {container.UNICHARSET: alphabet.unicharset.to_bytes(), container.RECODER: alphabet.recoder.to_bytes()}
+        # With both parts there, Tesseract would misread a character set inside the lstm part.
+        recogniser = replace(recogniser, flags=recogniser.flags | RECODED, unicharset=None, recoder=None)
         return cls(recogniser, alphabet, {**parts, **own})
 
     def require_recogniser(self) -> Recogniser:
@@ -96,13 +101,15 @@ def looks_like_model(head: bytes) -> bool:
 def read_model(path: Path) -> Model:
     data = read_bytes(path, MAX_BYTES)
     if looks_like_network(data):
-        siblings = {slot: path.with_suffix(suffix) for slot, suffix in _SIBLINGS.items()}
-        parts = {slot: Reader(read_bytes(file, MAX_BYTES), file) for slot, file in siblings.items() if file.exists()}
-        return _from_parts({container.LSTM: Reader(data, path), **parts}, container.SLOTS, path)
+        recogniser = _read_recogniser(Reader(data, path))
+        parts = _siblings(path) if recogniser.unicharset is None else {}
+        return _from_parts(recogniser, parts, container.SLOTS, path)
     if not container.looks_like_container(data):
         raise failure(path, "byte 0", *_what_else(data))
     slots, parts = container.read_container(Reader(data, path))
-    return _from_parts(parts, slots, path)
+    # Tesseract takes an empty part for an absent one.
+    filled = container.LSTM in parts and parts[container.LSTM].remaining
+    return _from_parts(_read_recogniser(parts.pop(container.LSTM)) if filled else None, parts, slots, path)
 
 
 def write_model(model: Model, path: Path) -> None:
@@ -129,10 +136,14 @@ def _what_else(data: bytes) -> tuple[str, str]:
     return "is not a Tesseract model", "Name a .traineddata or .lstm file."
 
 
-def _from_parts(parts: dict[int, Reader], slots: int, path: Path) -> Model:
-    # Tesseract takes an empty part for an absent one.
+def _siblings(path: Path) -> dict[int, Reader]:
+    files = {slot: path.with_suffix(suffix) for slot, suffix in _SIBLINGS.items()}
+    present = {slot: file for slot, file in files.items() if os.path.exists(file)}  # noqa: PTH110 (never raises)
+    return {slot: Reader(read_bytes(file, MAX_BYTES), file) for slot, file in present.items()}
+
+
+def _from_parts(recogniser: Recogniser | None, parts: dict[int, Reader], slots: int, path: Path) -> Model:
     filled = {slot: reader for slot, reader in parts.items() if reader.remaining}
-    recogniser = _read_recogniser(filled[container.LSTM]) if container.LSTM in filled else None
     unicharset, recoder = (recogniser.unicharset, recogniser.recoder) if recogniser else (None, None)
     if unicharset is None and container.UNICHARSET in filled:
         unicharset = read_unicharset(filled[container.UNICHARSET])
@@ -147,8 +158,7 @@ def _from_parts(parts: dict[int, Reader], slots: int, path: Path) -> Model:
         message = f"the network has {recogniser.network.last.outputs} outputs, but its recoder has {alphabet.classes}"
         advice = "Its parts come from different models. Pack the network with the starter that it was trained with."
         raise failure(path, recogniser.network.last.position, message, advice)
-    others = {slot: bytes(reader.data) for slot, reader in parts.items() if slot != container.LSTM or not recogniser}
-    return Model(recogniser, alphabet, others, slots, path)
+    return Model(recogniser, alphabet, {slot: bytes(reader.data) for slot, reader in parts.items()}, slots, path)
 
 
 def _read_recogniser(reader: Reader) -> Recogniser:
@@ -157,6 +167,8 @@ def _read_recogniser(reader: Reader) -> Recogniser:
     unicharset = read_unicharset(reader) if embedded else None
     spec = reader.sized_bytes("the spec")
     flags, trained, sampled, null = reader.unpack("4i", "the training counters")
+    if any((each.scales is None) == bool(flags & INT8) for layer in network.walk() for each in layer.matrices):
+        raise reader.failure("the flags and the weights disagree on whether it is int8", offset=reader.offset - 16)
     optimiser = reader.take(12, "the optimiser's settings")
     recoder = read_recoder(reader) if embedded and flags & RECODED else None
     trailer = reader.take(reader.remaining, "the rest")

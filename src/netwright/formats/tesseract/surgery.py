@@ -15,7 +15,7 @@ _FORGET_GATES = (2, 4)
 
 
 def initialised(network: Layer, random: np.random.Generator) -> Layer:
-    """Random weights that keep a signal's size from layer to layer, with the forget gates leaning open."""
+    """Small random weights, which the first steps soon outweigh, with the forget gates leaning open."""
 
     def fill(layer: Layer) -> Layer:
         matrices = []

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +34,8 @@ from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule,
 
 GRADIENT_LIMIT = 1.0
 USABLE_CER = 0.9
+# A batch's own statistics get a new network off CTC's plateau. After that, those of a few lines are mostly noise.
+STEPS_WITH_BATCH_STATISTICS = 200
 _LINES_PER_EVALUATION_BATCH = 8
 # Training keeps about 7 kB for each column of pixels on the default network, so this is some 100 MB for a thread.
 _COLUMNS_PER_CPU_BATCH, _COLUMNS_PER_GPU_BATCH = 14_000, 200_000
@@ -43,7 +45,8 @@ _COLUMNS_PER_CPU_BATCH, _COLUMNS_PER_GPU_BATCH = 14_000, 200_000
 class _Lines:
     sizes: dict[str, list[int]]
     label_counts: list[int]
-    noise_seed: int
+    noise_seed: int = 0
+    frozen_statistics: bool = True
 
 
 @dataclass
@@ -94,7 +97,10 @@ class LineTask:
             codes.append(self.start.alphabet.encode(row.labels))
             narrowest = self._geometry.narrowest(pixels.shape, codes[-1])
             images.append(augmented(pixels, narrowest, random) if self.augment else normalise(pixels))
-        return self._micro_batch(images, codes, noise_seed=int(random.integers(1 << 62)))
+        batch = self._micro_batch(images, codes)
+        frozen = position >= STEPS_WITH_BATCH_STATISTICS * self.order.batch_size
+        noise_seed = int(random.integers(1 << 62))
+        return replace(batch, host=replace(batch.host, noise_seed=noise_seed, frozen_statistics=frozen))
 
     def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss:
         run = self._pass(batch, training=True, watch=watch)
@@ -130,24 +136,25 @@ class LineTask:
         """Held-out lines' texts and their summed loss, by the weights as they would be written."""
         rows: list[Row] = [self.store.row(line) for line in ids]
         images = [normalise(self.store.pixels(row)) for row in rows]
-        batch = self._micro_batch(images, [self.start.alphabet.encode(row.labels) for row in rows], noise_seed=0)
+        batch = self._micro_batch(images, [self.start.alphabet.encode(row.labels) for row in rows])
         batch = MicroBatch({name: tensor.to(self._device) for name, tensor in batch.tensors.items()}, batch.host)
         (logits,) = self._plain.compute(self._pass(batch, training=False), batch.tensors[IMAGE])
         sequences = self._geometry.sequences(logits.cpu().numpy(), batch.host.sizes)
         return list(map(self._decoder.best_path, sequences)), float(self._summed_loss(logits, batch))
 
-    def _micro_batch(self, images: list[Array], codes: list[list[int]], noise_seed: int) -> MicroBatch:
+    def _micro_batch(self, images: list[Array], codes: list[list[int]]) -> MicroBatch:
         batch, sizes = self._geometry.batch(images)
         labels = np.full((len(codes), max(map(len, codes))), self.start.alphabet.null, np.int64)
         for target, own in zip(labels, codes, strict=True):
             target[: len(own)] = own
         # Copied into torch's own aligned memory: sums can round differently at other alignments.
         tensors = {IMAGE: torch.tensor(batch), "labels": torch.tensor(labels)}
-        return MicroBatch(tensors, _Lines(sizes, list(map(len, codes)), noise_seed))
+        return MicroBatch(tensors, _Lines(sizes, list(map(len, codes))))
 
     def _pass(self, batch: MicroBatch, training: bool, watch: Watch | None = None) -> Pass:
         lengths = {name: torch.tensor(values) for name, values in batch.host.sizes.items()}
-        return Pass(lengths, training, torch.Generator().manual_seed(batch.host.noise_seed), watch)
+        generator = torch.Generator().manual_seed(batch.host.noise_seed)
+        return Pass(lengths, training, generator, watch, batch.host.frozen_statistics)
 
     def _summed_loss(self, logits: Tensor, batch: MicroBatch) -> Tensor:
         labels, null = batch.tensors["labels"], self.start.alphabet.null
