@@ -54,14 +54,17 @@ def _check_model(path: Path, request: Request, findings: list[Finding]) -> Model
         if model.alphabet:
             carried_dictionaries(model.parts, model.alphabet, path)
         # A starter is as it should be when there is something to train with it.
-        if model.recogniser or not (model.alphabet and (request.spec or request.data or len(request.models) > 1)):
+        if model.alphabet and not model.recogniser and (request.spec or request.data or len(request.models) > 1):
+            advice = "Tesseract cannot read with it. Training --from it keeps its characters and dictionaries."
+            findings.append(note(path, None, "is a starter: it has a character set but no network", advice))
+        else:
             recogniser = model.require_recogniser()
             findings += checked(recogniser.network, path)[1]
             if recogniser.is_int8:
                 advice = "netwright can train from it; lstmtraining cannot. A float model is the better start."
                 findings.append(note(path, None, "is an int8 model", advice))
         if not model.alphabet:
-            advice = "It cannot read on its own. Training from it replaces its output layer."
+            advice = "It cannot read on its own. Use the .traineddata file that it belongs to."
             findings.append(note(path, None, "has a network but no character set", advice))
     except NetwrightError as problem:
         findings += problem.findings
@@ -83,10 +86,9 @@ def _mismatched_models(models: Sequence[Model]) -> list[Finding]:
                 and lone.alphabet.unicharset.to_bytes() != other.alphabet.unicharset.to_bytes()
             )
             if differs or (outputs, lone.recogniser.null) != (other.alphabet.classes, other.alphabet.null):
-                message = (
-                    f"was not trained with the character set of {other.path}: "
-                    f"it has {outputs} outputs, and that has {other.alphabet.classes}"
-                )
+                message = f"was not trained with the character set of {other.path}"
+                if outputs != other.alphabet.classes:
+                    message += f": it has {outputs} outputs, and that has {other.alphabet.classes}"
                 advice = "Train --from the .traineddata file that this network came from; new characters are added."
                 findings.append(warning(lone.path, None, message, advice))
     return findings
@@ -122,9 +124,10 @@ def _check_lines(
     message = (
         f"{counted(usable, 'usable line')} and {len(vetted.bad):,} bad; the network gets {alphabet.classes} classes"
     )
-    advice = (
-        "`ocr train` skips bad lines, unless most are bad." if vetted.bad else "The lines are ready for `ocr train`."
-    )
+    if vetted.bad_in_training > len(vetted.training):
+        advice = "Most are bad, so `ocr train` would refuse them."
+    else:
+        advice = "`ocr train` skips the bad ones." if vetted.bad else "`ocr train` can use them all."
     return [*findings, note(None, None, message, advice)] if usable else findings
 
 

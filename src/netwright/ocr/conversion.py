@@ -16,9 +16,15 @@ class ConversionResult:
     findings: tuple[Finding, ...]
 
 
+def ending_findings(output: Path) -> list[Finding]:
+    if output.suffix in (".traineddata", ".lstm"):
+        return []
+    return [note(output, None, "does not end in .traineddata", "Tesseract finds it only under that ending.")]
+
+
 def convert(model: Pathish, output: Pathish, *, int8: bool = False) -> ConversionResult:
     """Writes a .traineddata or a .lstm file, by the ending of `output`. Only the network changes."""
-    source, target, findings = read_model(find_model(model)), Path(output), []
+    source, target, findings = read_model(find_model(model)), Path(output), ending_findings(Path(output))
     if int8:
         recogniser = source.require_recogniser()
         checked(recogniser.network, source.path)

@@ -36,6 +36,8 @@ def evaluate(
 ) -> EvaluationResult:
     """Every readable line counts once, also one with characters that the model lacks. `top` limits both lists."""
     reader, paths = LineReader(model, device, threads), as_paths(data)
+    for path in paths:
+        next(scan(path))  # a mistyped path fails now, not after the others have been read
     tally, bad, lacking = ErrorTally(), Faults(), Faults()
 
     def lines() -> Iterator[Line]:

@@ -22,6 +22,8 @@ class Model:
 
     def read_lines(self, images: Iterable[LineImage]) -> list[str]:
         """As `read_line`, in batches on every core."""
+        if isinstance(images, str):  # it would be taken letter by letter
+            images = [images]
         return [text for _, text in self._reader.stream(images, self._reader.scaled)]
 
     def to_torch(self) -> "nn.Module":

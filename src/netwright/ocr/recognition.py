@@ -37,6 +37,8 @@ class LineReader:
     def __init__(self, model: Pathish, device: str = "auto", threads: int | None = None) -> None:
         if not re.fullmatch(DEVICE_PATTERN, device):
             raise failure(None, None, f"--device is {device}", "Give auto, cpu, cuda or cuda:N.")
+        if threads is not None and threads < 1:
+            raise failure(None, None, f"--threads is {threads}", "Give 1 or more.")
         self.file = read_model(find_model(model))
         recogniser = self.file.require_recogniser()
         self.lowered, _ = checked(recogniser.network, self.file.path, int8=recogniser.is_int8)
@@ -53,6 +55,7 @@ class LineReader:
             name, image = image, read_image(Path(image))
         elif isinstance(image, Image.Image):
             image = from_pillow(image)
+        image = np.asarray(image)
         if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
             message = f"an array of {image.dtype} with the shape {image.shape} is not an image"
             raise failure(name, None, message, "Give uint8 values, as (height, width) or (height, width, 3).")

@@ -11,11 +11,12 @@ from netwright.formats.tesseract.layers import DENSE, Layer
 from netwright.formats.tesseract.lowering import Lowered
 from netwright.formats.tesseract.model import Model
 from netwright.formats.tesseract.naming import spec_of
-from netwright.formats.tesseract.vgsl import SPEC_PATH, parse_spec
+from netwright.formats.tesseract.vgsl import SPEC_PATH, parse_spec, with_excerpt
 from netwright.graph.model import Node
 from netwright.ocr.network_check import checked
 
 DEFAULT_SPEC = "[1,36,0,1 Ct3,3,16 Mp3,3 Lfys48 Lfx96 Lrx96 Lfx192 O1c]"
+_FEWEST_CLASSES = 2  # the space and the null, which is what a spec without a count gets
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,10 @@ class Start:
                 bottom, below = surgery.cut(bottom, self.append_index, path)
             parsed = parse_spec(self.spec, classes, below)
             top, findings = surgery.initialised(parsed.network, random), list(parsed.findings)
+            if classes is None and (stated := parsed.network.last).outputs > _FEWEST_CLASSES:
+                message = f"the spec states {stated.outputs} classes, but the data decides how many there are"
+                advice = "Name the lines too, to compare the two; or leave the count out, as in O1c."
+                findings.append(with_excerpt(note(SPEC_PATH, stated.position, message, advice), self.spec))
             network, trained = (surgery.joined(bottom, top), len(bottom.children)) if bottom else (top, 0)
         else:
             assert model is not None and bottom is not None
@@ -85,8 +90,8 @@ class Start:
                 network, trained = surgery.with_classes(bottom, alphabet.classes), len(bottom.children)
             else:
                 network, trained = _with_new_output(bottom, alphabet.classes, random, model), len(bottom.children) - 1
-                advice = "To keep the output layer, train from the .traineddata file."
-                findings.append(note(path, None, "has no character set, so its output layer starts anew", advice))
+                advice = "Nothing says which character each output is. To keep them, train from the .traineddata file."
+                findings.append(note(path, None, "in training, its output layer starts anew", advice))
         lowered, more = checked(network, path, classes, self.spec or "")
         spec = spec_of(network) if bottom else parsed.text
         return StartingNetwork(lowered, alphabet, spec, trained, (*findings, *more))

@@ -1,14 +1,15 @@
 """Which stored lines a given network can be trained on, and what is wrong with the others."""
 
 import hashlib
+import unicodedata
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
 
-from netwright.diagnostics.findings import Finding, Pathish, counted, note
+from netwright.diagnostics.findings import Finding, Pathish, Place, counted, note
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.ocr.faults import Faults
-from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry
+from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry, LineSize
 from netwright.ocr.sources.lines import Fault
 from netwright.ocr.store import LineStore, Row
 
@@ -29,6 +30,10 @@ TOO_WIDE_FOR_STOCK = Fault(
 IN_BOTH = Fault(
     "the same image is in both splits",
     "An error rate measured on lines that were trained on is too good. Remove each from one of the two.",
+)
+UNTRAINED = Fault(
+    "the held-out text has a character that no training line has",
+    "Training cannot teach it. Add lines with it to the training data, unless the start model knows it.",
 )
 LACKING = Fault(
     "the text has a character that the model lacks",
@@ -76,40 +81,26 @@ def characters_of(store: LineStore) -> set[str]:
 
 def vet(store: LineStore, geometry: Geometry, alphabet: Alphabet, training_arguments: int) -> Vetted:
     """`alphabet` must cover the data. Lines of the first `training_arguments` are for training, the rest held out."""
-    vetted = Vetted()
+    vetted, trained = Vetted(), set[str]()
     for argument, line in store.bad_lines():
         vetted.bad.add(line.fault, line.place)
         vetted.bad_in_training += argument < training_arguments
     for row in store.rows():
         size, codes = geometry.scaling.size((row.height, row.width)), alphabet.encode(row.labels)
-        is_training, steps, needed = (
-            row.argument < training_arguments,
-            geometry.steps(size),
-            geometry.steps_needed(codes),
-        )
-        if not codes or size[1] > MAX_SCALED_WIDTH or steps < needed:
-            fault = (
-                NO_LABELS
-                if not codes
-                else TOO_WIDE
-                if size[1] > MAX_SCALED_WIDTH
-                else TOO_NARROW
-                if steps
-                else TOO_SMALL
-            )
-            detail = (
-                f"{counted(steps, 'step')} for {needed} needed"
-                if fault is TOO_NARROW
-                else f"{row.width} x {row.height}"
-            )
-            vetted.bad.add(fault, row.place(detail))
+        is_training = row.argument < training_arguments
+        if unfit := _unfit(row, size, codes, geometry):
+            vetted.bad.add(*unfit)
             vetted.bad_in_training += is_training
             continue
         if 0 < geometry.fixed_width < size[1]:
             vetted.doubtful.add(CROPPED, row.place(f"{size[1]} pixels"))
         elif size[1] > STOCK_WIDEST_IN_HEIGHTS * size[0]:
             vetted.doubtful.add(TOO_WIDE_FOR_STOCK, row.place(f"{row.width} x {row.height}"))
-        _add(vetted.training if is_training else vetted.evaluation, row, size[1], codes, steps)
+        if is_training:
+            trained.update(row.labels)
+        elif trained and (unseen := set(row.labels) - trained):  # training lines come first
+            vetted.doubtful.add(UNTRAINED, row.place(named(unseen)))
+        _add(vetted.training if is_training else vetted.evaluation, row, size[1], codes, geometry.steps(size))
     return vetted
 
 
@@ -135,9 +126,25 @@ def added_characters(before: Alphabet, characters: set[str], path: Pathish | Non
     return [note(path, None, message, "Training from this model adds them to its character set.")] if new else []
 
 
+def quoted(text: str) -> str:
+    """A leading combining mark gets a dotted circle, or it would sit on the quote."""
+    return repr("◌" + text if text and unicodedata.category(text[0]).startswith("M") else text)
+
+
 def named(characters: set[str], most: int = 6) -> str:
-    shown = [f"{character!r} U+{ord(character):04X}" for character in sorted(characters)[:most]]
+    shown = [f"{quoted(character)} U+{ord(character):04X}" for character in sorted(characters)[:most]]
     return ", ".join(shown) + ", ..." * (len(characters) > most)
+
+
+def _unfit(row: Row, size: LineSize, codes: list[int], geometry: Geometry) -> tuple[Fault, Place] | None:
+    if not codes:
+        return NO_LABELS, row.place()
+    steps, needed = geometry.steps(size), geometry.steps_needed(codes)
+    if size[1] > MAX_SCALED_WIDTH or not steps:
+        return TOO_WIDE if steps else TOO_SMALL, row.place(f"{row.width} x {row.height}")
+    if steps < needed:
+        return TOO_NARROW, row.place(f"{counted(steps, 'step')} for {needed} needed")
+    return None
 
 
 def _add(lines: Lines, row: Row, width: int, codes: list[int], steps: int) -> None:

@@ -7,13 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, note
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, warning
 from netwright.formats.tesseract.tessdata import find_model
+from netwright.ocr.conversion import ending_findings
 from netwright.ocr.sources.scanning import as_paths
 from netwright.ocr.training.request import Request
+from netwright.ocr.training.tidying import tidied_on_refusal
 from netwright.training.launch import Seat, launch
 from netwright.training.options import CHECKPOINT_SECONDS, RunOptions
-from netwright.training.state import Listener, Progress
+from netwright.training.state import Listener, Progress, RunState
 
 if TYPE_CHECKING:
     from netwright.ocr.training.rank import Trained
@@ -76,7 +78,8 @@ def train(
         max_minutes=max_minutes,
         tensorboard=tensorboard,
     )
-    model, words = find_model(from_model) if from_model else None, Path(wordlist) if wordlist else None
+    model = None if from_model is None else find_model(from_model)
+    words = None if wordlist is None else Path(wordlist)
     request = Request(
         as_paths(data),
         as_paths(eval_data),
@@ -89,7 +92,6 @@ def train(
         augment,
         options,
     )
-    request.check()
     findings: list[Finding] = []
 
     def listen(event: Finding | Progress) -> None:
@@ -98,13 +100,17 @@ def train(
         if listener:
             listener(event)
 
-    if request.output.suffix not in (".traineddata", ".lstm"):
-        listen(note(request.output, None, "does not end in .traineddata", "Tesseract finds it only under that ending."))
     try:
-        trained = launch(processes, partial(_run_rank, request, listen), partial(_run_rank, request, None))
+        with tidied_on_refusal(options.run_dir, request.output):
+            request.check()
+            for finding in ending_findings(request.output):
+                listen(finding)
+            trained = launch(processes, partial(_run_rank, request, listen), partial(_run_rank, request, None))
     except NetwrightError as problem:
         raise NetwrightError(*findings, *problem.findings) from None
     state = trained.outcome.state
+    if not trained.outcome.signal and (shortfall := _shortfall(state, request.output)):
+        listen(shortfall)
     return TrainingResult(
         output=request.output,
         run_dir=options.run_dir,
@@ -117,6 +123,16 @@ def train(
         signal=trained.outcome.signal,
         findings=tuple(findings),
     )
+
+
+def _shortfall(state: RunState, output: Path) -> Finding | None:
+    if not state.best_is_usable:
+        advice = "Run the same command with a larger --max-minutes or --epochs, add lines, or start --from a model."
+        return warning(output, None, "this model has not yet learnt to read the held-out lines", advice)
+    if not state.best_step:
+        message = "no step improved on the start model, so this one has its weights"
+        return warning(output, None, message, "Train for longer, on more lines, or with a lower --learning-rate.")
+    return None
 
 
 def _run_rank(request: Request, listener: Listener | None, seat: Seat) -> "Trained":

@@ -44,6 +44,7 @@ def split_given(vetted: Vetted, in_both: Sequence[int], twins: Faults) -> Split:
 def split_by_hash(lines: Lines) -> Split:
     """A line's side depends on its content, not on its name, on the seed, or on the lines added later.
 
+    Only the floor for a few hundred lines, and the cap for tens of thousands, move the boundary between the sides.
     Lines with the same text stay together, so that copies in other fonts cannot flatter the error rate.
     """
     by_text = len(np.unique(lines.text_keys)) >= _FEWEST_TEXTS
