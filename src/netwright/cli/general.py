@@ -17,7 +17,9 @@ def check(
     ] = None,
     spec: Annotated[str | None, typer.Option(metavar="VGSL", help="A network to check against them.")] = None,
     append_index: Annotated[int | None, typer.Option(help="Check the spec on top of this layer of the model.")] = None,
-    eval_data: Annotated[list[Path] | None, typer.Option("--eval", metavar="DATA", help="Held-out lines.")] = None,
+    eval_data: Annotated[
+        list[Path] | None, typer.Option("--eval", metavar="DATA", help="Held-out lines; repeatable.")
+    ] = None,
     every_place: Annotated[
         bool, typer.Option("--all", help="List every bad line, not the first 20 of a kind.")
     ] = False,
@@ -25,11 +27,11 @@ def check(
     json: options.Json = False,
 ) -> None:
     """Check specs, models and data, alone and against each other."""
-    from netwright.api import checking
-
     if not (paths or eval_data) and spec is None:
         raise typer.BadParameter("give a path or a --spec to check")
     with command(json) as output:
+        from netwright.api import checking
+
         findings = checking.check(
             paths or (), spec=spec, append_index=append_index, eval_data=eval_data or (), threads=threads
         )
@@ -44,12 +46,12 @@ def show(
     json: options.Json = False,
 ) -> None:
     """Show a model's layers, shapes, parameters and cost."""
-    from netwright.files.atomic import write_bytes
-    from netwright.graph.picture import draw
-    from netwright.graph.sizes import describe
-    from netwright.ocr.description import describe_model
-
     with command(json) as output:
+        from netwright.files.atomic import write_bytes
+        from netwright.graph.picture import draw
+        from netwright.graph.sizes import describe
+        from netwright.ocr.description import describe_model
+
         described = describe_model(model)
         layers = described.layers
         if svg:
@@ -60,6 +62,7 @@ def show(
         rows.append(("", "total", "", described.parameters, sum(each.multiplications for each in layers)))
         cells = [(*row[:3], f"{row[3]:,}", f"{row[4]:,}") for row in rows]
         output.table([("", "layer", "output", "parameters", "multiplications"), *cells], right=(3, 4))
+        output.values["facts"] = dict(described.facts)
         output.values["parameters"] = described.parameters
         output.values["layers"] = [
             {

@@ -3,7 +3,9 @@
 import io
 import signal
 import sys
-from typing import Annotated
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Annotated, Any
 
 import typer
 
@@ -12,12 +14,13 @@ from netwright.cli.output import Output
 from netwright.diagnostics.findings import error
 
 USAGE_STATUS = 2
+_HELP = ["-h", "--help"]
 
 app = typer.Typer(
     help="Train OCR models for stock Tesseract: checked first, fast, and never losing a run.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": _HELP},
 )
 app.command()(general.check)
 app.command()(general.show)
@@ -48,15 +51,39 @@ def main() -> None:
     # Unwinding removes half-written files. Training takes both signals over, to write a checkpoint first.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda got, _: sys.exit(128 + got))
-    if "--json" not in sys.argv:
-        app(prog_name="netwright")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Gives the exit status. Wrong usage is reported like any other finding, so it is valid JSON and plain text."""
+    wants_json = "--json" in arguments
     try:
-        sys.exit(app(prog_name="netwright", standalone_mode=False))
+        if wants_json and not set(_HELP).isdisjoint(arguments):
+            return _help_as_json(arguments)
+        return _invoke(arguments)
     except Exception as problem:
         # By its status, because newer releases of typer keep the class of usage errors private.
         if getattr(problem, "exit_code", None) != USAGE_STATUS:
             raise
-        output = Output(wants_json=True)
-        output.report([error(None, None, problem.format_message(), "Add --help to see the options.")])  # type: ignore[attr-defined]
-        output.finish()
-        sys.exit(USAGE_STATUS)
+        return _wrong_usage(problem, Output(wants_json))
+
+
+def _invoke(arguments: Sequence[str]) -> int:
+    return app(list(arguments), prog_name="netwright", standalone_mode=False) or 0
+
+
+def _help_as_json(arguments: Sequence[str]) -> int:
+    output = Output(wants_json=True)
+    with redirect_stdout(io.StringIO()) as printed:
+        output.status = _invoke([argument for argument in arguments if argument != "--json"])
+    output.line(printed.getvalue())
+    return output.finish()
+
+
+def _wrong_usage(problem: Any, output: Output) -> int:
+    # A group without a command has printed its help, and has no message.
+    if message := problem.format_message().strip():
+        name = problem.ctx.command_path if problem.ctx else "netwright"
+        output.report([error(None, None, message, f"See `{name} --help`.")])
+    output.status = USAGE_STATUS
+    return output.finish()

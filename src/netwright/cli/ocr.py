@@ -1,4 +1,4 @@
-"""`netwright ocr ...`. Each command imports its job only when it runs."""
+"""`netwright ocr ...`. A job is imported only when its command runs."""
 
 from dataclasses import asdict
 from enum import StrEnum
@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from netwright import ocr
 from netwright.cli import options
 from netwright.cli.output import command
 from netwright.diagnostics.findings import counted
@@ -32,7 +33,9 @@ def train(
     output_path: Annotated[Path, typer.Option("--output", "-o", help="The .traineddata file to write.")],
     eval_data: Annotated[
         list[Path] | None,
-        typer.Option("--eval", metavar="DATA", help="Lines that choose the best model; by default 5% of DATA."),
+        typer.Option(
+            "--eval", metavar="DATA", help="Lines that choose the best model; repeatable. By default 5% of DATA."
+        ),
     ] = None,
     spec: Annotated[str | None, typer.Option(metavar="VGSL", help="The network; by default tesstrain's.")] = None,
     from_model: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="A model to fine-tune.")] = None,
@@ -58,11 +61,10 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, from scratch or from another. The same command again continues the run."""
-    from netwright import ocr
-    from netwright.cli.progress import showing_progress
-    from netwright.training.launch import launcher_seat
-
     with command(json) as output:
+        from netwright.cli.progress import showing_progress
+        from netwright.training.launch import launcher_seat
+
         output.silent = launcher_seat().rank > 0
         with showing_progress(output, "line", "CER") as listener:
             result = ocr.train(
@@ -112,16 +114,16 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Measure a model's character and word error rates."""
-    from netwright import ocr
-
     with command(json) as output:
+        from netwright.ocr.vetting import quoted
+
         result = ocr.evaluate(model, data, top=top, device=device, threads=threads)
         output.report(result.findings)
         output.values = asdict(result)
         output.line(f"CER {result.cer:.2%}, WER {result.wer:.2%} on {counted(result.lines, 'line')}")
         if result.confusions:
             output.line("\nConfusions")
-            rows = [(f"{each.count:,}", repr(each.reference), repr(each.output)) for each in result.confusions]
+            rows = [(f"{each.count:,}", quoted(each.reference), quoted(each.output)) for each in result.confusions]
             output.table([("times", "text", "read"), *rows], right=(0,))
             output.line("\nWorst lines")
         for line in result.worst_lines:
@@ -132,7 +134,9 @@ def evaluate(
 
 @app.command()
 def read(
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", readable=False)],
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE...", help="Images, or folders of them.", readable=False)
+    ],
     model: Annotated[str, typer.Option(help="A model's path, or a language in the tessdata folder.")],
     line: Annotated[bool, typer.Option("--line", help="Each image is one line of text. Required.")] = False,
     formats: Annotated[list[Format] | None, typer.Option("--format", help="What to write.")] = None,
@@ -142,18 +146,22 @@ def read(
     json: options.Json = False,
 ) -> None:
     """Read images of single lines."""
-    from netwright.ocr.reading import read_line_files
-    from netwright.ocr.recognition import LineReader
-
     if not line:
         raise typer.BadParameter("only single lines can be read: add --line, or give whole pages to tesseract")
     with command(json) as output:
-        output.values["pages"] = 0
+        from netwright.ocr.reading import read_line_files
+        from netwright.ocr.recognition import LineReader
+
+        output.values = {"pages": 0, "readings": []}
         for reading in read_line_files(LineReader(model, device, threads), images, folder):
             output.report(reading.problems)
-            output.values["pages"] += not reading.problems
+            if not reading.problems:
+                output.values["pages"] += 1
+                output.values["readings"].append({"path": reading.path, "text": reading.text})
             if not folder:
                 output.line(reading.text)  # empty for a bad file, so that lines and images stay in step
+        if folder:
+            output.line(f"Wrote {counted(output.values['pages'], 'text')} into {folder}")
 
 
 @app.command()
@@ -164,8 +172,6 @@ def convert(
     json: options.Json = False,
 ) -> None:
     """Write a model in another form."""
-    from netwright import ocr
-
     with command(json) as output:
         result = ocr.convert(model, output_path, int8=int8)
         output.report(result.findings)
@@ -178,8 +184,10 @@ def render(
     text: Annotated[Path, typer.Argument(metavar="TEXT", help="A UTF-8 text file.", readable=False)],
     folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to write the lines into.")],
     fonts: Annotated[
-        list[Path] | None, typer.Option("--font", help="A font or a folder of them; by default Pillow's.")
+        list[Path] | None, typer.Option("--font", metavar="F...", help="Fonts or folders of them; by default Pillow's.")
     ] = None,
+    # An option takes one value, so the others of `--font a.ttf b.ttf` arrive as arguments.
+    more_fonts: Annotated[list[Path] | None, typer.Argument(metavar="F", hidden=True, readable=False)] = None,
     height: Annotated[int, typer.Option(help="Of the images, in pixels.")] = 48,
     wear: Annotated[float, typer.Option(help="From 0, clean, to 1, heavily worn.")] = 0.5,
     copies: Annotated[int, typer.Option(help="Images of each line.")] = 1,
@@ -189,13 +197,13 @@ def render(
     json: options.Json = False,
 ) -> None:
     """Make training lines from a text and fonts."""
-    from netwright import ocr
-
+    if more_fonts and not fonts:
+        raise typer.BadParameter("give one TEXT, and fonts after --font")
     with command(json) as output:
         result = ocr.render(
             text,
             folder,
-            fonts=fonts or (),
+            fonts=[*(fonts or ()), *(more_fonts or ())],
             height=height,
             wear=wear,
             copies=copies,

@@ -3,13 +3,15 @@
 import json
 import os
 import sys
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import typer
 
-from netwright.diagnostics.findings import Finding, NetwrightError, error, has_errors
+from netwright.cli.streams import StdoutLost, to_stderr, to_stdout
+from netwright.diagnostics.findings import Finding, NetwrightError, error, has_errors, note
 from netwright.diagnostics.rendering import as_json, as_text, printable
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -30,7 +32,7 @@ class Output:
         if self.wants_json:
             self._lines.append(text)
         elif not self.silent:
-            print(printable(text))
+            to_stdout(printable(text))
 
     def table(self, rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
         """Plain aligned columns, which stay whole in a narrow terminal and in a pipe."""
@@ -48,21 +50,26 @@ class Output:
             if as_result and self.wants_json:
                 self._lines.append(as_text(finding, every_place))
                 continue
-            stream = sys.stdout if as_result else sys.stderr
+            stream, write = (sys.stdout, to_stdout) if as_result else (sys.stderr, to_stderr)
             label, _, rest = as_text(finding, every_place).partition(":")
             if stream.isatty() and not os.environ.get("NO_COLOR"):
                 label = typer.style(label, fg=_COLOURS[finding.severity], bold=True)
-            print(f"{label}:{rest}", file=stream)
+            write(f"{label}:{rest}")
 
     def finish(self) -> int:
         if self.wants_json and not self.silent:
             findings = [as_json(finding) for finding in self.findings]
-            print(json.dumps({**self.values, "findings": findings, "text": "\n".join(self._lines)}, default=os.fspath))
+            values = {**self.values, "findings": findings, "text": "\n".join(self._lines)}
+            try:
+                to_stdout(json.dumps(values, default=os.fspath))
+            except StdoutLost as lost:
+                return lost.status
         return self.status or int(has_errors(self.findings))
 
 
 @contextmanager
 def command(wants_json: bool) -> Iterator[Output]:
+    """However the block ends, there is one exit status and at most one JSON object. Slow imports belong inside it."""
     output = Output(wants_json)
     try:
         yield output
@@ -73,4 +80,11 @@ def command(wants_json: bool) -> Iterator[Output]:
         output.report([error(None, None, "there is not enough memory", "Use fewer --threads, or a smaller network.")])
     except SystemExit as stop:  # from a signal
         output.status = int(stop.code or 0)
+        output.report([note(None, None, "stopped by a signal", "No file was left half written.")])
+    except StdoutLost as lost:
+        output.status = lost.status
+    except Exception as problem:
+        to_stderr(printable(traceback.format_exc()))
+        advice = "This is a bug in netwright. Please report it with the traceback from stderr."
+        output.report([error(None, None, f"unexpected {type(problem).__name__}: {problem}", advice)])
     raise typer.Exit(output.finish())

@@ -11,6 +11,7 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
 from netwright.cli.output import Output
+from netwright.cli.streams import to_stderr
 from netwright.diagnostics.findings import Finding
 from netwright.training.state import Listener, Progress
 
@@ -21,7 +22,7 @@ _SECONDS_BETWEEN_LOG_LINES = 15
 def showing_progress(output: Output, noun: str, score: str) -> Iterator[Listener]:
     console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False)
     columns = BarColumn(bar_width=16), TextColumn("{task.description}", markup=False)
-    use_bar, logged = sys.stderr.isatty() and not output.silent, float("-inf")
+    use_bar, logged = sys.stderr.isatty() and console.is_interactive and not output.silent, float("-inf")
     with Bar(
         *columns, console=console, transient=True, disable=not use_bar, refresh_per_second=2, redirect_stdout=False
     ) as bar:
@@ -36,7 +37,7 @@ def showing_progress(output: Output, noun: str, score: str) -> Iterator[Listener
                 bar.update(task, description=_summary(event, noun, score), total=total, completed=event.fraction)
             elif time.monotonic() - logged >= _SECONDS_BETWEEN_LOG_LINES:
                 logged = time.monotonic()
-                print(f"{_clock(event.seconds)}  {_summary(event, noun, score)}", file=sys.stderr)
+                to_stderr(f"{_clock(event.seconds)}  {_summary(event, noun, score)}")
 
         yield listen
 

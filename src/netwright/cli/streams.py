@@ -1,0 +1,39 @@
+"""Writing to stdout and stderr, which may close at any time, as after `| head`."""
+
+import os
+import sys
+from typing import TextIO
+
+CLOSED_PIPE_STATUS = 128 + 13  # what a shell reports for SIGPIPE
+
+
+class StdoutLost(Exception):
+    def __init__(self, status: int) -> None:
+        self.status = status
+
+
+def to_stdout(text: str) -> None:
+    """Raises `StdoutLost`, since a command whose results go nowhere may as well stop."""
+    try:
+        print(text, flush=True)
+    except OSError as problem:
+        _discard(sys.stdout)
+        if isinstance(problem, BrokenPipeError):
+            raise StdoutLost(CLOSED_PIPE_STATUS) from None
+        to_stderr(f"error: the output cannot be written: {(problem.strerror or str(problem)).lower()}")
+        raise StdoutLost(1) from None
+
+
+def to_stderr(text: str) -> None:
+    """Never raises: a run must outlive the reader of its log."""
+    try:
+        print(text, file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    # Otherwise the interpreter fails on what is still buffered when it exits.
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, stream.fileno())
+    os.close(null)
