@@ -1,0 +1,26 @@
+"""`ocr eval` with Debian's models is as good as stock Tesseract without its dictionaries."""
+
+from dataclasses import replace
+
+import pytest
+from stock import read_lines
+
+from netwright import ocr
+from netwright.formats.tesseract.model import read_model, write_model
+from netwright.ocr.dictionary import NUMBER_PART, PUNCTUATION_PART, WORD_PART
+from netwright.ocr.metrics import ErrorTally
+
+
+@pytest.mark.parametrize(("language", "data"), [("frk", "fraktur"), ("ara", "arabic")])
+def test_eval_is_within_half_a_point_of_stock(tmp_path, request, tessdata, language, data):
+    listing = request.getfixturevalue(data) / "eval.txt"
+    model = read_model(tessdata / f"{language}.traineddata")
+    parts = {slot: part for slot, part in model.parts.items() if slot not in (PUNCTUATION_PART, WORD_PART, NUMBER_PART)}
+    write_model(replace(model, parts=parts), tmp_path / "bare.traineddata")
+    images, stock = [listing.parent / name for name in listing.read_text().splitlines()], ErrorTally()
+    for image, text in zip(images, read_lines(tmp_path / "bare.traineddata", images), strict=True):
+        stock.add(image.name, image.with_suffix(".gt.txt").read_text("utf-8"), text)
+    ours = ocr.evaluate(language, listing)
+    print(f"{language}: netwright {ours.cer:.2%}, stock {stock.cer:.2%}")
+    assert ours.lines == len(images) and stock.cer < 0.2
+    assert ours.cer <= stock.cer + 0.005
