@@ -24,6 +24,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a path beside `path` to fill. It is synced and renamed if the block ends well, else removed."""
     partial = _beside(path)
     try:
+        _require_replaceable(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         with partial.open("rb+") as file:
@@ -45,10 +46,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 def require_writable(path: Path, size: int = 0) -> None:
     """Fails now if a file of `size` bytes could not be written at `path` later."""
     try:
-        if path.is_dir():
-            raise failure(path, None, "is a folder, but a file is to be written there", "Name a file.")
-        if path.exists() and not path.is_file():
-            raise failure(path, None, "is a device or a pipe, which a new file would replace", "Name a file.")
+        _require_replaceable(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         probe = _beside(path)
         probe.touch()
@@ -67,8 +65,15 @@ def remove_partials(folder: Path) -> None:
         partial.unlink()
 
 
+def _require_replaceable(path: Path) -> None:
+    if path.is_dir():
+        raise failure(path, None, "is a folder, but a file is to be written there", "Name a file.")
+    if path.exists() and not path.is_file():
+        raise failure(path, None, "is a device or a pipe, which a new file would replace", "Name a file.")
+
+
 def _beside(path: Path) -> Path:
-    return path.with_name(f".{path.name[:48]}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+    return path.parent / f".{path.name[:48]}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}"
 
 
 def _sync_folder(folder: Path) -> None:

@@ -18,10 +18,14 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], threads:
     """Only a few items are alive at a time, where `Executor.map` would take them all."""
     threads = threads or available_cores()
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        # After an error or a signal, only the work that has begun is waited for.
+        pool.shutdown(cancel_futures=True)

@@ -23,10 +23,12 @@ def read_bytes(path: Path, limit: int) -> bytes:
         return path.read_bytes()
     except OSError as problem:
         raise unreadable(path, problem) from None
+    except ValueError:  # such as a NUL, in a name that came from a list
+        raise failure(path, None, "is not a possible file name", "Check the path.") from None
 
 
 def read_text(path: Path, limit: int) -> str:
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
+        return read_bytes(path, limit).decode("utf-8").removeprefix("\ufeff")
     except UnicodeDecodeError as problem:
         raise failure(path, f"byte {problem.start}", "is not UTF-8 text", "Save it as UTF-8.") from None
