@@ -79,6 +79,12 @@ class Layer:
         return self.children[-1].last if self.kind == "Series" or self.kind in WRAPPERS else self
 
     @property
+    def is_convolution(self) -> bool:
+        """Tesseract has no such layer, but a series of a window and a dense layer."""
+        kinds = [child.kind for child in self.children]
+        return self.kind == "Series" and len(kinds) == 2 and kinds[0] == "Convolve" and kinds[1] in DENSE
+
+    @property
     def feedback(self) -> int:
         """How many columns of an LSTM's matrices take its own last answer."""
         return {"LSTMSoftmax": self.outputs, "LSTMBinarySoftmax": (self.outputs - 1).bit_length()}.get(self.kind, 0)
@@ -102,6 +108,8 @@ def with_bookkeeping(layer: Layer, weights_below: bool = False) -> Layer:
         matrices=tuple(replace(matrix, optimiser=b"") for matrix in layer.matrices),
         state=0,
         backprop=weights_below,
+        # If the outermost group has rates, lstmtraining expects them in every group.
+        flags=layer.flags | LAYER_RATES,
         weight_count=count,
         rates=(*layer.rates, *[STOCK_RATE] * len(children))[: len(children)],
     )

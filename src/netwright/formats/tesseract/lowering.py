@@ -3,6 +3,7 @@
 Values are (batch, height, width, depth). The graph ends in logits: the final softmax is left to its users.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -10,9 +11,10 @@ import numpy as np
 
 from netwright.diagnostics.findings import NetwrightError, Pathish, failure
 from netwright.formats.tesseract import cells
-from netwright.formats.tesseract.layers import DENSE, FEEDBACK, PARALLEL, RECURRENT, Layer
+from netwright.formats.tesseract.layers import DENSE, FEEDBACK, MAX_INPUT_WIDTH, PARALLEL, RECURRENT, Layer
 from netwright.formats.tesseract.matrix import Matrix
 from netwright.formats.tesseract.naming import single_word, spec_of
+from netwright.formats.tesseract.pixels import MAX_VARIABLE_HEIGHT
 from netwright.graph import ops
 from netwright.graph.builder import Builder
 from netwright.graph.model import Array, Graph, Origin, Weights
@@ -95,8 +97,8 @@ class _Lowering:
         add, kind = self.build.add, layer.kind
         children = [(child, _child(key, index)) for index, child in enumerate(layer.children)]
         if kind == "Series":
-            if [child.kind in DENSE for child in layer.children] == [False, True] and layer.first.kind == "Convolve":
-                return self.convolution(layer.first, *children[1], x, axes)
+            if layer.is_convolution:
+                return self.convolution(layer.children[0], *children[1], x, axes)
             for child in children:
                 x = self.layer(*child, x, axes)
             return x
@@ -109,10 +111,8 @@ class _Lowering:
         if kind in ("RTLReversed", "TTBReversed"):
             flip = ops.Flip(axes[kind == "RTLReversed"])
             return add(flip, self.layer(*children[0], add(flip, x), axes))
-        if kind == "Maxpool":
-            return add(ops.MaxPool(layer.numbers[::-1] if axes == (1, 2) else layer.numbers), x)
-        if kind == "Reconfig":
-            return add(ops.Fold(axes[::-1], layer.numbers), x)
+        if kind in ("Maxpool", "Reconfig"):
+            return self.reduction(layer, x, axes)
         if kind in DENSE:
             return self.activated(layer, add(ops.Linear(), x, *self.dense(layer, key)[0]))
         if kind in RECURRENT:
@@ -120,6 +120,16 @@ class _Lowering:
         if layer is self.network.first:
             return add(ops.Clip(-1, 1), x) if self.int8 else x
         raise self.misplaced(layer)
+
+    def reduction(self, layer: Layer, x: str, axes: Axes) -> str:
+        window = layer.numbers[::-1] if axes == (1, 2) else layer.numbers
+        y = self.build.add(ops.MaxPool(window) if layer.kind == "Maxpool" else ops.Fold(axes[::-1], layer.numbers), x)
+        for size, most in zip(self.build.shapes[y][1:3], (MAX_VARIABLE_HEIGHT, MAX_INPUT_WIDTH), strict=True):
+            if isinstance(size, Free) and size.divisor > most:
+                message = f"by {spec_of(layer)} the {size.name} is divided by {size.divisor:,}, leaving nothing"
+                advice = f"Use smaller windows: a {size.name} that varies is at most {most:,}."
+                raise failure(self.build.path, layer.position, message, advice)
+        return y
 
     def activated(self, layer: Layer, x: str) -> str:
         activation = _ACTIVATIONS.get(layer.kind)
@@ -139,11 +149,9 @@ class _Lowering:
 
     def convolution(self, window: Layer, dense: Layer, key: str, x: str, axes: Axes) -> str:
         half_x, half_y = window.numbers
-        values, stored_shape = (
-            dense.matrices[0].values(),
-            (dense.outputs, 2 * half_x + 1, 2 * half_y + 1, window.inputs),
-        )
-        if np.prod(stored_shape[1:], dtype=object) != dense.inputs:
+        values = dense.matrices[0].values()
+        stored_shape = (dense.outputs, 2 * half_x + 1, 2 * half_y + 1, window.inputs)
+        if math.prod(stored_shape[1:]) != dense.inputs:
             raise self.misplaced(window)
         # Stored with the x offset outermost (convolve.cpp). Either order is its own inverse.
         order = (0, 2, 1, 3) if axes == (1, 2) else (0, 1, 2, 3)

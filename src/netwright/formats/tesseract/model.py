@@ -70,8 +70,9 @@ class Model:
     @classmethod
     def assemble(cls, recogniser: Recogniser | None, alphabet: Alphabet, parts: Mapping[int, bytes]) -> "Model":
         own = {container.UNICHARSET: alphabet.unicharset.to_bytes(), container.RECODER: alphabet.recoder.to_bytes()}
-        # With both parts there, Tesseract would misread a character set inside the lstm part.
-        recogniser = replace(recogniser, flags=recogniser.flags | RECODED, unicharset=None, recoder=None)
+        if recogniser:
+            # With both parts there, Tesseract would misread a character set inside the lstm part.
+            recogniser = replace(recogniser, flags=recogniser.flags | RECODED, unicharset=None, recoder=None)
         return cls(recogniser, alphabet, {**parts, **own})
 
     def require_recogniser(self) -> Recogniser:

@@ -3,6 +3,7 @@
 from netwright.formats.tesseract.layers import ACTIVATIONS, DENSE, FEEDBACK, Layer
 
 _LETTERS = {kind: letter for letter, kind in ACTIVATIONS.items()}
+_OUTPUT_LETTERS = {"SoftmaxNoCTC": "s", "Logistic": "l"}
 
 
 def single_word(layer: Layer) -> str | None:
@@ -16,12 +17,11 @@ def single_word(layer: Layer) -> str | None:
         return f"C{2 * layer.numbers[1] + 1},{2 * layer.numbers[0] + 1}"
     if layer.kind in DENSE:
         return _dense_word(layer, "1,1")
-    if layer.kind == "Series" and len(kinds) == 2 and kinds[1] in DENSE:
-        first, dense = layer.children
-        if first.kind == "Convolve":
-            return _dense_word(dense, f"{2 * first.numbers[1] + 1},{2 * first.numbers[0] + 1}")
-        if layer.name == b"FCSeries":
-            return _dense_word(dense, "1,1")
+    if layer.is_convolution:
+        half_x, half_y = layer.children[0].numbers
+        return _dense_word(layer.children[1], f"{2 * half_y + 1},{2 * half_x + 1}")
+    if layer.name == b"FCSeries" and len(kinds) == 2 and kinds[0] == "Reconfig" and kinds[1] in DENSE:
+        return _dense_word(layer.children[1], "1,1", folds_width=layer.children[0].numbers[0] > 1)
     if layer.kind == "XYTranspose" and (word := _recurrent_word(layer.children[0])):
         return word.translate(str.maketrans("xy", "yx"))
     return _recurrent_word(layer)
@@ -37,10 +37,11 @@ def spec_of(layer: Layer) -> str:
     return forms.get(layer.kind, "({})").format(inner)
 
 
-def _dense_word(layer: Layer, window: str) -> str:
-    if layer.kind == "SoftmaxNoCTC" or layer.name.startswith((b"Output", b"O0")):
-        dimensions = "2" if layer.name == b"Output2d" else "0" if layer.name.startswith(b"O0") else "1"
-        return f"O{dimensions}{ {'SoftmaxNoCTC': 's', 'Logistic': 'l'}.get(layer.kind, 'c') }{layer.outputs}"
+def _dense_word(layer: Layer, window: str, folds_width: bool = False) -> str:
+    if layer.kind == "SoftmaxNoCTC" or layer.name.startswith(b"Output"):
+        # O0 and O1 share a name. They differ only if there is a width to fold.
+        dimensions = "2" if layer.name == b"Output2d" else "0" if folds_width else "1"
+        return f"O{dimensions}{_OUTPUT_LETTERS.get(layer.kind, 'c')}{layer.outputs}"
     if layer.name.startswith(b"F"):
         return f"F{_LETTERS[layer.kind]}{layer.outputs}"
     return f"C{_LETTERS[layer.kind]}{window},{layer.outputs}"

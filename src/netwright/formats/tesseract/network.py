@@ -78,7 +78,8 @@ def _is_consistent(layer: Layer) -> bool:
         ends = [(child.kind, child.inputs, child.outputs) for child in layer.children]
         gives = ends == [("Softmax", units, layer.outputs)] if ends else units == layer.outputs
         plain_or_flat = directions == 1 or layer.kind == "LSTM"
-        return gives and plain_or_flat and {matrix.shape for matrix in layer.matrices} == {(units, columns + 1)}
+        shaped = {matrix.shape for matrix in layer.matrices} == {(units, columns + 1)}
+        return gives and plain_or_flat and shaped and layer.inputs > 0 and layer.numbers == (columns,)
     if layer.kind in PLUMBING:
         return len(layer.children) == 1 if layer.kind in layers.WRAPPERS else bool(layer.children)
     if layer.kind == "Input":

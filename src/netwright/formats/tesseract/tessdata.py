@@ -20,7 +20,7 @@ def tessdata_folders() -> list[Path]:
     found = [
         folder for root in prefixes for below in _BELOW_PREFIX for folder in sorted(root.glob(below), reverse=True)
     ]
-    return [folder for folder in dict.fromkeys(named + found) if folder.is_dir()]
+    return list(filter(os.path.isdir, dict.fromkeys(named + found)))
 
 
 def installed_model(name: Pathish) -> Path | None:

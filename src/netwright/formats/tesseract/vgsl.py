@@ -164,7 +164,7 @@ class _Parser:
         if match := self.take(rf"L(?:([frb])([xy])(s?)|(S|E|2xy|2yx)){_NUMBER}{end}"):
             return self.recurrent(match, below)
         if match := self.take(rf"F{_ACTIVATION}{_NUMBER}{end}"):
-            return self.whole_image(match, ACTIVATIONS[match[1]], self.positive(match, 2)[0], below)
+            return self.whole_image(match, ACTIVATIONS[match[1]], match[0], self.positive(match, 2)[0], below)
         if match := self.take(rf"O([012])([csl])(?:{_NUMBER}|#+)?{end}"):
             return self.output(match, below)
         raise self.unknown_layer()
@@ -190,9 +190,8 @@ class _Parser:
                     match.start(), f"{match[0]} divides a {name} of {size} by {by}, leaving nothing", advice
                 )
         kind, depth = ("Maxpool", below.depth) if match[1] == "Mp" else ("Reconfig", below.depth * x * y)
-        return Layer(kind, kind.encode(), below.depth, depth, (x, y)), Extent(
-            below.height // y, below.width // x, depth
-        )
+        extent = Extent(below.height // y, below.width // x, depth)
+        return Layer(kind, kind.encode(), below.depth, depth, (x, y)), extent
 
     def recurrent(self, match: re.Match[str], below: Extent) -> tuple[Layer, Extent]:
         direction, axis, summary, special = match.groups()[:4]
@@ -236,7 +235,7 @@ class _Parser:
             self.say("note" if stated == 1 else "warning", match.start(), message, advice)
         kind = "Softmax" if match[2] == "c" else "SoftmaxNoCTC"
         if match[1] == "0":
-            return self.whole_image(match, kind, classes, below)
+            return self.whole_image(match, kind, "Output", classes, below)
         if match[1] == "2":
             return self.dense(kind, "Output2d", below.depth, classes), below._replace(depth=classes)
         if not below.height:
@@ -244,14 +243,16 @@ class _Parser:
             raise self.error(match.start(), f"{match[0]} needs a fixed height, but the height still varies", advice)
         return self.folded(kind, "Output", below._replace(width=1), classes), Extent(1, below.width, classes)
 
-    def whole_image(self, match: re.Match[str], kind: str, depth: int, below: Extent) -> tuple[Layer, Extent]:
+    def whole_image(
+        self, match: re.Match[str], kind: str, name: str, depth: int, below: Extent
+    ) -> tuple[Layer, Extent]:
         if not (below.height and below.width):
             message = (
                 f"{match[0]} takes the whole image at once, but its {'width' if below.height else 'height'} varies"
             )
             advice = "For a dense layer at each position use a 1,1 convolution such as Ct1,1,64; for the output, O1c."
             raise self.error(match.start(), message, advice)
-        return self.folded(kind, match[0], below, depth), Extent(1, 1, depth)
+        return self.folded(kind, name, below, depth), Extent(1, 1, depth)
 
     def folded(self, kind: str, name: str, block: Extent, depth: int) -> Layer:
         dense = self.dense(kind, name, block.height * block.width * block.depth, depth)
