@@ -98,7 +98,10 @@ class Conv(Op):
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
         x, weight, _ = inputs
         _require_features(x, weight[-1])
-        sizes = (size + (1 - _fixed(kernel)) for size, kernel in zip(x[1:-1], weight[1:-1], strict=True))
+        sizes = [size + (1 - _fixed(kernel)) for size, kernel in zip(x[1:-1], weight[1:-1], strict=True)]
+        if any(isinstance(size, int) and size < 1 for size in sizes):
+            message = f"has a window of {describe(weight[1:-1])} on {describe(x[1:-1])}, which leaves nothing"
+            raise ShapeProblem(message, "Use a smaller window, or pad its input.")
         return ((x[0], *sizes, weight[0]),)
 
 

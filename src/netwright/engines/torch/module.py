@@ -59,7 +59,10 @@ def _evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Se
         arguments = [values[name] for name in node.inputs]
         outputs = node.outputs
         if isinstance(node.op, Scan):
-            results = _scan(node.op, run, parameters, arguments)
+            # As in the fused LSTM, a state that is carried along keeps full precision.
+            with torch.autocast(arguments[0].device.type, enabled=False):
+                widened = [each.to(torch.promote_types(each.dtype, torch.float32)) for each in arguments]
+                results = _scan(node.op, run, parameters, widened)
         elif (pool := _fusable_pool(graph, index)) and isinstance(pool.op, MaxPool) and kernels.accept(*arguments):
             results, outputs = [kernels.PooledConv.apply(*arguments, pool.op.window)], pool.outputs
         else:

@@ -23,9 +23,12 @@ def flip(x: Tensor, axis: int, lengths: Tensor | None) -> Tensor:
 
 def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor:
     lengths = site.lengths()
+    # Rounding adds up from step to step, so mixed precision stops here.
+    x = x.to(weights[0].dtype)
     outer, steps, inner = x.shape[: op.axis], x.shape[op.axis], x.shape[op.axis + 1 : -1]
     if not kernels.accept(x, *weights):
-        return _library_lstm(op, x, lengths.get(op.axis), *weights)
+        with torch.autocast(x.device.type, enabled=False):
+            return _library_lstm(op, x, lengths.get(op.axis), *weights)
     # A sequence that lies wholly in another axis's padding gets length 0, and costs nothing.
     each = real_positions(x.shape, lengths).expand(*x.shape[:-1], 1).sum(op.axis).flatten()
     grouped = x.reshape(math.prod(outer), steps, math.prod(inner), -1)

@@ -1,0 +1,189 @@
+"""Every primitive gives the same on every engine, for a sample alone and in a padded batch."""
+
+from functools import cache
+from typing import get_args, get_type_hints
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from networks import random_network
+
+from netwright.engines.onnx import primitives as onnx_primitives
+from netwright.engines.onnx.emission import to_onnx
+from netwright.engines.onnx.session import Session
+from netwright.engines.torch import primitives as torch_primitives
+from netwright.engines.torch.module import GraphModule
+from netwright.engines.torch.session import DeviceSession
+from netwright.formats.tesseract.lowering import lower
+from netwright.graph import ops
+from netwright.graph.builder import Builder
+from netwright.graph.model import Scan
+from netwright.graph.sizes import Free, resolved
+
+DEPTH = 3
+LENGTHS = {"height": [7, 4, 6], "width": [9, 67, 5]}  # 67 is past the period of the noise
+
+
+def drawn(build, *shape, low=-1):
+    number = len(build.weights)
+    return build.parameter(f"p{number}", np.random.default_rng(number).uniform(low, 1, shape))
+
+
+def simple(op, *shapes):
+    return lambda build, x: build.add(op, x, *(drawn(build, *shape) for shape in shapes))
+
+
+def lstm(axis, reverse, last_only):
+    return simple(ops.Lstm(axis, reverse, last_only), (20, DEPTH), (20, 5), (20,))
+
+
+def chain(first, second):
+    return lambda build, x: second(build, first(build, x))
+
+
+def running_sum(build, x):
+    def cell(body, states, slices):
+        return [body.add(ops.Elementwise("add"), *states, *slices)] * 2
+
+    return build.scan(2, cell, [DEPTH], x)[0]
+
+
+CONV = simple(ops.Conv(), (5, 3, 2, DEPTH), (5,))
+UNARY = ("tanh", "sigmoid", "relu", "exp", "stop_gradient")
+CASES = {
+    **{name: simple(ops.Elementwise(name)) for name in UNARY},
+    **{name: simple(ops.Elementwise(name), (DEPTH,)) for name in ("add", "multiply")},
+    "where_less": simple(ops.Elementwise("where_less"), *[(DEPTH,)] * 3),
+    "clip": simple(ops.Clip(-0.5, 0.25)),
+    "softmax": simple(ops.Softmax(3)),
+    "hardmax": simple(ops.Hardmax(3)),
+    "hardmax of ties": chain(simple(ops.Clip(0, 0.1)), simple(ops.Hardmax(3))),
+    **{f"flip {axis}": simple(ops.Flip(axis)) for axis in (1, 2, 3)},
+    "flip after pooling": chain(simple(ops.MaxPool((2, 2))), simple(ops.Flip(2))),
+    "concat": lambda build, x: build.add(ops.Concat(3), x, build.add(ops.Clip(0, 1), x)),
+    "linear": simple(ops.Linear(), (5, DEPTH), (5,)),
+    "noise": simple(ops.NoisePad((0, 1, 2, 0))),
+    "conv": CONV,
+    "fused conv and pool": chain(CONV, simple(ops.MaxPool((2, 3)))),
+    "pool": simple(ops.MaxPool((3, 2))),
+    "fold": simple(ops.Fold((1, 2), (2, 3))),
+    "fold, x outermost": simple(ops.Fold((2, 1), (2, 3))),
+    **{
+        f"lstm {axis}{' reverse' * reverse}{' last' * last}": lstm(axis, reverse, last)
+        for axis in (1, 2)
+        for reverse in (False, True)
+        for last in (False, True)
+    },
+    "standardize": lambda build, x: build.add(ops.Standardize(0.01), x, drawn(build, 3), drawn(build, 3, low=0.5)),
+    "scan": running_sum,
+}
+SPECS = [
+    "[1,0,0,3 Ct3,3,4 Mp2,2 Lbys3 Lfx4 Lrx4 O1c]",
+    "[1,0,0,3 (Cr5,3,2 Ry[Cs3,1,2 Lfy2]) S2,2 Rx[Lbx2 Cm1,1,3] O2c]",
+    "[1,0,0,3 Mp1,4 L2xy2 Lfys3 LS3]",
+    "[1,0,0,3 Mp1,4 L2yx2 Lrys3 LE3]",
+]
+NAMES = [*CASES, *SPECS]
+
+
+@cache
+def built(name):
+    if name in SPECS:
+        lowered = lower(random_network(name, gain=1), None)
+        return lowered.graph, lowered.weights
+    build = Builder(None)
+    x = build.input((Free("batch"), Free("height"), Free("width"), DEPTH))
+    return build.graph(CASES[name](build, x), ragged=list(LENGTHS)), build.weights
+
+
+def batch():
+    """The padding is not zero, so that any leak shows."""
+    return np.random.default_rng(0).normal(size=(3, 7, 67, DEPTH)).astype(np.float32)
+
+
+def samples():
+    for index, sizes in enumerate(zip(*LENGTHS.values(), strict=True)):
+        yield index, dict(zip(LENGTHS, sizes, strict=True))
+
+
+@cache
+def expected(name):
+    session, x = Session(*built(name)), batch()
+    alone = ((x[i : i + 1, : own["height"], : own["width"]], {k: [v] for k, v in own.items()}) for i, own in samples())
+    return [session([sample], lengths)[0][0] for sample, lengths in alone]
+
+
+def assert_matches(name, y, tolerance=2e-5):
+    graph, _ = built(name)
+    for (index, sizes), alone in zip(samples(), expected(name), strict=True):
+        rows, columns, _ = shape = resolved(graph.shapes[graph.outputs[0]][1:], sizes)
+        assert alone.shape == shape
+        np.testing.assert_allclose(y[index, :rows, :columns], alone, atol=tolerance, rtol=tolerance)
+
+
+def test_the_table_covers_every_primitive():
+    used = [node.op for name in CASES for _, node in built(name)[0].all_nodes()]
+    kinds = {type(op) for op in used}
+    assert kinds == set(ops.Op.__subclasses__())
+    assert kinds - {Scan} == set(onnx_primitives.PRIMITIVES) == set(torch_primitives.PRIMITIVES)
+    functions = {op.function for op in used if isinstance(op, ops.Elementwise)}
+    assert functions == set(get_args(get_type_hints(ops.Elementwise)["function"]))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_onnx(name):
+    onnx.checker.check_model(to_onnx(*built(name)), full_check=True)
+    assert_matches(name, Session(*built(name))([batch()], LENGTHS)[0])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_torch(name, either_path):
+    module, x = GraphModule(*built(name)).eval(), torch.tensor(batch())
+    with torch.no_grad():
+        assert_matches(name, module(x, **LENGTHS).numpy())
+        np.testing.assert_allclose(module(x[:1, :7, :9])[0], expected(name)[0], atol=2e-5, rtol=2e-5)
+
+
+def test_a_device_session_is_called_like_the_onnx_one():
+    assert_matches(SPECS[0], DeviceSession(*built(SPECS[0]), "cpu")([batch()], LENGTHS)[0])
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_mixed_precision_trains(name, either_path):
+    module = GraphModule(*built(name)).eval()
+    with torch.autocast("cpu", torch.bfloat16):
+        y = module(torch.tensor(batch()), **LENGTHS).float()
+    y.square().sum().backward()
+    assert all(each.grad.dtype == torch.float32 and each.grad.isfinite().all() for each in module.parameters())
+    assert_matches(name, y.detach().numpy(), tolerance=0.1)
+
+
+@pytest.mark.parametrize("name", ["lstm 2", "lstm 1 reverse last", "scan", SPECS[2]])
+def test_recurrence_keeps_full_precision(name, either_path):
+    module, x = GraphModule(*built(name)), torch.tensor(batch()).bfloat16()
+    with torch.autocast("cpu", torch.bfloat16):
+        y = module(x, **LENGTHS)
+    assert y.dtype == torch.float32
+    torch.testing.assert_close(y, module(x.float(), **LENGTHS))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.parametrize("name", NAMES)
+def test_cuda(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    assert_matches(name, DeviceSession(*built(name), "cuda")([batch()], LENGTHS)[0], tolerance=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.parametrize("name", SPECS)
+def test_cuda_gradients(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+    def gradients(device):
+        module = GraphModule(*built(name)).eval().to(device)
+        # Only the first column is free of padding in every sample.
+        module(torch.tensor(batch(), device=device), **LENGTHS)[:, 0, 0].square().sum().backward()
+        return [each.grad.cpu() for each in module.parameters()]
+
+    torch.testing.assert_close(gradients("cuda"), gradients("cpu"), atol=1e-3, rtol=1e-3)
