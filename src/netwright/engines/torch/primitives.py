@@ -31,18 +31,15 @@ def _hardmax(op: ops.Hardmax, site: Site, x: Tensor) -> Tensor:
 
 
 def _noise_pad(op: ops.NoisePad, site: Site, x: Tensor) -> Tensor:
-    shape = [size + 2 * amount for size, amount in zip(x.shape, op.amounts, strict=True)]
-    if site.run.training:
-        # One period is drawn and repeated: drawing every value would cost more than the convolution.
-        noise = torch.rand((len(x), *pattern_shape(x.ndim, shape[-1])[1:]), generator=site.run.generator) * 2 - 1
-    else:
-        noise = torch.from_numpy(noise_pattern(pattern_shape(x.ndim, shape[-1])))
-    noise = moved(noise, x).to(x.dtype)
-    for axis in range(1, x.ndim - 1):
-        noise = noise.index_select(axis, torch.arange(shape[axis], device=x.device) % PERIOD)
     margins = [amount for amount in reversed(op.amounts) for _ in range(2)]
-    real = real_positions(x.shape, site.lengths()).expand(*x.shape[:-1], 1)
-    return torch.where(moved(functional.pad(real, margins), x), functional.pad(x, margins), noise)
+    real = functional.pad(real_positions(x.shape, site.lengths()).expand(*x.shape[:-1], 1), margins)
+    outside = (~real[..., 0]).nonzero(as_tuple=True)
+    if site.run.training:
+        noise = torch.rand(len(outside[0]), x.shape[-1], generator=site.run.generator) * 2 - 1
+    else:
+        pattern = torch.from_numpy(noise_pattern(pattern_shape(x.ndim, x.shape[-1])))[0]
+        noise = pattern[tuple(positions % PERIOD for positions in outside[1:])]
+    return functional.pad(x, margins).index_put_(tuple(moved(each, x) for each in outside), moved(noise, x).to(x.dtype))
 
 
 def _conv(op: ops.Conv, site: Site, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
