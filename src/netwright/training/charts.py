@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from html import escape
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 480, 240, 56, 24, 12, 40
+_TINY = 1e-300  # below it, powers of ten underflow
 Points = Sequence[Sequence[float]]
 
 
@@ -13,7 +14,7 @@ def chart(title: str, series: Mapping[str, Points], x_label: str, label: Callabl
     values = [y for points in series.values() for _, y in points]
     if not values:
         return f"<figure><figcaption>{escape(title)}</figcaption><p>No points yet.</p></figure>"
-    positive = [value for value in values if value > 0]
+    positive = [value for value in values if value > _TINY]
     log = log and bool(positive)
     y_ticks = _log_ticks(min(positive), max(positive)) if log else _ticks(max(values))
     x_ticks = _ticks(max(x for points in series.values() for x, _ in points) or 4)
@@ -44,7 +45,7 @@ def chart(title: str, series: Mapping[str, Points], x_label: str, label: Callabl
 
 
 def _ticks(top: float) -> list[float]:
-    top = top if top > 1e-300 else 1.0
+    top = top if top > _TINY else 1.0
     unit = 10.0 ** math.floor(math.log10(top / 5))
     step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor * 5 >= top)
     return [step * index for index in range(math.ceil(top / step) + 1)]
@@ -57,4 +58,5 @@ def _log_ticks(low: float, high: float) -> list[float]:
         return [10.0**power for power in range(powers.start, powers.stop + stride - 1, stride)]
     ticks = [factor * 10.0**power for power in powers for factor in (1, 3)]
     first = max((tick for tick in ticks if tick <= low), default=ticks[0])
-    return [tick for tick in ticks if first <= tick <= min(tick for tick in ticks if tick > high)]
+    last = min(tick for tick in ticks if tick >= high and tick > first)
+    return [tick for tick in ticks if first <= tick <= last]
