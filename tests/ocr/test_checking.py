@@ -235,3 +235,9 @@ def test_a_run_folder(tmp_path, lines):
     for path in run_dir.rglob("*.safetensors"):
         path.write_bytes(b"damaged")
     assert only(check(run_dir), "no sound checkpoint").severity == "error"
+
+
+def test_a_width_reduced_by_more_than_the_height_is_a_warning():
+    finding = only(check(spec="[1,12,0,1 Mp3,4 S1,4 O1c]"), "reduces the width by 16")
+    assert (finding.severity, finding.position) == ("warning", "column 2")
+    assert not check(spec="[1,16,0,1 Mp3,4 S1,4 O1c]")

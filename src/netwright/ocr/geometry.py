@@ -1,7 +1,7 @@
 """How lines go into a network and steps come out of it, whichever engine runs it."""
 
-import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -67,7 +67,7 @@ class Geometry:
 
     def steps_needed(self, codes: Sequence[int]) -> int:
         """CTC needs a null between equal neighbours. Without CTC, Tesseract gives each label one step."""
-        repeats = sum(left == right for left, right in itertools.pairwise(codes))
+        repeats = sum(map(operator.eq, codes, codes[1:]))
         return len(codes) + repeats * self.uses_ctc
 
     def narrowest(self, size: Sequence[int], codes: Sequence[int]) -> int:
@@ -87,10 +87,9 @@ class Geometry:
         for target, line in zip(batch, lines, strict=True):
             kept = np.atleast_3d(line[:, : shape[2]])
             target[: len(kept), : kept.shape[1]] = kept
-        return np.ascontiguousarray(batch.transpose(0, 3, 2, 1)) if self.columns else batch, {
-            HEIGHT: heights,
-            WIDTH: widths,
-        }
+        if self.columns:
+            batch = np.ascontiguousarray(batch.transpose(0, 3, 2, 1))
+        return batch, {HEIGHT: heights, WIDTH: widths}
 
     def sequences(self, logits: Any, sizes: dict[str, list[int]]) -> list[Any]:
         """Each line's (steps, classes), from an array or a tensor of (batch, rows, columns, classes)."""

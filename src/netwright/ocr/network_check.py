@@ -1,11 +1,14 @@
 """Whether a network can read lines at all, and which of its layers do less than they seem to."""
 
+import math
+
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, has_errors, warning
 from netwright.formats.tesseract.layers import FEEDBACK, Layer
 from netwright.formats.tesseract.lowering import Lowered, lower
 from netwright.formats.tesseract.naming import spec_of
+from netwright.formats.tesseract.pixels import MAX_VARIABLE_HEIGHT
 from netwright.formats.tesseract.vgsl import with_excerpt
 from netwright.graph.model import Graph, Node
 from netwright.graph.ops import Lstm
@@ -21,6 +24,7 @@ def checked(
     try:
         lowered = lower(network, path, int8)
         findings = _output_findings(lowered, path, classes) + _layer_findings(lowered, path)
+        findings += _reduction_findings(network, path)
     except NetwrightError as problem:
         findings = list(problem.findings)
     findings = [with_excerpt(finding, spec) for finding in findings]
@@ -52,6 +56,22 @@ def _layer_findings(lowered: Lowered, path: Pathish | None) -> list[Finding]:
             message = f"{node.origin.layer} has weights that are NaN or infinite"
             findings.append(error(path, node.origin.position, message, "Use an earlier checkpoint of this model."))
     return [finding for finding in dict.fromkeys(findings) if finding]
+
+
+def _reduction_findings(network: Layer, path: Pathish | None) -> list[Finding]:
+    """Stock compares a line's height, too, with the reduction along x (input.cpp)."""
+    height, reduction = network.first.inputs or MAX_VARIABLE_HEIGHT, _width_reduction(network)
+    if reduction <= height:
+        return []
+    message = f"the network reduces the width by {reduction}, which is more than the input's height of {height}"
+    advice = "netwright can run it, but Tesseract reads no line with it. Reduce the width less, or use a higher input."
+    return [warning(path, network.first.position, message, advice)]
+
+
+def _width_reduction(layer: Layer) -> int:
+    if layer.kind in ("Maxpool", "Reconfig"):
+        return layer.numbers[0]
+    return math.prod(map(_width_reduction, layer.children if layer.kind == "Series" else layer.children[:1]))
 
 
 def _lstm_finding(graph: Graph, node: Node, op: Lstm, path: Pathish | None) -> Finding | None:

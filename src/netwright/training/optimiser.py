@@ -36,6 +36,10 @@ class WhitenedAdam(Optimizer):
         super().__init__(groups, {"lr": 0.0, "betas": (0.9, 0.99), "eps": 1e-8, "weight_decay": 0.01})
         self._parallel = parallel
 
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        # The inherited method imports torch's compiler, which takes as long again as torch itself.
+        self.param_groups.append(self.defaults | param_group)
+
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         largest_first = sorted(self.param_groups, key=lambda group: -sum(each.numel() for each in group["params"]))
         self._parallel(self._update, largest_first)

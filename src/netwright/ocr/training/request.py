@@ -14,7 +14,7 @@ from netwright.ocr.starting import Start
 from netwright.training.options import RunOptions
 
 MAX_BATCH_SIZE = 4096
-SCRATCH_RATE, FINE_TUNING_RATE = 0.007, 0.003
+SCRATCH_RATE, FINE_TUNING_RATE = 0.007, 0.005
 RISKY_RATE = 0.05
 
 
