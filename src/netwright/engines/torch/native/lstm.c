@@ -8,7 +8,7 @@
 #include "product.h"
 
 #define GROUP 24
-#define CHUNK_ROWS 288 /* the gates of a chunk should fit the second-level cache */
+#define CHUNK_ROWS 144 /* the gates of a chunk should fit the second-level cache */
 
 typedef struct {
     Index units;    /* rounded up to whole vectors; the added units have zero weights and stay zero */
@@ -130,7 +130,7 @@ KERNEL int lstm_forward(const Lstm *lstm, const float *x, const float *bias, flo
 typedef struct {
     Packed input, recurrent; /* the weights, with gates along the depth */
     Packed chunk;            /* a chunk's gate gradients, with rows along the depth */
-    float *d_gates, *d_inputs, *d_state, *d_weights;
+    float *d_gates, *d_inputs, *d_state, *d_weights, *operands;
     Index gate_stride;
 } Workspace;
 
@@ -163,7 +163,13 @@ static KERNEL void add_weight_gradient(Row row, Workspace *work, const float *sa
         for (Index r = 0; r < d_gates.rows; r++, to += PANEL, from += d_gates.row_stride)
             UNROLLED for (Index v = 0; v < PANEL; v += LANES) store(to + v, load(from + v));
     }
-    multiply((Strided){saved, row.operands, 1, row.width}, work->chunk, work->d_weights, work->gate_stride, ADD);
+    /* Read in place, each operand would come from another page of memory. */
+    Index rows = d_gates.rows;
+    for (Index r = 0; r < rows; r++)
+        for (Index k = 0; k < row.operands; k += TILE_ROWS)
+            memcpy(work->operands + k * rows + r * TILE_ROWS, saved + r * row.width + k, TILE_ROWS * sizeof(float));
+    Strided operands = {work->operands, row.operands, 1, TILE_ROWS, TILE_ROWS * rows};
+    multiply(operands, work->chunk, work->d_weights, work->gate_stride, ADD);
 }
 
 /* `saved` is the row after the group's last. */
@@ -219,10 +225,11 @@ KERNEL int lstm_backward(const Lstm *lstm, const float *dy, float *dx, float *d_
         .d_inputs = new_floats(CHUNK_ROWS * round_up(inputs, LANES)),
         .d_state = new_floats(2 * GROUP * row.units),
         .d_weights = new_floats(row.operands * stride),
+        .operands = new_floats(row.gates * CHUNK_ROWS),
         .gate_stride = stride,
     };
     int allocated = work.input.data && work.recurrent.data && work.chunk.data && work.d_gates && work.d_inputs &&
-                    work.d_state && work.d_weights;
+                    work.d_state && work.d_weights && work.operands;
     if (allocated) {
         for (Index g = 0; g < 4 * units; g++) {
             pack_row(work.input, gate_column(lstm, row, g), lstm->input_weight + g * inputs, inputs);
@@ -242,6 +249,6 @@ KERNEL int lstm_backward(const Lstm *lstm, const float *dy, float *dx, float *d_
         }
     }
     free(work.input.data), free(work.recurrent.data), free(work.chunk.data);
-    free(work.d_gates), free(work.d_inputs), free(work.d_state), free(work.d_weights);
+    free(work.d_gates), free(work.d_inputs), free(work.d_state), free(work.d_weights), free(work.operands);
     return allocated ? 0 : -1;
 }

@@ -12,10 +12,10 @@ typedef struct {
     Index depth, columns;
 } Packed;
 
-/* Element (row, k) is data[row * row_stride + k * depth_stride]. */
+/* Element (row, k) is data[row * row_stride + k * depth_stride], unless a `tile_stride` sets the tiles apart. */
 typedef struct {
     const float *data;
-    Index rows, row_stride, depth_stride;
+    Index rows, row_stride, depth_stride, tile_stride;
 } Strided;
 
 enum { OVERWRITE = 0, ADD = 1, LAST_PANEL_FIRST = 2 };
