@@ -93,11 +93,19 @@ def test_a_misspelt_length_is_refused():
 )
 def test_choosing_a_device(monkeypatch, name, gpus, rank, chosen):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
     assert str(select_device(name, rank)) == chosen
 
 
 @pytest.mark.parametrize(("name", "gpus", "found"), [("cuda", 0, "none"), ("cuda:2", 2, "only 2")])
 def test_a_missing_gpu_is_an_error(monkeypatch, name, gpus, found):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
     with pytest.raises(NetwrightError, match=found):
         select_device(name)
+
+
+def test_a_gpu_with_an_unusable_driver_is_passed_over(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert select_device("auto").type == "cpu"

@@ -1,7 +1,6 @@
 import pickle
 
 import pytest
-from hypothesis import given
 from hypothesis import strategies as st
 
 from netwright.ocr import metrics
@@ -41,11 +40,3 @@ def test_memory_is_bounded_and_the_top_survives(monkeypatch):
     assert tally.worst(1)[0].errors == 4
     assert tally.confusions(1) == [Confusion("a", "b", 4)]
     assert tally.cer == 1
-
-
-@given(pairs, pairs)
-def test_merging_equals_adding(first, second):
-    merged, whole = tally_of(first), tally_of(first + second)
-    merged.merge(tally_of(second))
-    assert (merged.lines, merged.cer, merged.wer) == (whole.lines, whole.cer, whole.wer)
-    assert (merged.confusions(9), merged.worst(9)) == (whole.confusions(9), whole.worst(9))

@@ -39,7 +39,7 @@ def test_at_the_cap_no_trained_line_becomes_held_out():
 
 def test_copies_of_a_text_stay_together():
     split = split_by_hash(lines_with(KEYS[:1500], KEYS[:500] * 3))
-    assert set(split.held_out % 500).isdisjoint(split.training % 500)
+    assert {line % 500 for line in split.held_out}.isdisjoint(split.training % 500)
 
 
 def test_identical_lines_still_leave_some_to_train_on():
@@ -53,7 +53,7 @@ def test_names_and_order_do_not_matter(tmp_path):
     def held_out(folder):
         with store.surveyed([folder], 1) as (lines, _):
             split = split_by_hash(vetting.vet(lines, Geometry.of(network.lowered), network.alphabet, 1).training)
-            return {lines.row(line).text for line in split.held_out.tolist()}
+            return {lines.row(line).text for line in split.held_out}
 
     before = held_out(write_lines(tmp_path, 40))
     for path in list(tmp_path.iterdir()):

@@ -95,4 +95,4 @@ def test_preparing_vetting_and_splitting_hold_tens_of_bytes_a_line(tmp_path, mon
             tracemalloc.stop()
 
     peak_bytes(50)  # what is imported on first use is not counted
-    assert peak_bytes(5000) / 5000 < 90
+    assert (peak_bytes(15_000) - peak_bytes(5000)) / 10_000 < 90  # the chunks in flight take the same in both

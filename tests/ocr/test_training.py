@@ -169,11 +169,11 @@ def test_each_option_changes_the_training(lines, train):
 
 def test_a_spent_time_budget_ends_the_run_and_says_that_the_model_cannot_read(lines, train):
     result = train(lines, epochs=None, max_minutes=0.001)
-    assert result.lines_seen <= 8 and said(result, "not yet learnt")
+    assert result.lines_seen <= 8 and said(result, "of no use yet")
 
 
 def test_a_start_model_that_was_not_bettered_is_pointed_out(lines, model, train):
-    assert said(train(lines, from_model=model, spec=None, learning_rate=1e-30), "no step improved")
+    assert said(train(lines, from_model=model, spec=None, learning_rate=1e-30), "did not improve")
 
 
 def test_findings_come_before_the_first_step_and_bad_lines_are_counted(lines, train):

@@ -73,6 +73,6 @@ def test_tensorboard_shows_each_step_once_after_a_fall_back(tmp_path):
 
 
 def test_tensorboard_that_is_missing_gives_the_install_line(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorboard.compat.proto", None)
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
     with pytest.raises(NetwrightError, match=r"netwright\[tensorboard\]"):
         fit(tmp_path, tensorboard=True)

@@ -20,6 +20,7 @@ app = typer.Typer(
     help="Train OCR models for stock Tesseract: checked first, fast, and never losing a run.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # importing rich's layout would double the time to the help
     context_settings={"help_option_names": _HELP},
 )
 app.command()(general.check)

@@ -93,7 +93,7 @@ def train(
         output.values = {name: value for name, value in vars(result).items() if name not in ("findings", "signal")}
         output.status = 128 + result.signal if result.signal else 0
         score = "" if result.cer is None else f": CER {result.cer:.2%} on the held-out lines"
-        output.line(f"Wrote {result.output}{score}")
+        output.line(f"Wrote {result.output}{score}" if result.output else f"Left {output_path} as it was")
         output.line(f"Trained on {counted(result.lines_seen, 'line')} at {result.lines_per_second:,.0f} a second")
         if result.skipped_lines or result.skipped_steps:
             output.line(

@@ -8,8 +8,6 @@ import typer
 
 from netwright.training.options import DEVICE_PATTERN, MAX_WORKERS
 
-_RUN, _MACHINE = "Run", "Machine"
-
 
 def _device(value: str) -> str:
     if not re.fullmatch(DEVICE_PATTERN, value):
@@ -27,29 +25,23 @@ Json = Annotated[bool, typer.Option("--json", help="Print exactly one JSON objec
 ModelName = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model's path, or a language in the tessdata folder.")
 ]
-Device = Annotated[str, typer.Option(callback=_device, help="auto, cpu, cuda or cuda:N.", rich_help_panel=_MACHINE)]
+Device = Annotated[str, typer.Option(callback=_device, help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[
     int | None,
-    typer.Option(
-        min=1, max=MAX_WORKERS, help="Threads of each process; by default all cores.", rich_help_panel=_MACHINE
-    ),
+    typer.Option(min=1, max=MAX_WORKERS, help="Threads of each process; by default all cores."),
 ]
 Processes = Annotated[
     int,
-    typer.Option(min=1, max=MAX_WORKERS, help="Processes to train with, one for each GPU.", rich_help_panel=_MACHINE),
+    typer.Option(min=1, max=MAX_WORKERS, help="Processes to train with, one for each GPU."),
 ]
-RunDir = Annotated[
-    Path | None, typer.Option(help="For checkpoints and the report; by default OUTPUT.run.", rich_help_panel=_RUN)
-]
-Restart = Annotated[
-    bool, typer.Option("--restart", help="Set an earlier run aside and begin anew.", rich_help_panel=_RUN)
-]
-CheckpointSeconds = Annotated[float, typer.Option(min=0, help="Time between checkpoints.", rich_help_panel=_RUN)]
-Seed = Annotated[int, typer.Option(min=0, help="Decides all that is random.", rich_help_panel=_RUN)]
-LearningRate = Annotated[float | None, typer.Option(callback=_above_zero, help="The peak rate.", rich_help_panel=_RUN)]
-Epochs = Annotated[float | None, typer.Option(callback=_above_zero, help="Passes over the data.", rich_help_panel=_RUN)]
+RunDir = Annotated[Path | None, typer.Option(help="For checkpoints and the report; by default OUTPUT.run.")]
+Restart = Annotated[bool, typer.Option("--restart", help="Set an earlier run aside and begin anew.")]
+CheckpointSeconds = Annotated[float, typer.Option(min=0, help="Time between checkpoints.")]
+Seed = Annotated[int, typer.Option(min=0, help="Decides all that is random.")]
+LearningRate = Annotated[float | None, typer.Option(callback=_above_zero, help="The peak rate.")]
+Epochs = Annotated[float | None, typer.Option(callback=_above_zero, help="Passes over the data.")]
 MaxMinutes = Annotated[
     float | None,
-    typer.Option(callback=_above_zero, help="Time for the whole command, added up over resumes.", rich_help_panel=_RUN),
+    typer.Option(callback=_above_zero, help="Time for the whole command, added up over resumes."),
 ]
-Tensorboard = Annotated[bool, typer.Option("--tensorboard", help="Write event files too.", rich_help_panel=_RUN)]
+Tensorboard = Annotated[bool, typer.Option("--tensorboard", help="Write event files too.")]

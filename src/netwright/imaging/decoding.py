@@ -21,6 +21,8 @@ MAX_PIXELS = 300_000_000  # A0 at 400 dpi has 248 million.
 # What Leptonica reads. Pillow knows more, but some of those (EPS) start another program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
 _SAVE_AGAIN = "Copy it again, or save it as PNG, TIFF or JPEG."
+# Pillow makes dozens of small system calls on a file, and at each the threads trade the interpreter's lock.
+_READ_AT_ONCE = 1 << 20
 
 # Pillow's own limit is lower than ours, and it can be set only for the whole process. Its warnings about size and
 # about damaged tags would repeat our findings without naming the file.
@@ -36,6 +38,8 @@ def read_image(path: Path) -> Pixels:
         if not stat.S_ISREG(status.st_mode):
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
             raise failure(path, None, f"is {kind}, not an image file", "Name a file.")
+        if status.st_size <= _READ_AT_ONCE:
+            return decode_image(path.read_bytes(), path)
         with path.open("rb") as file:
             return _decode(file, status.st_size, path, None)
     except OSError as problem:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,17 @@ from netwright.graph.sizes import Free, Shape, resolved
 from netwright.imaging.decoding import Pixels
 
 MAX_SCALED_WIDTH = 65_535
+_LINES_PER_BATCH, _COLUMNS_PER_BATCH = 8, 16_000
 LineSize = tuple[int, int]  # (height, width)
+
+
+def reading_batches(widths: Mapping[int, int]) -> Iterator[list[int]]:
+    """The keys of `widths` in batches of similar width, with fewer lines where they are very wide."""
+    waiting = sorted(widths, key=lambda line: -widths[line])
+    while waiting:
+        count = min(max(_COLUMNS_PER_BATCH // widths[waiting[0]], 1), _LINES_PER_BATCH)
+        yield waiting[:count]
+        del waiting[:count]
 
 
 @dataclass(frozen=True)

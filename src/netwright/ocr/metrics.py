@@ -68,17 +68,6 @@ class ErrorTally:
         self._worst.append(LineResult(name, reference, output, len(edits)))
         self._trim()
 
-    def merge(self, other: "ErrorTally") -> None:
-        """Adds the lines of `other` to this tally."""
-        self.lines += other.lines
-        self.characters += other.characters
-        self.character_errors += other.character_errors
-        self.words += other.words
-        self.word_errors += other.word_errors
-        self._confusions.update(other._confusions)
-        self._worst += other._worst
-        self._trim()
-
     def confusions(self, n: int) -> list[Confusion]:
         """The commonest first. Neighbouring errors count as one, such as "m" read as "rn"."""
         ranked = sorted(self._confusions.items(), key=lambda item: (-item[1], item[0]))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from netwright.diagnostics.findings import Pathish, failure
-from netwright.files.parallel import parallel_map
+from netwright.files.parallel import chunked, parallel_map
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.model import read_model
 from netwright.formats.tesseract.pixels import normalise
@@ -20,12 +19,12 @@ from netwright.formats.tesseract.tessdata import find_model
 from netwright.graph.model import Array
 from netwright.imaging.decoding import Pixels, from_pillow, read_image
 from netwright.ocr.decoding import Decoder, mean_confidence
-from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry
+from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry, reading_batches
 from netwright.ocr.network_check import checked
 from netwright.training.options import DEVICE_PATTERN
 
 INVERT_BELOW = 0.7  # stock's invert_threshold
-_LINES_PER_CHUNK, _LINES_PER_BATCH, _COLUMNS_PER_BATCH = 24, 8, 16_000
+_LINES_PER_CHUNK = 24
 
 Item = TypeVar("Item")
 LineImage = Pathish | Image.Image | Pixels
@@ -79,20 +78,15 @@ class LineReader:
                 outputs[index] = max(outputs[index], inverted, key=lambda each: mean_confidence(each, null))
             return [(item, decoder.search(outputs[i]) if i in outputs else "") for i, item in enumerate(chunk)]
 
-        remaining = iter(items)
-        chunks = iter(lambda: list(islice(remaining, _LINES_PER_CHUNK)), [])
-        for results in parallel_map(read_chunk, chunks, self._threads):
+        for results in parallel_map(read_chunk, chunked(items, _LINES_PER_CHUNK), self._threads):
             yield from results
 
     def probabilities(self, lines: Mapping[int, Pixels]) -> dict[int, Array]:
-        waiting, outputs = sorted(lines, key=lambda index: -lines[index].shape[1]), {}
-        while waiting:
-            count = min(max(_COLUMNS_PER_BATCH // lines[waiting[0]].shape[1], 1), _LINES_PER_BATCH)
-            own, waiting = waiting[:count], waiting[count:]
+        outputs = {}
+        for own in reading_batches({index: line.shape[1] for index, line in lines.items()}):
             batch, sizes = self.geometry.batch([normalise(lines[index]) for index in own])
-            for index, logits in zip(
-                own, self.geometry.sequences(self._session([batch], sizes)[0], sizes), strict=True
-            ):
+            sequences = self.geometry.sequences(self._session([batch], sizes)[0], sizes)
+            for index, logits in zip(own, sequences, strict=True):
                 odds = np.exp(logits - logits.max(axis=1, keepdims=True))
                 outputs[index] = odds / odds.sum(axis=1, keepdims=True)
         return outputs

@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from netwright.diagnostics.findings import NetwrightError, Place, failure
 from netwright.files.atomic import remove_partials, replacing, unwritable
-from netwright.files.parallel import parallel_map
+from netwright.files.parallel import chunked, parallel_map
 from netwright.imaging.decoding import Pixels
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Scaling
 from netwright.ocr.sources.lines import BadLine, Fault, Line, Source
@@ -24,6 +24,7 @@ from netwright.ocr.sources.scanning import scan
 from netwright.ocr.text import clean, labels_of
 
 _VERSION = 1  # of the tables and of the preparation; part of the file's name
+_SOURCES_PER_CHUNK = 16  # handing a single line to a thread costs half as much as reading it
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
@@ -165,12 +166,13 @@ def _cache_key(data: Sequence[Path], scaling: Scaling) -> str:
 def _fill(
     connection: sqlite3.Connection, sources: Iterator[tuple[int, Source]], scaling: Scaling | None, threads: int | None
 ) -> None:
-    def prepare(item: tuple[int, Source]) -> tuple[int, list[_Prepared | BadLine]]:
-        return item[0], [line if isinstance(line, BadLine) else _prepared(line, scaling) for line in item[1].read()]
+    def prepare(chunk: list[tuple[int, Source]]) -> list[tuple[int, _Prepared | BadLine]]:
+        lines = ((argument, line) for argument, source in chunk for line in source.read())
+        return [(argument, line if isinstance(line, BadLine) else _prepared(line, scaling)) for argument, line in lines]
 
     connection.executescript(_SCHEMA)
-    for argument, lines in parallel_map(prepare, sources, threads):
-        for line in lines:
+    for lines in parallel_map(prepare, chunked(sources, _SOURCES_PER_CHUNK), threads):
+        for argument, line in lines:
             if isinstance(line, BadLine):
                 place, fault = line.place, line.fault
                 fields = (
@@ -197,7 +199,8 @@ def _prepared(line: Line, scaling: Scaling | None) -> _Prepared:
     labels = labels_of(line.text) if line.visual is None else clean(line.visual)
     pixels = None
     if scaling and scaling.size(size)[1] <= MAX_SCALED_WIDTH:
-        pixels = zlib.compress(scaling.apply(line.image).tobytes(), 1)
+        packer = zlib.compressobj(strategy=zlib.Z_RLE)  # scans have runs of paper, and little else that repeats
+        pixels = packer.compress(scaling.apply(line.image).tobytes()) + packer.flush()
     # Paths are kept as bytes, because not every file name is valid Unicode.
     fields = (os.fsencode(line.place.path), line.place.position, line.text, labels, *size, digest.digest()[:16])
     return _Prepared(fields, pixels)

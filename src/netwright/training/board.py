@@ -9,18 +9,14 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from netwright.diagnostics.findings import missing_extra
-
 
 class Board:
     """Each start of a run has its own file, which tells readers to forget the steps from `first_step` on."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
-        try:
-            from tensorboard.compat.proto import event_pb2  # type: ignore[import-untyped]
-            from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]
-        except ImportError:
-            raise missing_extra("tensorboard", "--tensorboard") from None
+        from tensorboard.compat.proto import event_pb2  # type: ignore[import-untyped]
+        from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]
+
         self._path = folder / f"events.out.tfevents.{time.time():.6f}.netwright"
         self._unwritten, self._written = BytesIO(), 0
         self._records, self._event = RecordWriter(self._unwritten), event_pb2.Event

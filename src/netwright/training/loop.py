@@ -24,6 +24,7 @@ from netwright.training.workers import Batch, Workers
 MAX_RETURNS = 3
 RETURN_RATE_FACTOR = 0.25
 STEPS_PER_RECORD = 20
+_ITEMS_PER_THREAD_AND_ROUND = 5
 
 
 class _Interrupted(Exception):
@@ -36,6 +37,7 @@ class Outcome:
 
     state: RunState
     signal: int
+    wrote_output: bool = True
 
 
 class Trainer:
@@ -78,8 +80,10 @@ class Trainer:
                 with suppress(NetwrightError):  # the first cause is the one to report
                     self._close("failed", with_output=state.best_is_usable and state.best_step > 0)
                 raise
-            self._close("finished" if state.finished_budget else "stopped", with_output=True)
-        return Outcome(state, 0 if state.finished_budget else self._signal)
+            # A run that is stopped before it has gained anything does not replace a model that is there.
+            with_output = bool(state.finished_budget or state.best_step) or not self.output.exists()
+            self._close("finished" if state.finished_budget else "stopped", with_output)
+        return Outcome(state, 0 if state.finished_budget else self._signal, with_output)
 
     def step(self) -> None:
         state, size = self.state, self.workers.gradient_size
@@ -176,13 +180,17 @@ class Trainer:
 
     def _everywhere(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Shares items among all ranks' threads. A signal cuts it short, and the resumed run evaluates again."""
-        own = items[self.ranks.rank :: self.ranks.size]
-        results = self.workers.map(lambda item: None if self._request.signal else function(item), own)
-        shares = self.ranks.gather((self._request.signal, results))
-        self._signal = max(signal for signal, _ in shares)
-        if self._signal:
-            raise _Interrupted
-        return [shares[index % self.ranks.size][1][index // self.ranks.size] for index in range(len(items))]
+        size, results = self.ranks.size, []
+        # In rounds, since a signal may reach only one rank.
+        for start in range(0, len(items), per_round := size * self.workers.parts * _ITEMS_PER_THREAD_AND_ROUND):
+            shared = items[start : start + per_round]
+            own = self.workers.map(function, shared[self.ranks.rank :: size])
+            shares = self.ranks.gather((self._request.signal, own))
+            self._signal = max(signal for signal, _ in shares)
+            if self._signal:
+                raise _Interrupted
+            results += [shares[index % size][1][index // size] for index in range(len(shared))]
+        return results
 
     def _go_back(self) -> None:
         """To the best weights, with a fresh optimiser. The stream goes on, so that no sample is repeated."""

@@ -16,7 +16,8 @@ from netwright.engines.torch.module import GraphModule
 from netwright.training.task import Map
 
 WIDEST_ROTATED = 1100  # columns; beyond that the rotation costs more than it gains, and plain Adam runs
-_STEPS_PER_BASIS = 10
+# The inputs' correlations move slowly, except in the first steps, which all count.
+_FIRST_STEPS, _STEPS_PER_COVARIANCE, _STEPS_PER_BASIS = 10, 4, 20
 
 
 def layer_groups(module: GraphModule) -> list[dict[str, Any]]:
@@ -73,9 +74,10 @@ class WhitenedAdam(Optimizer):
             parameter.mul_(1 - group["lr"] * group["weight_decay"] * (parameter.ndim > 1))
             parameter.add_(own.reshape(parameter.shape), alpha=-group["lr"] * correction / (1 - beta1**step))
 
-        if basis is not None:
-            state["covariance"].addmm_(gradient.T, gradient, beta=beta2, alpha=1 - beta2)
-            if step < _STEPS_PER_BASIS or step % _STEPS_PER_BASIS == 0:
+        if basis is not None and (step < _FIRST_STEPS or step % _STEPS_PER_COVARIANCE == 0):
+            kept = beta2 ** (1 if step < _FIRST_STEPS else _STEPS_PER_COVARIANCE)
+            state["covariance"].addmm_(gradient.T, gradient, beta=kept, alpha=1 - kept)
+            if step < _FIRST_STEPS or step % _STEPS_PER_BASIS == 0:
                 _refresh_basis(state)
 
 

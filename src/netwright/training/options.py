@@ -3,9 +3,10 @@
 import math
 import re
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
-from netwright.diagnostics.findings import NetwrightError, error
+from netwright.diagnostics.findings import NetwrightError, error, missing_extra
 
 DEVICE_PATTERN = r"auto|cpu|cuda(:[0-9]{1,4})?"
 CHECKPOINT_SECONDS = 30.0
@@ -46,6 +47,8 @@ class RunOptions:
             wrong.append(("learning_rate", "a far lower rate, or none"))
         if not re.fullmatch(DEVICE_PATTERN, self.device):
             wrong.append(("device", "auto, cpu, cuda or cuda:N"))
+        if self.tensorboard and not find_spec("tensorboard"):
+            raise missing_extra("tensorboard", "--tensorboard")
         if wrong:
             raise NetwrightError(
                 *(error(None, None, f"{flag(name)} is {getattr(self, name)}", f"Give {what}.") for name, what in wrong)

@@ -9,6 +9,8 @@ WARM_UP_STEPS = 20
 HELD_SHARE = 0.3  # of a budget, before the rate starts to fall
 COOL_DOWN_SHARE = 0.5  # of the steps before a stall
 SIGNIFICANT_GAIN = 0.03
+# So that there is soon a trained model to stop with or go back to, however long the regular interval is.
+EARLY_EVALUATIONS = (50, 200, 800)
 _CLOSING_SECONDS = 2.0  # for the last checkpoint, the model and the interpreter's exit
 
 
@@ -55,7 +57,8 @@ class FittedSchedule:
         return min(max(fractions), 1.0) if fractions else None
 
     def evaluation_is_due(self, state: RunState) -> bool:
-        return state.step % self.evaluation_steps == 0
+        early = state.step in EARLY_EVALUATIONS and 2 * state.step <= self.evaluation_steps
+        return early or state.step % self.evaluation_steps == 0
 
     def observe(self, state: RunState, evaluation: Evaluation) -> None:
         result = (evaluation.score, evaluation.loss)

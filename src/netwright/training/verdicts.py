@@ -10,7 +10,10 @@ from netwright.training.task import Task
 def has_failed(state: RunState) -> bool:
     """At the end of the budget, which can come before the guard has seen enough to give up."""
     gained = state.best_step and state.best_is_usable
-    return not gained and bool(state.guard.returns or state.guard.evaluated_badly or state.guard.never_stepped)
+    guard = state.guard
+    # The held-out loss also climbs when a few samples are learnt by heart, which is no divergence.
+    overfits = state.best is not None and guard.smooth_loss is not None and guard.smooth_loss < state.best[1] / 2
+    return not gained and bool(guard.returns or guard.never_stepped or (guard.evaluated_badly and not overfits))
 
 
 def divergence(task: Task, state: RunState, folder: Path) -> NetwrightError:

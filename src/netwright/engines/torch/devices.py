@@ -7,7 +7,8 @@ from netwright.diagnostics.findings import failure
 
 def select_device(name: str, local_rank: int = 0) -> torch.device:
     """`name` is auto, cpu, cuda or cuda:N. Without N, the processes of one machine take its GPUs in turn."""
-    count = 0 if name == "cpu" else torch.cuda.device_count()
+    # A GPU is counted even when its driver is too old to use it.
+    count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     if name == "cpu" or (name == "auto" and not count):
         return torch.device("cpu")
     index = int(name.partition(":")[2] or local_rank % max(count, 1))

@@ -23,7 +23,7 @@ def flip(x: Tensor, axis: int, lengths: Tensor | None) -> Tensor:
 
 def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor:
     lengths = site.lengths()
-    # Rounding adds up from step to step, so mixed precision stops here.
+    # Rounding adds up from step to step, so bfloat16 stops here. cuDNN may still multiply in TF32.
     x = x.to(weights[0].dtype)
     outer, steps, inner = x.shape[: op.axis], x.shape[op.axis], x.shape[op.axis + 1 : -1]
     if not kernels.accept(x, *weights):

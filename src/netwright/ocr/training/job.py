@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, warning
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish
 from netwright.formats.tesseract.tessdata import find_model
 from netwright.ocr.conversion import ending_findings
 from netwright.ocr.sources.scanning import as_paths
@@ -15,7 +15,7 @@ from netwright.ocr.training.request import Request
 from netwright.ocr.training.tidying import tidied_on_refusal
 from netwright.training.launch import Seat, launch
 from netwright.training.options import CHECKPOINT_SECONDS, RunOptions
-from netwright.training.state import Listener, Progress, RunState
+from netwright.training.state import Listener, Progress
 
 if TYPE_CHECKING:
     from netwright.ocr.training.rank import Trained
@@ -25,9 +25,12 @@ _MOST_FINDINGS = 1000
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """`cer` is the written model's on the held-out lines. `signal` is what stopped the run before its end, or 0."""
+    """`cer` is the written model's on the held-out lines. `signal` is what stopped the run before its end, or 0.
 
-    output: Path
+    `output` is None if the run was stopped before it had gained anything, and an older file there was left alone.
+    """
+
+    output: Path | None
     run_dir: Path
     cer: float | None
     lines_seen: int
@@ -109,10 +112,8 @@ def train(
     except NetwrightError as problem:
         raise NetwrightError(*findings, *problem.findings) from None
     state = trained.outcome.state
-    if not trained.outcome.signal and (shortfall := _shortfall(state, request.output)):
-        listen(shortfall)
     return TrainingResult(
-        output=request.output,
+        output=request.output if trained.outcome.wrote_output else None,
         run_dir=options.run_dir,
         cer=state.best[0] if state.best else None,
         lines_seen=state.position,
@@ -123,16 +124,6 @@ def train(
         signal=trained.outcome.signal,
         findings=tuple(findings),
     )
-
-
-def _shortfall(state: RunState, output: Path) -> Finding | None:
-    if not state.best_is_usable:
-        advice = "Run the same command with a larger --max-minutes or --epochs, add lines, or start --from a model."
-        return warning(output, None, "this model has not yet learnt to read the held-out lines", advice)
-    if not state.best_step:
-        message = "no step improved on the start model, so this one has its weights"
-        return warning(output, None, message, "Train for longer, on more lines, or with a lower --learning-rate.")
-    return None
 
 
 def _run_rank(request: Request, listener: Listener | None, seat: Seat) -> "Trained":

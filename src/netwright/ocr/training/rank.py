@@ -25,6 +25,8 @@ from netwright.training.state import Listener
 JOB = "ocr train"
 # Four lines fill the kernels' tiles. Beyond 64, a step gains little from more.
 _LINES_PER_THREAD, _LINES_PER_GPU, _SMALLEST_BATCH, _LARGEST_BATCH = 4, 32, 8, 64
+# A small set needs its steps more than it needs every core of a large machine.
+_FEWEST_STEPS_PER_EPOCH = 40
 # Reading a line costs a third of training on it, so this keeps evaluation near 2% of the time.
 _LINES_TRAINED_PER_LINE_READ = 16
 _FEWEST_STEPS_BETWEEN_EVALUATIONS = 50
@@ -41,10 +43,12 @@ class Trained:
 def run_rank(request: Request, seat: Seat, listener: Listener) -> Trained:
     start, options = request.start(), request.options
     scaling = Geometry.of(start.network_for(set(), options.seed).lowered).scaling
+    paths = [*request.data, *request.held_out]
     cv2.setNumThreads(0)  # lines are small, and the cores are busy with one each
     with (
         open_session(JOB, request.settings(start), options, seat, listener) as session,
-        cached([*request.data, *request.held_out], scaling, session.cache_folder, session.threads) as store,
+        # One rank of each machine prepares the lines, on the cores of all.
+        cached(paths, scaling, session.cache_folder, session.threads * seat.local_size) as store,
     ):
         characters = vetting.characters_of(store)
         network = start.network_for(characters, options.seed)
@@ -90,7 +94,8 @@ def _usable_split(request: Request, store: LineStore, vetted: vetting.Vetted) ->
 def _plan(session: Session, network: StartingNetwork, lines: Split) -> tuple[SampleOrder, FittedSchedule]:
     options, ranks = session.options, session.ranks.size
     per_rank = _LINES_PER_THREAD * session.threads if session.device.type == "cpu" else _LINES_PER_GPU
-    batch_size = session.resolve("batch_size", max(min(per_rank, _LARGEST_BATCH) * ranks, _SMALLEST_BATCH))
+    filling = min(min(per_rank, _LARGEST_BATCH) * ranks, len(lines.training) // _FEWEST_STEPS_PER_EPOCH)
+    batch_size = session.resolve("batch_size", max(filling, _SMALLEST_BATCH))
     rate = session.resolve("learning_rate", FINE_TUNING_RATE if network.trained_layers else SCRATCH_RATE)
     between = max(_LINES_TRAINED_PER_LINE_READ * len(lines.held_out) // batch_size, _FEWEST_STEPS_BETWEEN_EVALUATIONS)
     between = min(between, max(len(lines.training) // batch_size, _FEWEST_STEPS_BETWEEN_EVALUATIONS))

@@ -18,11 +18,11 @@ _FEWEST_TEXTS = 100
 
 @dataclass(frozen=True)
 class Split:
-    """Ids in the store. `widths` goes with `training`, and `held_out` is sorted by width."""
+    """Ids in the store. `widths` goes with `training`, and `held_out` has the width of each of its lines."""
 
     training: NDArray[np.uint32]
     widths: NDArray[np.uint32]
-    held_out: NDArray[np.uint32]
+    held_out: dict[int, int]
     findings: tuple[Finding, ...]
 
 
@@ -66,6 +66,5 @@ def split_by_hash(lines: Lines) -> Split:
 def _split(
     training: Lines, kept: NDArray[np.bool_], evaluation: Lines, chosen: NDArray[np.intp], findings: list[Finding]
 ) -> Split:
-    by_width = chosen[np.argsort(np.asarray(evaluation.sizes)[chosen], kind="stable")]
     ids, widths = np.asarray(training.ids)[kept], np.asarray(training.sizes)[kept]
-    return Split(ids, widths, np.asarray(evaluation.ids)[by_width], tuple(findings))
+    return Split(ids, widths, {evaluation.ids[each]: evaluation.sizes[each] for each in chosen}, tuple(findings))

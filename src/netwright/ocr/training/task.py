@@ -21,7 +21,7 @@ from netwright.graph.model import Array, Weights
 from netwright.graph.normalisation import normalised
 from netwright.graph.rewrites import pool_before_activation
 from netwright.ocr.decoding import Decoder
-from netwright.ocr.geometry import Geometry
+from netwright.ocr.geometry import Geometry, reading_batches
 from netwright.ocr.metrics import ErrorTally
 from netwright.ocr.starting import StartingNetwork
 from netwright.ocr.store import LineStore, Row
@@ -36,9 +36,8 @@ GRADIENT_LIMIT = 1.0
 USABLE_CER = 0.9
 # A batch's own statistics get a new network off CTC's plateau. After that, those of a few lines are mostly noise.
 STEPS_WITH_BATCH_STATISTICS = 200
-_LINES_PER_EVALUATION_BATCH = 8
-# Training keeps about 7 kB for each column of pixels on the default network, so this is some 100 MB for a thread.
-_COLUMNS_PER_CPU_BATCH, _COLUMNS_PER_GPU_BATCH = 14_000, 200_000
+# The default network keeps about 10 kB for each column of pixels. More than this falls out of a CPU's caches.
+_COLUMNS_PER_CPU_BATCH, _COLUMNS_PER_GPU_BATCH = 7_000, 200_000
 
 
 @dataclass(frozen=True)
@@ -112,8 +111,8 @@ class LineTask:
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         self._plain.to(self._device).set_weights(self._normalised.fold(self.module.weights()))
-        ids, size = self.lines.held_out.tolist(), _LINES_PER_EVALUATION_BATCH
-        results = everywhere(self._read, [ids[start : start + size] for start in range(0, len(ids), size)])
+        batches = list(reading_batches(self.lines.held_out))
+        results, ids = everywhere(self._read, batches), [line for batch in batches for line in batch]
         tally, rows = ErrorTally(), {}
         for line, text in zip(ids, (text for texts, _ in results for text in texts), strict=True):
             rows[str(line)] = row = self.store.row(line)

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from netwright.diagnostics.findings import NetwrightError
+from netwright.training.launch import PeerLost
 from netwright.training.run_folder import CACHE, DESCRIPTION, LOCK
 
 
@@ -18,6 +19,8 @@ def tidied_on_refusal(run_dir: Path, output: Path) -> Iterator[None]:
     new = [folder for folder in (run_dir, *run_dir.parents, *output.parents) if not os.path.lexists(folder)]
     try:
         yield
+    except PeerLost:
+        raise  # a machine without a shared disk has only its cache here, and will need it again
     except NetwrightError:
         # The lock and run.json show whether another run has taken the folder meanwhile.
         with suppress(OSError):
