@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -16,8 +16,11 @@ from netwright.diagnostics.findings import error
 USAGE_STATUS = 2
 _HELP = ["-h", "--help"]
 
+# No options at this level: to parse one, typer loads its validators, which doubles the time to any command's help.
 app = typer.Typer(
     help="Train OCR models for stock Tesseract: checked first, fast, and never losing a run.",
+    epilog="--version prints the version.",
+    add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # importing rich's layout would double the time to the help
@@ -26,23 +29,6 @@ app = typer.Typer(
 app.command()(general.check)
 app.command()(general.show)
 app.add_typer(ocr.app, name="ocr")
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"netwright {version('netwright')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _top(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
 
 
 def main() -> None:
@@ -58,6 +44,8 @@ def main() -> None:
 def run(arguments: Sequence[str]) -> int:
     """Gives the exit status. Wrong usage is reported like any other finding, so it is valid JSON and plain text."""
     wants_json = "--json" in arguments
+    if list(arguments[:1]) == ["--version"]:
+        return _print_version(Output(wants_json))
     try:
         if wants_json and not set(_HELP).isdisjoint(arguments):
             return _help_as_json(arguments)
@@ -67,6 +55,13 @@ def run(arguments: Sequence[str]) -> int:
         if getattr(problem, "exit_code", None) != USAGE_STATUS:
             raise
         return _wrong_usage(problem, Output(wants_json))
+
+
+def _print_version(output: Output) -> int:
+    from importlib.metadata import version
+
+    output.line(f"netwright {version('netwright')}")
+    return output.finish()
 
 
 def _invoke(arguments: Sequence[str]) -> int:
