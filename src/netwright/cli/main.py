@@ -77,8 +77,11 @@ def _help_as_json(arguments: Sequence[str]) -> int:
 
 
 def _wrong_usage(problem: Any, output: Output) -> int:
-    # A group without a command has printed its help, and has no message.
-    if message := problem.format_message().strip():
+    message = problem.format_message().strip()
+    # For a group without a command, typer has printed the help, or hands it over as the message.
+    if message.startswith("Usage:"):
+        output.line(message)
+    elif message:
         name = problem.ctx.command_path if problem.ctx else "netwright"
         output.report([error(None, None, message, f"See `{name} --help`.")])
     output.status = USAGE_STATUS

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from netwright.diagnostics.findings import failure
 from netwright.engines.torch import kernels
+from netwright.engines.torch.devices import limit_operator_caches
 from netwright.training.ranks import Ranks
 from netwright.training.task import Loss, MicroBatch, Task, Watch
 
@@ -48,6 +49,7 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     kernels.keep_freed_memory()
+    limit_operator_caches()
     try:
         with ThreadPoolExecutor(threads, "netwright", prepare) as pool:
             yield pool

@@ -1,8 +1,18 @@
 """Choosing where PyTorch computes."""
 
+import os
+
 import torch
 
 from netwright.diagnostics.findings import failure
+
+_CACHED_OPERATORS = "16"
+
+
+def limit_operator_caches() -> None:
+    """oneDNN keeps code and buffers for a thousand shapes, which takes gigabytes when no two batches are alike."""
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, _CACHED_OPERATORS)
 
 
 def select_device(name: str, local_rank: int = 0) -> torch.device:
