@@ -42,6 +42,15 @@ def chain(first, second):
     return lambda build, x: second(build, first(build, x))
 
 
+def along_rows(case):
+    """For an operation on (batch, time, features): the rows of the first column are its frames."""
+    return chain(chain(simple(ops.Slice(2, 0, 1)), simple(ops.Reshape(2, (DEPTH,)))), chain(case, as_column))
+
+
+def as_column(build, x):
+    return build.add(ops.Reshape(2, (1, build.shapes[x][-1])), x)
+
+
 def running_sum(build, x):
     def cell(body, states, slices):
         return [body.add(ops.Elementwise("add"), *states, *slices)] * 2
@@ -53,7 +62,23 @@ CONV = simple(ops.Conv(), (5, 3, 2, DEPTH), (5,))
 UNARY = ("tanh", "sigmoid", "relu", "exp", "stop_gradient")
 CASES = {
     **{name: simple(ops.Elementwise(name)) for name in UNARY},
-    **{name: simple(ops.Elementwise(name), (DEPTH,)) for name in ("add", "multiply")},
+    **{name: simple(ops.Elementwise(name), (DEPTH,)) for name in ("add", "subtract", "multiply")},
+    **{name: chain(simple(ops.Elementwise("exp")), simple(ops.Elementwise(name))) for name in ("log", "sqrt")},
+    "divide": lambda build, x: build.add(ops.Elementwise("divide"), x, drawn(build, DEPTH, low=0.5)),
+    "with_gradient_of": lambda build, x: build.add(
+        ops.Elementwise("with_gradient_of"), build.add(ops.Clip(0, 1), x), x
+    ),
+    "clip gradient": simple(ops.ClipGradient(0.1)),
+    "dropout": simple(ops.Dropout(0.3)),
+    "slice": simple(ops.Slice(3, 1, None)),
+    "gather": simple(ops.Gather(3, (2, 0, 0, 1))),
+    "reshape": chain(simple(ops.Reshape(3, (DEPTH, 1))), simple(ops.Reshape(3, (DEPTH,)))),
+    **{f"{name} of features": simple(ops.Reduce(name, 3)) for name in ("sum", "mean", "max")},
+    "ragged sum": simple(ops.Reduce("sum", 2)),
+    "splice": along_rows(simple(ops.Splice((-2, 0, 5, 1)))),
+    "memory": along_rows(simple(ops.Memory(2, 3), (3, DEPTH), (2, DEPTH))),
+    "memory, one-sided": along_rows(simple(ops.Memory(2, 1), (3, DEPTH))),
+    "linear without bias": simple(ops.Linear(), (5, DEPTH)),
     "where_less": simple(ops.Elementwise("where_less"), *[(DEPTH,)] * 3),
     "clip": simple(ops.Clip(-0.5, 0.25)),
     "softmax": simple(ops.Softmax(3)),

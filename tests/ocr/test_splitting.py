@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from toy import TINY_SPEC, write_lines
 
+from netwright.diagnostics.faults import Faults
 from netwright.ocr import store, vetting
-from netwright.ocr.faults import Faults
 from netwright.ocr.geometry import Geometry
 from netwright.ocr.starting import Start
 from netwright.ocr.training.splitting import MOST_HELD_OUT, split_by_hash, split_given

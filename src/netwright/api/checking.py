@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, note, warning
+from netwright.files.reading import as_paths
 from netwright.formats.tesseract.model import looks_like_model
 from netwright.formats.tesseract.tessdata import installed_model
 from netwright.ocr.checking import Request, check_ocr
-from netwright.ocr.sources.scanning import FORMS, as_paths, is_data
+from netwright.ocr.sources.scanning import FORMS, is_data
 from netwright.ocr.sources.single_files import read_head
 from netwright.training import checkpoints, run_folder
 

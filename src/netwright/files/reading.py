@@ -1,9 +1,16 @@
 """Whole files as bytes or text, with a finding in place of an OSError."""
 
 import stat
+from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 
-from netwright.diagnostics.findings import NetwrightError, failure
+from netwright.diagnostics.findings import NetwrightError, Pathish, failure
+
+
+def as_paths(given: Pathish | Sequence[Pathish]) -> list[Path]:
+    """One path or several, as the API takes them."""
+    return [Path(given)] if isinstance(given, str | PathLike) else [Path(path) for path in given]
 
 
 def unreadable(path: Path, problem: OSError) -> NetwrightError:

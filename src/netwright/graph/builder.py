@@ -18,7 +18,8 @@ Cell = Callable[["Builder", Sequence[str], Sequence[str]], Sequence[str]]
 class Builder:
     """Nodes belong to the layer in `origin`, which a reader sets before it lowers each one."""
 
-    def __init__(self, path: Pathish | None, outer: "Builder | None" = None) -> None:
+    def __init__(self, path: Pathish | None, outer: "Builder | None" = None, prefix: str = "value") -> None:
+        self._prefix: str = outer._prefix if outer else prefix
         self.path = path
         self.origin: Origin = outer.origin if outer else Origin("", "")
         self.shapes: dict[str, Shape] = outer.shapes if outer else {}
@@ -27,6 +28,10 @@ class Builder:
         self._numbers: itertools.count[int] = outer._numbers if outer else itertools.count()
         self._inputs: dict[str, Shape] = {}
         self._nodes: list[Node] = []
+
+    @property
+    def input_count(self) -> int:
+        return len(self._inputs)
 
     def input(self, shape: Shape, name: str | None = None) -> str:
         name = name or self._new_name()
@@ -40,7 +45,7 @@ class Builder:
         return name
 
     def add(self, op: Op, *inputs: str) -> str:
-        (output,) = self._add(op, inputs)
+        (output,) = self.add_many(op, *inputs)
         return output
 
     def scan(self, axis: int, cell: Cell, state_features: Sequence[int], *inputs: str) -> tuple[str, ...]:
@@ -48,12 +53,12 @@ class Builder:
         sliced = [self.shapes[name][:axis] + self.shapes[name][axis + 1 :] for name in inputs]
         states = [body.input((*sliced[0][:-1], features)) for features in state_features]
         outputs = cell(body, states, [body.input(shape) for shape in sliced])
-        return self._add(Scan(axis, body.graph(*outputs), len(states)), inputs)
+        return self.add_many(Scan(axis, body.graph(*outputs), len(states)), *inputs)
 
     def graph(self, *outputs: str, ragged: Sequence[str] = ()) -> Graph:
         return Graph(self._inputs, tuple(self._nodes), outputs, self._parameters, tuple(ragged))
 
-    def _add(self, op: Op, inputs: tuple[str, ...]) -> tuple[str, ...]:
+    def add_many(self, op: Op, *inputs: str) -> tuple[str, ...]:
         try:
             shapes = op.shapes(*(self.shapes[name] for name in inputs))
         except ShapeProblem as problem:
@@ -65,4 +70,4 @@ class Builder:
         return outputs
 
     def _new_name(self) -> str:
-        return f"value{next(self._numbers)}"
+        return f"{self._prefix}{next(self._numbers)}"

@@ -83,12 +83,14 @@ class Scan(Op):
     """Runs `body` on each slice of the inputs along `axis`, forwards, and stacks its results there.
 
     The body takes the states, which start at zero, and then the slices. It gives the new states and then its
-    results. It sees the parameters of the graph around it.
+    results. It sees the parameters of the graph around it. If the states are `carried`, the first ones come before
+    the other inputs, and the last ones after the results.
     """
 
     axis: int
     body: Graph
     states: int
+    carried: bool = False
 
     @property
     def state_features(self) -> list[Size]:
@@ -96,4 +98,5 @@ class Scan(Op):
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
         results = (self.body.shapes[name] for name in self.body.outputs[self.states :])
-        return tuple((*shape[: self.axis], inputs[0][self.axis], *shape[self.axis :]) for shape in results)
+        stacked = ((*shape[: self.axis], inputs[-1][self.axis], *shape[self.axis :]) for shape in results)
+        return (*stacked, *inputs[: self.states * self.carried])

@@ -38,7 +38,8 @@ def normalised(graph: Graph, weights: Mapping[str, Array], wanted: Callable[[Nod
     """Until it has seen data, the result computes the same at inference as `graph`."""
     nodes, parameters, values, layers = [], dict(graph.parameters), dict(weights), []
     for node in graph.nodes:
-        if isinstance(node.op, Linear | Lstm) and wanted(node) and graph.uses[node.inputs[1]] == 1:
+        has_bias = isinstance(node.op, Linear | Lstm) and len(node.inputs) > 2
+        if has_bias and wanted(node) and graph.uses[node.inputs[1]] == 1:
             x, weight, *others = node.inputs
             features, standardised = weights[weight].shape[1], f"{weight}_standardised"
             for name, start in zip(_statistics(weight), (0, 1 - EPSILON), strict=True):

@@ -5,6 +5,7 @@ Axes count from 0, which is the batch. Where an operation has features or channe
 
 import math
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal
 
 from netwright.graph.sizes import Shape, Size, changed, describe
@@ -27,9 +28,33 @@ class Op:
 
 @dataclass(frozen=True)
 class Elementwise(Op):
-    """Inputs after the first broadcast to it. `where_less(a, b, x, y)` is x where a < b, else y."""
+    """Inputs broadcast as in NumPy. `where_less(a, b, x, y)` is x where a < b, else y.
 
-    function: Literal["tanh", "sigmoid", "relu", "exp", "add", "multiply", "where_less", "stop_gradient"]
+    `with_gradient_of(a, b)` is a, but its gradient goes to b: for toolkits whose backward pass is not the derivative.
+    """
+
+    function: Literal[
+        "tanh", "sigmoid", "relu", "exp", "log", "sqrt", "add", "subtract", "multiply", "divide",
+        "where_less", "stop_gradient", "with_gradient_of",
+    ]  # fmt: skip
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        axes = zip_longest(*map(reversed, inputs), fillvalue=1)
+        return (tuple(next((size for size in sizes if size != 1), 1) for sizes in axes)[::-1],)
+
+
+@dataclass(frozen=True)
+class ClipGradient(Op):
+    """Changes no value. On the way back, each element of the gradient is kept within +-limit."""
+
+    limit: float
+
+
+@dataclass(frozen=True)
+class Dropout(Op):
+    """In training, zeroes this share of the values and scales the others up to make good for it."""
+
+    rate: float
 
 
 @dataclass(frozen=True)
@@ -65,15 +90,91 @@ class Concat(Op):
         if len({changed(shape, {self.axis: 0}) for shape in inputs}) > 1:
             sizes = " and ".join(describe(shape[1:]) for shape in inputs)
             raise ShapeProblem(f"joins results of different sizes: {sizes}", "Reduce every branch in the same way.")
-        return (changed(inputs[0], {self.axis: sum(_fixed(shape[self.axis]) for shape in inputs)}),)
+        # One part may be of a free size.
+        first, *others = sorted((shape[self.axis] for shape in inputs), key=lambda size: isinstance(size, int))
+        joined = first + sum(map(_fixed, others))
+        return (changed(inputs[0], {self.axis: joined}),)
+
+
+@dataclass(frozen=True)
+class Slice(Op):
+    """As Python's `start:stop`, on an axis that is not ragged."""
+
+    axis: int
+    start: int
+    stop: int | None
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        size, stop = inputs[0][self.axis], self.stop or 0
+        if isinstance(size, int):
+            size = len(range(size)[self.start : self.stop])
+        else:
+            size = size + (stop - self.start) if self.start >= 0 >= stop else stop - self.start
+        return (changed(inputs[0], {self.axis: size}),)
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    axis: int
+    indices: tuple[int, ...]
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return (changed(inputs[0], {self.axis: len(self.indices)}),)
+
+
+@dataclass(frozen=True)
+class Reshape(Op):
+    """Keeps the axes before `axis`, and gives the others these sizes."""
+
+    axis: int
+    sizes: tuple[int, ...]
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return ((*inputs[0][: self.axis], *self.sizes),)
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    """The axis stays, with size 1. Only a sum may run along a ragged one, and leaves out the padding."""
+
+    function: Literal["sum", "mean", "max"]
+    axis: int
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return (changed(inputs[0], {self.axis: 1}),)
+
+
+@dataclass(frozen=True)
+class Splice(Op):
+    """On (batch, time, features): the frames at these offsets side by side. A sample's first and last are repeated."""
+
+    offsets: tuple[int, ...]
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return ((*inputs[0][:2], _fixed(inputs[0][2]) * len(self.offsets)),)
+
+
+@dataclass(frozen=True)
+class Memory(Op):
+    """(x (batch, time, features), left (taps, features)[, right]): x plus its neighbours, weighted feature by feature.
+
+    The left taps begin at the frame itself, and the right ones a stride after it. Outside a sample all is zero.
+    """
+
+    left_stride: int
+    right_stride: int
+
+    def offsets(self, left_taps: int, right_taps: int = 0) -> tuple[int, ...]:
+        left = (-tap * self.left_stride for tap in range(left_taps))
+        return (*left, *(tap * self.right_stride for tap in range(1, right_taps + 1)))
 
 
 @dataclass(frozen=True)
 class Linear(Op):
-    """(x, weight (outputs, inputs), bias)."""
+    """(x, weight (outputs, inputs)[, bias])."""
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
-        x, weight, _ = inputs
+        x, weight, *_ = inputs
         _require_features(x, weight[1])
         return ((*x[:-1], weight[0]),)
 

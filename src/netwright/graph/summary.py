@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from netwright.graph.model import Graph, Node, Origin, Scan
-from netwright.graph.ops import Conv, Linear, Lstm
+from netwright.graph.ops import Conv, Linear, Lstm, Memory
 from netwright.graph.sizes import Shape, resolved
 
 
@@ -53,10 +53,10 @@ def summarise(graph: Graph, sizes: Mapping[str, int]) -> list[LayerSummary]:
 
 def _multiplications(graph: Graph, node: Node, sizes: Mapping[str, int]) -> int:
     if isinstance(node.op, Scan):
-        (steps,) = resolved((graph.shapes[node.inputs[0]][node.op.axis],), sizes)
+        (steps,) = resolved((graph.shapes[node.inputs[-1]][node.op.axis],), sizes)
         return steps * sum(_multiplications(node.op.body, inner, sizes) for inner in node.op.body.nodes)
-    if not isinstance(node.op, Conv | Linear | Lstm):
+    if not isinstance(node.op, Conv | Linear | Lstm | Memory):
         return 0
     visited = node.outputs[0] if isinstance(node.op, Conv) else node.inputs[0]
-    weights = sum(math.prod(graph.parameters[name].shape) for name in node.inputs[1:-1])
+    weights = sum(math.prod(resolved(shape, sizes)) for name in node.inputs[1:] if len(shape := graph.shapes[name]) > 1)
     return weights * math.prod(resolved(graph.shapes[visited][1:-1], sizes))

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Place, error
+from netwright.files.reading import as_paths
 from netwright.imaging.decoding import Pixels
 from netwright.ocr import vetting
-from netwright.ocr.faults import Faults
 from netwright.ocr.geometry import MAX_SCALED_WIDTH
 from netwright.ocr.metrics import Confusion, ErrorTally, LineResult
 from netwright.ocr.recognition import LineReader
 from netwright.ocr.sources.lines import BadLine, Line
-from netwright.ocr.sources.scanning import as_paths, scan
+from netwright.ocr.sources.scanning import scan
 from netwright.ocr.text import labels_of
 
 

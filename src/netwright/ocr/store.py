@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from filelock import FileLock
 
+from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import NetwrightError, Place, failure
 from netwright.files.atomic import remove_partials, replacing, unwritable
 from netwright.files.parallel import chunked, parallel_map
 from netwright.imaging.decoding import Pixels
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Scaling
-from netwright.ocr.sources.lines import BadLine, Fault, Line, Source
+from netwright.ocr.sources.lines import BadLine, Line, Source
 from netwright.ocr.sources.scanning import scan
 from netwright.ocr.text import clean, labels_of
 

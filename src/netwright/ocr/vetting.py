@@ -6,11 +6,10 @@ from array import array
 from collections import Counter
 from dataclasses import dataclass, field
 
+from netwright.diagnostics.faults import Fault, Faults
 from netwright.diagnostics.findings import Finding, Pathish, Place, counted, note
 from netwright.formats.tesseract.alphabet import Alphabet
-from netwright.ocr.faults import Faults
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry, LineSize
-from netwright.ocr.sources.lines import Fault
 from netwright.ocr.store import LineStore, Row
 
 STOCK_WIDEST_IN_HEIGHTS = 128

@@ -1,6 +1,6 @@
 """A graph as an ONNX model, with its free sizes left free."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
@@ -13,16 +13,24 @@ OPSET = 17
 IR_VERSION = 8
 
 
-def to_onnx(graph: Graph, weights: Mapping[str, Array]) -> ModelProto:
+def to_onnx(
+    graph: Graph, weights: Mapping[str, Array], names: Sequence[str] = (), metadata: Mapping[str, str] | None = None
+) -> ModelProto:
+    """`names` are for the outputs."""
     emit = Writer(graph)
     outputs = _emit_nodes(emit)
+    for output, name in zip(outputs, names, strict=False):
+        emit.nodes.append(helper.make_node("Identity", [output.name], [name]))
+        output.name = name
     inputs = [_declared(name, shape) for name, shape in graph.inputs.items()]
     batch = str(next(iter(graph.inputs.values()))[0])
     inputs += [helper.make_tensor_value_info(lengths_name(size), TensorProto.INT64, [batch]) for size in graph.ragged]
     constants = [*emit.constants, *(numpy_helper.from_array(weights[name], name) for name in graph.parameters)]
     body = helper.make_graph(emit.nodes, "netwright", inputs, outputs, constants)
     opsets = [helper.make_opsetid("", OPSET)]
-    return helper.make_model(body, producer_name="netwright", opset_imports=opsets, ir_version=IR_VERSION)
+    model = helper.make_model(body, producer_name="netwright", opset_imports=opsets, ir_version=IR_VERSION)
+    helper.set_model_props(model, dict(metadata or {}))
+    return model
 
 
 def _declared(name: str, shape: Shape) -> ValueInfoProto:
@@ -43,17 +51,18 @@ def _scan(op: Scan, emit: Writer, node: Node) -> list[str]:
     inner = Writer(op.body, emit)
     outputs = _emit_nodes(inner)
     body = helper.make_graph(inner.nodes, emit.fresh(), [_declared(*each) for each in op.body.inputs.items()], outputs)
-    others = [axis for axis in range(emit.rank(node) - 1) if axis != op.axis]
-    leading = emit("Gather", emit("Shape", node.inputs[0]), others)
+    others = [axis for axis in range(len(emit.graph.shapes[node.inputs[-1]]) - 1) if axis != op.axis]
+    leading, carried = emit("Gather", emit("Shape", node.inputs[-1]), others), op.states * op.carried
+    sequences = node.inputs[carried:]
     zeros = [emit("ConstantOfShape", emit("Concat", leading, [size], axis=0)) for size in op.state_features]  # type: ignore[list-item]
     results = emit.many(
         len(outputs),
         "Scan",
-        *zeros,
-        *node.inputs,
+        *(node.inputs[:carried] or zeros),
+        *sequences,
         body=body,
-        num_scan_inputs=len(node.inputs),
-        scan_input_axes=[op.axis] * len(node.inputs),
-        scan_output_axes=[op.axis] * len(node.outputs),
+        num_scan_inputs=len(sequences),
+        scan_input_axes=[op.axis] * len(sequences),
+        scan_output_axes=[op.axis] * (len(outputs) - op.states),
     )
-    return results[op.states :]
+    return results[op.states :] + results[:carried]

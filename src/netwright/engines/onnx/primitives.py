@@ -1,5 +1,6 @@
 """Each primitive in ONNX. An emitter takes the operation, the writer and the node, and names the result."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,15 +17,22 @@ _ELEMENTWISE = {
     "sigmoid": "Sigmoid",
     "relu": "Relu",
     "exp": "Exp",
+    "log": "Log",
+    "sqrt": "Sqrt",
     "add": "Add",
+    "subtract": "Sub",
     "multiply": "Mul",
+    "divide": "Div",
     "stop_gradient": "Identity",
 }
+_END = int(np.iinfo(np.int64).max)
 
 
 def _elementwise(op: ops.Elementwise, emit: Writer, node: Node) -> str:
     if op.function == "where_less":
         return emit("Where", emit("Less", *node.inputs[:2]), *node.inputs[2:])
+    if op.function == "with_gradient_of":
+        return node.inputs[0]
     return emit(_ELEMENTWISE[op.function], *node.inputs)
 
 
@@ -43,8 +51,54 @@ def _flip(op: ops.Flip, emit: Writer, node: Node) -> str:
 
 
 def _linear(op: ops.Linear, emit: Writer, node: Node) -> str:
-    x, weight, bias = node.inputs
-    return emit("Add", emit("MatMul", x, emit("Transpose", weight)), bias)
+    x, weight, *bias = node.inputs
+    product = emit("MatMul", x, emit("Transpose", weight))
+    return emit("Add", product, *bias) if bias else product
+
+
+def _slice(op: ops.Slice, emit: Writer, node: Node) -> str:
+    return emit("Slice", *node.inputs, [op.start], [_END if op.stop is None else op.stop], [op.axis])
+
+
+def _without_padding(emit: Writer, node: Node, axis: int) -> str:
+    """The node's first input, with zeros past each sample's end."""
+    x, lengths = node.inputs[0], emit.lengths(node, axis)
+    if lengths is None:
+        return x
+    real = emit("Less", emit.along(emit.positions(x, axis), axis, emit.rank(node)), lengths)
+    return emit("Where", real, x, emit.constant(0, np.float32))
+
+
+def _reduce(op: ops.Reduce, emit: Writer, node: Node) -> str:
+    if op.function == "sum":
+        return emit("ReduceSum", _without_padding(emit, node, op.axis), [op.axis])
+    return emit(f"Reduce{op.function.title()}", *node.inputs, axes=[op.axis])
+
+
+def _splice(op: ops.Splice, emit: Writer, node: Node) -> str:
+    (x,), lengths = node.inputs, emit.lengths(node, 1)
+    index = emit("Add", emit("Reshape", emit.positions(x, 1), [-1, 1]), list(op.offsets))
+    index = emit("Max", emit("Min", index, emit("Sub", lengths or emit.size(x, 1), 1)), 0)
+    frames = (
+        emit("GatherND", x, emit("Unsqueeze", index, [3]), batch_dims=1)
+        if lengths
+        else emit("Gather", x, index, axis=1)
+    )
+    return emit("Reshape", frames, [0, 0, -1])
+
+
+def _memory(op: ops.Memory, emit: Writer, node: Node) -> str:
+    x, *filters = node.inputs
+    shapes = [emit.graph.parameters[name].shape for name in filters]
+    offsets, features = op.offsets(*(taps for taps, _ in shapes)), shapes[0][1]
+    # Both sides as one filter, with zeros where their strides leave gaps.
+    step = math.gcd(*offsets) or 1
+    rows = [offsets.index(at) if at in offsets else len(offsets) for at in range(min(offsets), max(offsets) + 1, step)]
+    taps = emit("Gather", emit("Pad", emit("Concat", *filters, axis=0), [0, 0, 1, 0]), rows)
+    weight = emit("Unsqueeze", emit("Transpose", taps), [1])
+    signal = _channels_first(emit, _without_padding(emit, node, 1), 3)
+    y = emit("Conv", signal, weight, group=features, dilations=[step], pads=[-min(offsets), max(offsets)])
+    return emit("Add", x, _channels_last(emit, y, 3))
 
 
 def _noise_pad(op: ops.NoisePad, emit: Writer, node: Node) -> str:
@@ -122,6 +176,14 @@ def _standardize(op: ops.Standardize, emit: Writer, node: Node) -> str:
 PRIMITIVES: dict[type[ops.Op], Callable[[Any, Writer, Node], str]] = {
     ops.Elementwise: _elementwise,
     ops.Clip: _clip,
+    ops.ClipGradient: lambda op, emit, node: node.inputs[0],
+    ops.Dropout: lambda op, emit, node: node.inputs[0],
+    ops.Slice: _slice,
+    ops.Gather: lambda op, emit, node: emit("Gather", *node.inputs, list(op.indices), axis=op.axis),
+    ops.Reshape: lambda op, emit, node: emit("Reshape", *node.inputs, [*[0] * op.axis, *op.sizes]),
+    ops.Reduce: _reduce,
+    ops.Splice: _splice,
+    ops.Memory: _memory,
     ops.Softmax: lambda op, emit, node: emit("Softmax", *node.inputs, axis=op.axis),
     ops.Hardmax: lambda op, emit, node: emit("Hardmax", *node.inputs, axis=op.axis),
     ops.Flip: _flip,

@@ -14,11 +14,11 @@ _ERRORS_ONLY = 3
 
 
 class Session:
-    """Each call uses one thread and releases the GIL: small networks go faster side by side than split up."""
+    """A call releases the GIL. It uses one thread by default: small networks go faster side by side than split up."""
 
-    def __init__(self, graph: Graph, weights: Mapping[str, Array]) -> None:
+    def __init__(self, graph: Graph, weights: Mapping[str, Array], threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
         options.log_severity_level = _ERRORS_ONLY
         # Both only pay when sizes repeat, and they hold on to the memory of the largest input.
         options.enable_mem_pattern = options.enable_cpu_mem_arena = False

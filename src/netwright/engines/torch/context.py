@@ -15,6 +15,9 @@ class Pass:
 
     A training pass leaves the batch's `statistics` here and never changes the module, so a rejected step has
     nothing to undo; with `frozen_statistics` it uses the running ones. `watch` is told of every result.
+
+    With `pieces`, samples of these lengths lie end to end in the one row of a (1, time, features) batch, so that
+    nothing is spent on padding. Of the operations along time, only `Splice` and `Memory` respect that.
     """
 
     lengths: Mapping[str, Tensor] = field(default_factory=dict)
@@ -23,6 +26,7 @@ class Pass:
     watch: Callable[[Node, Tensor], None] | None = None
     frozen_statistics: bool = False
     statistics: dict[str, Tensor] = field(default_factory=dict)
+    pieces: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,13 @@ class Site:
         """For each ragged axis of the node's first input, each sample's length."""
         axes = self.graph.ragged_axes(self.node.inputs[0]).items()
         return {axis: size.given(self.run.lengths[size.name]) for axis, size in axes if size.name in self.run.lengths}
+
+    def segments(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each sample's first row and length, when the batch and time axes of `x` are taken as one."""
+        if (pieces := self.run.pieces) is not None:
+            return pieces.cumsum(0) - pieces, pieces
+        batch, time = x.shape[:2]
+        return torch.arange(batch) * time, self.lengths().get(1, torch.full((batch,), time)).long().clamp(0, time)
 
 
 def along(values: Tensor, axis: int, rank: int) -> Tensor:

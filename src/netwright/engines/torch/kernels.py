@@ -102,6 +102,29 @@ class PooledConv(torch.autograd.Function):
         return *gradients, None
 
 
+class Taps(torch.autograd.Function):
+    """`x` (rows, channels), plus its rows at `offsets` times those of `weight`, within each segment of the rows."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, offsets: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
+        assert weight.shape == (len(offsets), x.shape[1]) and int((starts + lengths).max()) <= len(x)
+        x, weight = x.contiguous(), weight.contiguous()
+        y, ctx.sizes = x.clone(), (x.shape[1], len(offsets), len(starts))
+        ctx.save_for_backward(x, weight, offsets, starts, lengths)
+        native.taps_add(ctx.sizes + _addresses(offsets, starts, lengths), *_addresses(weight, x, y))
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, offsets, starts, lengths = ctx.saved_tensors
+        dy = dy.contiguous()
+        dx, d_weight, mirrored = dy.clone(), torch.zeros_like(weight), -offsets
+        native.taps_add(ctx.sizes + _addresses(mirrored, starts, lengths), *_addresses(weight, dy, dx))
+        native.taps_correlate(ctx.sizes + _addresses(offsets, starts, lengths), *_addresses(dy, x, d_weight))
+        return dx, d_weight, None, None, None
+
+
 class Ctc(torch.autograd.Function):
     """The loss of each sample. `logits` is (batch, steps, classes), and `labels` is (batch, longest)."""
 

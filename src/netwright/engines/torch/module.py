@@ -84,11 +84,12 @@ def _fusable_pool(graph: Graph, index: int) -> Node | None:
 
 
 def _scan(op: Scan, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
-    first = inputs[0].select(op.axis, 0)
-    states = tuple(first.new_zeros(*first.shape[:-1], features) for features in op.state_features)  # type: ignore[arg-type]
+    first, carried = inputs[-1].select(op.axis, 0), op.states * op.carried
+    zeros = (first.new_zeros(*first.shape[:-1], features) for features in op.state_features)  # type: ignore[arg-type]
+    states, inputs = tuple(inputs[:carried] or zeros), inputs[carried:]
     steps = []
     for slices in zip(*(values.unbind(op.axis) for values in inputs), strict=True):
         outputs = _evaluate(op.body, run, parameters, (*states, *slices))
         states = outputs[: op.states]
         steps.append(outputs[op.states :])
-    return [torch.stack(results, op.axis) for results in zip(*steps, strict=True)]
+    return [*(torch.stack(results, op.axis) for results in zip(*steps, strict=True)), *states[:carried]]

@@ -7,27 +7,62 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netwright.engines.torch import sequences
+from netwright.engines.torch import frames, sequences
 from netwright.engines.torch.context import Site, moved, real_positions
 from netwright.graph import ops
 from netwright.graph.noise import PERIOD, noise_pattern, pattern_shape
+
+
+class _Detour(torch.autograd.Function):
+    """Gives `value`, and sends its gradient, kept within +-`limit` if there is one, to `source`."""
+
+    @staticmethod
+    def forward(ctx: Any, value: Tensor, source: Tensor, limit: float | None) -> Tensor:
+        ctx.limit = limit
+        return value.view_as(value)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return None, gradient if ctx.limit is None else gradient.clamp(-ctx.limit, ctx.limit), None
+
 
 _ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
     "tanh": torch.tanh,
     "sigmoid": torch.sigmoid,
     "relu": torch.relu,
     "exp": torch.exp,
+    "log": torch.log,
+    "sqrt": torch.sqrt,
     "add": torch.add,
+    "subtract": torch.sub,
     "multiply": torch.mul,
+    "divide": torch.div,
     "where_less": lambda a, b, x, y: torch.where(a < b, x, y),
     "stop_gradient": torch.detach,
+    "with_gradient_of": lambda value, source: _Detour.apply(value.detach(), source, None),
 }
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax}
 _CONVOLUTIONS: dict[int, Callable[..., Tensor]] = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3d}
 _POOLS = {1: functional.max_pool1d, 2: functional.max_pool2d, 3: functional.max_pool3d}
 
 
 def _hardmax(op: ops.Hardmax, site: Site, x: Tensor) -> Tensor:
     return torch.zeros_like(x).scatter(op.axis, x.argmax(op.axis, keepdim=True), 1.0)
+
+
+def _dropout(op: ops.Dropout, site: Site, x: Tensor) -> Tensor:
+    if not (site.run.training and op.rate):
+        return x
+    generator = site.run.generator
+    if generator and not x.is_cpu:
+        generator = torch.Generator(x.device).manual_seed(int(torch.randint(1 << 62, (), generator=generator)))
+    return x * torch.rand(x.shape, generator=generator, device=x.device).ge_(op.rate).div_(1 - op.rate)
+
+
+def _reduce(op: ops.Reduce, site: Site, x: Tensor) -> Tensor:
+    if (lengths := site.lengths().get(op.axis)) is not None:
+        x = x.where(moved(real_positions(x.shape, {op.axis: lengths}), x), 0)
+    return _REDUCTIONS[op.function](x, op.axis, keepdim=True)
 
 
 def _noise_pad(op: ops.NoisePad, site: Site, x: Tensor) -> Tensor:
@@ -74,6 +109,14 @@ def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, varia
 PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
     ops.Elementwise: lambda op, site, *inputs: _ELEMENTWISE[op.function](*inputs),
     ops.Clip: lambda op, site, *x: x[0].clamp(op.low, op.high),
+    ops.ClipGradient: lambda op, site, *x: _Detour.apply(x[0].detach(), x[0], op.limit),
+    ops.Dropout: _dropout,
+    ops.Slice: lambda op, site, *x: x[0][(slice(None),) * op.axis + (slice(op.start, op.stop),)],
+    ops.Gather: lambda op, site, *x: x[0].index_select(op.axis, moved(torch.tensor(op.indices), x[0])),
+    ops.Reshape: lambda op, site, *x: x[0].reshape(*x[0].shape[: op.axis], *op.sizes),
+    ops.Reduce: _reduce,
+    ops.Splice: frames.splice,
+    ops.Memory: frames.memory,
     ops.Softmax: lambda op, site, *x: x[0].softmax(op.axis),
     ops.Hardmax: _hardmax,
     ops.Flip: lambda op, site, *x: sequences.flip(x[0], op.axis, site.lengths().get(op.axis)),

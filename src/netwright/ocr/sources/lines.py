@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import NetwrightError, Place
 from netwright.imaging.decoding import Pixels
 
@@ -17,14 +18,6 @@ class Line:
     text: str
     image: Pixels
     visual: str | None = None
-
-
-@dataclass(frozen=True)
-class Fault:
-    """A cause that many lines may share. `message` can follow "3 lines skipped: "."""
-
-    message: str
-    advice: str
 
 
 @dataclass(frozen=True)

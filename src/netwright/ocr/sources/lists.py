@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
+from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import NetwrightError, Place, failure
 from netwright.files.reading import unreadable
 from netwright.ocr.sources import names
-from netwright.ocr.sources.lines import BadLine, Fault, KnownBad, Source, bad_line
+from netwright.ocr.sources.lines import BadLine, KnownBad, Source, bad_line
 from netwright.ocr.sources.single_files import file_sources
 
 MAX_ENTRY_CHARACTERS = 4096

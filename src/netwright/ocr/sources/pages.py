@@ -9,11 +9,12 @@ from urllib.parse import unquote
 import numpy as np
 from PIL import Image, ImageDraw
 
+from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import NetwrightError, Place, failure
 from netwright.imaging.decoding import Pixels, read_image
 from netwright.ocr.sources import names
 from netwright.ocr.sources.layouts import Header, Layout, Outline, read_header, read_layout
-from netwright.ocr.sources.lines import BadLine, Fault, KnownBad, Line, Source, bad_line
+from netwright.ocr.sources.lines import BadLine, KnownBad, Line, Source, bad_line
 from netwright.ocr.sources.transcriptions import checked_text
 
 # Skewed lines have overlapping boxes, but never this much. It bounds the memory that one page takes.

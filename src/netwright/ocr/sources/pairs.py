@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import NetwrightError, Place
 from netwright.files.reading import read_bytes
 from netwright.imaging.decoding import read_image
 from netwright.ocr.sources import names
-from netwright.ocr.sources.lines import BadLine, Fault, KnownBad, Line, Source, bad_line
+from netwright.ocr.sources.lines import BadLine, KnownBad, Line, Source, bad_line
 from netwright.ocr.sources.transcriptions import checked_text
 
 MAX_TEXT_BYTES = 1 << 20

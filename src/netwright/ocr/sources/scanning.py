@@ -1,11 +1,10 @@
 """From a DATA argument to its sources, whichever form it has."""
 
 import stat
-from collections.abc import Iterable, Iterator, Sequence
-from os import PathLike
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from netwright.diagnostics.findings import NetwrightError, Pathish, failure
+from netwright.diagnostics.findings import NetwrightError, failure
 from netwright.files.reading import unreadable
 from netwright.ocr.sources.folders import RUN_FOLDER_SUFFIX, scan_folder
 from netwright.ocr.sources.lines import Source
@@ -16,11 +15,6 @@ FORMS = (
     "Name a folder of line images with .gt.txt files, a UTF-8 list of images or .lstmf files, an .lstmf file, "
     "or PAGE or ALTO XML."
 )
-
-
-def as_paths(given: Pathish | Sequence[Pathish]) -> list[Path]:
-    """One path or several, as the API takes them."""
-    return [Path(given)] if isinstance(given, str | PathLike) else [Path(path) for path in given]
 
 
 def scan(path: Path) -> Iterator[Source]:

@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
+from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import Place
-from netwright.ocr.sources.lines import BadLine, Fault
+from netwright.ocr.sources.lines import BadLine
 from netwright.ocr.text import fold
 
 MAX_CHARACTERS = 10_000

@@ -7,20 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from netwright.diagnostics.findings import Finding, NetwrightError, Pathish
+from netwright.diagnostics.findings import Finding, Pathish
+from netwright.files.reading import as_paths
 from netwright.formats.tesseract.tessdata import find_model
-from netwright.ocr.conversion import ending_findings
-from netwright.ocr.sources.scanning import as_paths
 from netwright.ocr.training.request import Request
-from netwright.ocr.training.tidying import tidied_on_refusal
-from netwright.training.launch import Seat, launch
+from netwright.training.job import run_job
+from netwright.training.launch import Seat
 from netwright.training.options import CHECKPOINT_SECONDS, RunOptions
-from netwright.training.state import Listener, Progress
+from netwright.training.state import Listener
 
 if TYPE_CHECKING:
     from netwright.ocr.training.rank import Trained
-
-_MOST_FINDINGS = 1000
 
 
 @dataclass(frozen=True)
@@ -95,22 +92,7 @@ def train(
         augment,
         options,
     )
-    findings: list[Finding] = []
-
-    def listen(event: Finding | Progress) -> None:
-        if isinstance(event, Finding) and len(findings) < _MOST_FINDINGS:
-            findings.append(event)
-        if listener:
-            listener(event)
-
-    try:
-        with tidied_on_refusal(options.run_dir, request.output):
-            request.check()
-            for finding in ending_findings(request.output):
-                listen(finding)
-            trained = launch(processes, partial(_run_rank, request, listen), partial(_run_rank, request, None))
-    except NetwrightError as problem:
-        raise NetwrightError(*findings, *problem.findings) from None
+    trained, findings = run_job(options, request.output, request.check, partial(_run_rank, request), listener)
     state = trained.outcome.state
     return TrainingResult(
         output=request.output if trained.outcome.wrote_output else None,
@@ -122,12 +104,12 @@ def train(
         skipped_lines=trained.skipped_lines,
         set_aside=trained.set_aside,
         signal=trained.outcome.signal,
-        findings=tuple(findings),
+        findings=findings,
     )
 
 
-def _run_rank(request: Request, listener: Listener | None, seat: Seat) -> "Trained":
+def _run_rank(request: Request, listener: Listener, seat: Seat) -> "Trained":
     # Torch takes seconds to load, so mistakes that show without it are reported first.
     from netwright.ocr.training.rank import run_rank
 
-    return run_rank(request, seat, listener if listener and seat.rank == 0 else lambda _: None)
+    return run_rank(request, seat, listener)

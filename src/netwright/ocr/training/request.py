@@ -8,6 +8,7 @@ from typing import Any
 from netwright.diagnostics.findings import Finding, failure, warning
 from netwright.files.atomic import require_writable
 from netwright.formats.tesseract.model import read_model
+from netwright.ocr.conversion import ending_findings
 from netwright.ocr.dictionary import read_wordlist
 from netwright.ocr.sources.scanning import scan
 from netwright.ocr.starting import Start
@@ -50,7 +51,7 @@ class Request:
             "learning_rate": self.options.learning_rate,
         }
 
-    def check(self) -> None:
+    def check(self) -> list[Finding]:
         """Raises for what can be seen at once, before a run folder is made."""
         if not self.data:
             raise failure(None, None, "there is no training data", "Name a folder, a list or a file of lines.")
@@ -64,6 +65,7 @@ class Request:
             next(scan(path))
         self.words()
         require_writable(self.output)
+        return ending_findings(self.output)
 
 
 def rate_findings(rate: float | None) -> list[Finding]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import Finding, counted, note, warning
-from netwright.ocr.faults import Faults
 from netwright.ocr.vetting import Lines, Vetted
 
 HELD_OUT_SHARE = 0.05

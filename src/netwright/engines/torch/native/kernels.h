@@ -30,6 +30,16 @@ int conv_forward(const Conv *conv, const float *bias, float *y);
 /* `dx` must come zeroed, or be NULL. */
 int conv_backward(const Conv *conv, const float *dy, float *dx, float *d_weight, float *d_bias);
 
+/* Arrays are (rows, channels), and weights (count, channels). A segment is a run of rows. */
+typedef struct {
+    Index channels, count, segments;
+    const int64_t *offsets, *starts, *lengths;
+} Taps;
+
+/* Both add to their last argument. */
+int taps_add(const Taps *taps, const float *weight, const float *x, float *y);
+int taps_correlate(const Taps *taps, const float *dy, const float *x, float *d_weight);
+
 /* One sample. Subtracts each class's posterior from `gradient`; both arrays are (steps, classes). */
 int ctc_sample(const float *log_probs, Index steps, Index classes, const int64_t *labels, Index count, Index blank,
                float *loss, float *gradient);

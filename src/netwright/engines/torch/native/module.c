@@ -27,6 +27,12 @@ static int parse_conv(PyObject *tuple, void *to) {
                             address, &c->winners);
 }
 
+static int parse_taps(PyObject *tuple, void *to) {
+    Taps *t = to;
+    return PyArg_ParseTuple(tuple, "nnnO&O&O&", &t->channels, &t->count, &t->segments, address, &t->offsets, address,
+                            &t->starts, address, &t->lengths);
+}
+
 /* Releasing the interpreter's lock is what lets one process train on every core. */
 #define RETURN_AFTER(call)                                \
     int status;                                           \
@@ -71,6 +77,20 @@ static PyObject *py_conv_backward(PyObject *self, PyObject *args) {
     RETURN_AFTER(conv_backward(&conv, dy, dx, d_weight, d_bias));
 }
 
+static PyObject *py_taps_add(PyObject *self, PyObject *args) {
+    Taps taps;
+    float *weight, *x, *y;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&", parse_taps, &taps, address, &weight, address, &x, address, &y)) return NULL;
+    RETURN_AFTER(taps_add(&taps, weight, x, y));
+}
+
+static PyObject *py_taps_correlate(PyObject *self, PyObject *args) {
+    Taps taps;
+    float *dy, *x, *sums;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&", parse_taps, &taps, address, &dy, address, &x, address, &sums)) return NULL;
+    RETURN_AFTER(taps_correlate(&taps, dy, x, sums));
+}
+
 static PyObject *py_ctc_sample(PyObject *self, PyObject *args) {
     float *log_probs, *loss, *gradient;
     int64_t *labels;
@@ -97,6 +117,8 @@ static PyMethodDef methods[] = {
     {"lstm_backward", py_lstm_backward, METH_VARARGS, NULL},
     {"conv_forward", py_conv_forward, METH_VARARGS, NULL},
     {"conv_backward", py_conv_backward, METH_VARARGS, NULL},
+    {"taps_add", py_taps_add, METH_VARARGS, NULL},
+    {"taps_correlate", py_taps_correlate, METH_VARARGS, NULL},
     {"ctc_sample", py_ctc_sample, METH_VARARGS, NULL},
     {"keep_freed_memory", py_keep_freed_memory, METH_NOARGS, NULL},
     {NULL},

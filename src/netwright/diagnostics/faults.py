@@ -1,15 +1,24 @@
-"""Gathers lines that share a fault into one finding each."""
+"""Gathers samples that share a fault into one finding each."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 
 from netwright.diagnostics.findings import Finding, Place, Severity, counted
-from netwright.ocr.sources.lines import Fault
 
 MAX_PLACES = 100_000
 
 
+@dataclass(frozen=True)
+class Fault:
+    """A cause that many samples may share. `message` can follow "3 lines skipped: "."""
+
+    message: str
+    advice: str
+
+
 class Faults:
-    def __init__(self) -> None:
+    def __init__(self, noun: str = "line") -> None:
+        self._noun = noun
         self._counts: Counter[Fault] = Counter()
         self._places: dict[Fault, list[Place]] = defaultdict(list)
 
@@ -22,10 +31,10 @@ class Faults:
             self._places[fault].append(place)
 
     def findings(self, severity: Severity, outcome: str = "") -> list[Finding]:
-        """`outcome` says what became of the lines, as in "3 lines skipped"."""
+        """`outcome` says what became of the samples, as in "3 lines skipped"."""
         findings = []
         for fault, count in self._counts.most_common():
             places = tuple(self._places[fault])
-            message = f"{counted(count, 'line')} {outcome}".rstrip() + f": {fault.message}"
+            message = f"{counted(count, self._noun)} {outcome}".rstrip() + f": {fault.message}"
             findings.append(Finding(severity, places[0].path, places[0].position, message, fault.advice, places))
         return findings
