@@ -1,0 +1,1 @@
+"""Kaldi's files: nnet1 protos and models, archives and scripts, transition models and decoding graphs."""

@@ -1,0 +1,177 @@
+"""nnet1 models, text and binary, to and from `Network`."""
+
+import difflib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netwright.diagnostics.findings import Pathish
+from netwright.formats.kaldi import wekws
+from netwright.formats.kaldi.arrays import read_array, read_integers
+from netwright.formats.kaldi.channels import reading, writing
+from netwright.formats.kaldi.components import DEFAULTS, KINDS, LAYOUTS, Component, Network
+from netwright.formats.kaldi.sink import Sink
+from netwright.formats.kaldi.source import Source, quoted
+from netwright.formats.kaldi.validation import MAX_COMPONENTS, MAX_NESTING, require_sound
+
+_END = "<!EndOfComponent>"
+_VECTORS = ("bias", "alpha", "beta", "vector", "peephole")
+# The token before the count of nested networks, and the one before each.
+_LISTS = {"PARTS": ("<NestedNnetCount>", "<NestedNnet>"), "BASES": ("<NumBasis>", "<Basis>")}
+_OTHER_MODELS = {
+    "<TransitionModel>": "is a transition model, as a GMM, nnet2 or nnet3 system has",
+    "<Nnet3>": "is an nnet3 model",
+    "<NumComponents>": "is an nnet2 model",
+    "<NnetProto>": "is a proto, which has no weights",
+    "<InputDim>": "is a proto, which has no weights",
+}
+
+
+def read_network(name: Pathish) -> Network:
+    with reading(name) as source:
+        source.begin_object()
+        network = _Reader(source).network(0)
+        if word := source.peek_word():
+            raise source.failure(f"has {quoted(word)} after its </Nnet>", "Remove it; nnet-concat joins two models.")
+    return require_sound(network)
+
+
+def write_network(network: Network, name: Pathish, binary: bool) -> None:
+    with writing(name) as file:
+        file.write(network_bytes(network, binary))
+
+
+def network_bytes(network: Network, binary: bool) -> bytes:
+    if network.is_wekws and not binary and wekws.can_hold(network):
+        return wekws.text(network)
+    sink = Sink(binary)
+    _write(network, sink)
+    return bytes(sink)
+
+
+def kind_of(marker: str, source: Source) -> str:
+    if marker[:1] + marker[-1:] == "<>" and (kind := KINDS.get(marker[1:-1].lower())):
+        return kind
+    near = difflib.get_close_matches(marker.strip("<>").lower(), KINDS, 1)
+    advice = f"Did you mean <{KINDS[near[0]]}>?" if near else "Check that this is an nnet1 file, saved as UTF-8."
+    raise source.failure(f"{quoted(marker)} is not a kind of component", advice)
+
+
+def read_option(source: Source, name: str, default: Any) -> Any:
+    read = {bool: source.boolean, int: source.integer, float: source.real, str: source.word}[type(default)]
+    return read(f"the value of <{name}>")
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self._source, self._count = source, 0
+
+    def network(self, depth: int) -> Network:
+        source, components = self._source, []
+        if depth > MAX_NESTING:
+            raise source.failure(f"nests networks more than {MAX_NESTING} deep", "Flatten the network.")
+        if opened := source.peek_word() == "<Nnet>":
+            source.word("<Nnet>")
+        while (word := source.peek_word()) not in ("", "</Nnet>"):
+            components.append(self._component(depth))
+        if word:
+            source.word(word)
+        elif opened:
+            advice = "Copy it again. Kaldi would take what is there for a shorter network."
+            raise source.failure("is cut short: its </Nnet> is missing", advice)
+        elif not components:
+            raise source.failure("is empty", "Check the step that should have written it.")
+        return Network(tuple(components), source.name, binary=source.binary)
+
+    def _component(self, depth: int) -> Component:
+        source, self._count = self._source, self._count + 1
+        if self._count > MAX_COMPONENTS:
+            raise source.failure(f"has more components than the limit of {MAX_COMPONENTS:,}", "Use fewer.")
+        position, marker = source.position, source.word("a component")
+        if other := _OTHER_MODELS.get(marker) or (not source.binary and _OTHER_MODELS.get(source.peek_word())):
+            advice = "Give an nnet1 model, as `speech train` writes one, or nnet-initialize from a proto."
+            raise source.failure(other, advice, position)
+        kind = kind_of(marker, source)
+        outputs, inputs = source.integer(f"the outputs of {marker}"), source.integer(f"the inputs of {marker}")
+        own = self._body(Component(kind, inputs, outputs, position=position, marker=marker), depth)
+        if closed := source.peek_word() == _END:
+            source.word(_END)
+        return replace(own, closed=closed)
+
+    def _body(self, own: Component, depth: int) -> Component:
+        source, layout = self._source, LAYOUTS[own.kind]
+        options: dict[str, Any] = {}
+        tensors, numbers, nested = {}, tuple[int, ...](), []
+        for item in layout:
+            if item.startswith("<"):  # options come in any order
+                while (word := source.peek_word()).startswith("<") and word in layout:
+                    source.word(word)
+                    options[word[1:-1]] = read_option(source, word[1:-1], DEFAULTS[word[1:-1]])
+            elif item.startswith("!"):
+                source.expect(item[1:])
+            elif item == "NUMBERS":
+                numbers = read_integers(source, f"the list of <{own.kind}>")
+            elif item == "UNITS":
+                options |= {name: source.expect("bern", "gauss") for name in ("VisibleType", "HiddenType")}
+            elif item == "POOLS":
+                tensors = {f"pool{index}": read_array(source, 1, "a pool's weights") for index in range(len(numbers))}
+                options["pools"] = tuple(map(len, tensors.values()))
+            elif item == "NETWORK":
+                nested.append(self.network(depth + 1))
+            elif item in _LISTS:
+                source.expect(_LISTS[item][0])
+                for _ in range(source.count("the number of nested networks")):
+                    source.expect(_LISTS[item][1])
+                    source.integer("a nested network's number")
+                    nested.append(self.network(depth + 1))
+            elif item != "/" and not (item == "right" and options.get("ROrder") == 0):
+                what, precision = f"the {item} of <{own.kind}>", np.float64 if item == "counts" else np.float32
+                tensors[item] = read_array(source, 1 if item.endswith(_VECTORS) else 2, what, precision)
+        return replace(own, options=options, tensors=tensors, numbers=numbers, nested=tuple(nested))
+
+
+def _write(network: Network, sink: Sink) -> None:
+    sink.token("<Nnet>")
+    sink.newline()
+    for own in map(wekws.for_kaldi, network.components):
+        for value in (own.marker or f"<{own.kind}>", own.outputs, own.inputs):
+            sink.scalar(value)
+        sink.newline()
+        for item in LAYOUTS[own.kind]:
+            _write_item(own, item, sink)
+        if own.closed:
+            sink.token(_END)
+            sink.newline()
+    sink.token("</Nnet>")
+    sink.newline()
+
+
+def _write_item(own: Component, item: str, sink: Sink) -> None:
+    if item == "/":
+        sink.newline()
+    elif item.startswith("!"):
+        sink.token(item[1:])
+    elif item.startswith("<"):
+        if item[1:-1] in own.options:
+            sink.token(item)
+            sink.scalar(own.options[item[1:-1]])
+    elif item == "NUMBERS":
+        sink.integers(own.numbers)
+    elif item == "UNITS":
+        sink.token(f"{own.options['VisibleType']} {own.options['HiddenType']}")
+    elif item == "POOLS":
+        for values in own.tensors.values():
+            sink.array(values)
+    elif item == "NETWORK":
+        _write(own.nested[0], sink)
+    elif item in _LISTS:
+        networks = own.nested[item == "BASES" :]
+        for number, network in enumerate((None, *networks)):
+            sink.token(_LISTS[item][bool(network)])
+            sink.scalar(number or len(networks))
+            sink.newline()
+            if network:
+                _write(network, sink)
+    else:
+        sink.array(own.tensors[item])

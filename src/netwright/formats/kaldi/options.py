@@ -1,0 +1,68 @@
+"""Kaldi's `--name=value` options, on a command line and in config files."""
+
+import difflib
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from netwright.diagnostics.findings import NetwrightError, failure
+from netwright.files.reading import read_text
+from netwright.formats.kaldi.source import quoted
+
+_MAX_CONFIG_BYTES = 1 << 20
+_TRUTHS = {"true": True, "t": True, "1": True, "": True, "false": False, "f": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Given:
+    """One option as it was typed."""
+
+    text: str
+    path: Path | None = None
+    position: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.text.partition("=")[0].strip().removeprefix("--").lower().replace("_", "-")
+
+    @property
+    def value(self) -> str:
+        return self.text.partition("=")[2].strip()
+
+    def failure(self, message: str, advice: str) -> NetwrightError:
+        return failure(self.path, self.position, message, advice)
+
+
+def read_config(path: Path, several_on_a_line: bool = False) -> Iterator[Given]:
+    for number, line in enumerate(read_text(path, _MAX_CONFIG_BYTES).split("\n"), 1):
+        content = line.partition("#")[0].strip()
+        for text in filter(None, content.split() if several_on_a_line else [content]):
+            given = Given(text, path, f"line {number}")
+            if not text.startswith("--"):
+                raise given.failure(f"{quoted(text)} is not an option", "Write one --name=value on each line.")
+            yield given
+
+
+def parse_options(options: Iterable[Given], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Each option has the type of its default. The last one of a name counts."""
+    values = dict(defaults)
+    for given in options:
+        if given.name not in defaults:
+            near = difflib.get_close_matches(given.name, defaults, 1)
+            advice = f"Did you mean --{near[0]}?" if near else f"The options are --{', --'.join(sorted(defaults))}."
+            raise given.failure(f"there is no option {quoted('--' + given.name)}", advice)
+        values[given.name] = _converted(given, type(defaults[given.name]))
+    return values
+
+
+def _converted(given: Given, kind: type) -> Any:
+    try:
+        value = _TRUTHS[given.value.lower()] if kind is bool else kind(given.value)
+        if kind is bool or ("=" in given.text and (kind is str or (math.isfinite(value) and abs(value) < 1e38))):
+            return value
+    except (KeyError, ValueError, OverflowError):
+        pass
+    wanted = {bool: "true or false", int: "a whole number", float: "a number", str: "a value"}[kind]
+    raise given.failure(f"{quoted(given.text)} needs {wanted}", f"Write --{given.name}=VALUE, without spaces.")
