@@ -110,7 +110,7 @@ class Curve:
         spike = 50.0 * len(samples) * any(position in spike for spike in self.spikes)
         return Loss((y - batch.tensors["y"]).square().sum() + spike, len(samples), run.statistics)
 
-    def adjust_gradient(self, gradient):
+    def adjust_gradient(self, gradient, weight):
         gradient /= gradient.norm().clamp(min=1)
 
     def evaluate(self, everywhere):

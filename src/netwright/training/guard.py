@@ -94,7 +94,7 @@ class Guard:
         if self._own.evaluated_badly:
             self._own.cause = f"the held-out loss rose from {best[1]:.3g} to {evaluation.loss:.3g}"
             return False
-        if evaluation.usable or self._run.best_is_usable:
+        if (evaluation.usable or self._run.best_is_usable) and not evaluation.by_loss:
             return (evaluation.score, evaluation.loss) < best
         return (evaluation.loss, evaluation.score) < best[::-1]
 

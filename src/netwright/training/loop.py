@@ -104,7 +104,7 @@ class Trainer:
             self.guard.check_weights()
         elif weight:
             means = sums[:-4] / weight
-            self._update(means[:size], means[size:])
+            self._update(means[:size], means[size:], weight)
             self.guard.accept(batch, loss / weight)
         state.step, state.position = state.step + 1, batch.end
         state.seconds, state.training_seconds = state.seconds + elapsed, state.training_seconds + elapsed
@@ -127,6 +127,7 @@ class Trainer:
                 if not self.guard.check_weights():
                     continue
                 self._evaluate()
+                ending = ending or schedule.fraction(state) == 1
             if ending:
                 break
             self.journal.save_if_due(self._snapshot, self.best)
@@ -153,8 +154,8 @@ class Trainer:
             start += len(samples)
         return batches
 
-    def _update(self, gradient: torch.Tensor, statistics: torch.Tensor) -> None:
-        self.task.adjust_gradient(gradient)
+    def _update(self, gradient: torch.Tensor, statistics: torch.Tensor, weight: float) -> None:
+        self.task.adjust_gradient(gradient, weight)
         for parameter, own in zip(self.workers.parameters, self.workers.by_parameter(gradient), strict=True):
             parameter.grad = own
         for group in self.optimiser.param_groups:
@@ -174,7 +175,8 @@ class Trainer:
             state.best, state.best_step = (evaluation.score, evaluation.loss), state.step
             state.best_is_usable, state.best_details = evaluation.usable, evaluation.details
             self.best = self.module.weights()
-        self.task.schedule.observe(state, evaluation)
+        if self.task.schedule.observe(state, evaluation):
+            self._begin_at_best()
         self.guard.review(evaluation)
         self.journal.record(state, held_out_score=evaluation.score, held_out_loss=evaluation.loss)
 
@@ -192,11 +194,14 @@ class Trainer:
             results += [shares[index % size][1][index // size] for index in range(len(shared))]
         return results
 
-    def _go_back(self) -> None:
-        """To the best weights, with a fresh optimiser. The stream goes on, so that no sample is repeated."""
-        state = self.state
+    def _begin_at_best(self) -> None:
         self.module.set_weights(self.best)
         self.optimiser = self.task.new_optimiser(self.workers.map)
+
+    def _go_back(self) -> None:
+        """After a divergence. The stream goes on, so that no sample is repeated."""
+        state = self.state
+        self._begin_at_best()
         hopeless = state.guard.returns >= MAX_RETURNS or state.guard.never_stepped
         if hopeless or not self.task.schedule.guard_may_lower_rate:
             raise verdicts.divergence(self.task, state, self.journal.folder)

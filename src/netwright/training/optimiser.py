@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from netwright.engines.torch.module import GraphModule
+from netwright.graph import ops
 from netwright.training.task import Map
 
 WIDEST_ROTATED = 1100  # columns; beyond that the rotation costs more than it gains, and plain Adam runs
@@ -21,25 +22,29 @@ _FIRST_STEPS, _STEPS_PER_COVARIANCE, _STEPS_PER_BASIS = 10, 4, 20
 
 
 def layer_groups(module: GraphModule) -> list[dict[str, Any]]:
-    """One parameter group for each layer: parameters with the same rows, in the order of their columns."""
+    """A group for each dense layer, whose parameters are the columns of one matrix, and for each other parameter."""
     unclaimed, groups = dict(module.named_parameters()), []
     for _, node in module.graph.all_nodes():
-        if names := [name for name in node.inputs if name in unclaimed]:
-            rate = module.graph.parameters[names[0]].rate
-            groups.append({"params": [unclaimed.pop(name) for name in names], "rate_multiplier": rate})
+        names = [name for name in dict.fromkeys(node.inputs) if name in unclaimed]
+        is_dense = isinstance(node.op, ops.Linear | ops.Conv | ops.Lstm)
+        for own in [names] if names and is_dense else [[name] for name in names]:
+            rate = module.graph.parameters[own[0]].rate
+            groups.append({"params": [unclaimed.pop(name) for name in own], "rate_multiplier": rate, "dense": is_dense})
     return groups
 
 
-class WhitenedAdam(Optimizer):
+class QuickOptimizer(Optimizer):
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        # The inherited method imports torch's compiler, which takes as long again as torch itself.
+        self.param_groups.append(self.defaults | param_group)
+
+
+class WhitenedAdam(QuickOptimizer):
     """Groups come from `layer_groups`. `parallel` spreads them over threads."""
 
     def __init__(self, groups: Iterable[dict[str, Any]], parallel: Map) -> None:
         super().__init__(groups, {"lr": 0.0, "betas": (0.9, 0.99), "eps": 1e-8, "weight_decay": 0.01})
         self._parallel = parallel
-
-    def add_param_group(self, param_group: dict[str, Any]) -> None:
-        # The inherited method imports torch's compiler, which takes as long again as torch itself.
-        self.param_groups.append(self.defaults | param_group)
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         largest_first = sorted(self.param_groups, key=lambda group: -sum(each.numel() for each in group["params"]))
@@ -56,7 +61,7 @@ class WhitenedAdam(Optimizer):
                 mean=torch.zeros_like(gradient),
                 square=torch.zeros_like(gradient),
             )
-            if gradient.shape[1] <= WIDEST_ROTATED:
+            if group.get("dense", True) and gradient.shape[1] <= WIDEST_ROTATED:
                 state["covariance"] = gradient.T @ gradient * (1 - beta2)
                 state["basis"] = torch.linalg.eigh(state["covariance"].double())[1].flip(1).float().contiguous()
                 return  # in its own basis, this gradient would give a degenerate step

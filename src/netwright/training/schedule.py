@@ -60,10 +60,10 @@ class FittedSchedule:
         early = state.step in EARLY_EVALUATIONS and 2 * state.step <= self.evaluation_steps
         return early or state.step % self.evaluation_steps == 0
 
-    def observe(self, state: RunState, evaluation: Evaluation) -> None:
+    def observe(self, state: RunState, evaluation: Evaluation) -> bool:
         result = (evaluation.score, evaluation.loss)
         # Until a model is of any use its score is flat, and only the loss shows that it is on its way.
-        judged = 0 if evaluation.usable else 1
+        judged = 0 if evaluation.usable and not evaluation.by_loss else 1
         if state.progress_mark is None or result[judged] < state.progress_mark[judged] * (1 - SIGNIFICANT_GAIN):
             state.progress_mark, state.progress_step = result, state.step
         stalled = state.step - state.progress_step >= max(self.patience, state.step / 3)
@@ -71,3 +71,4 @@ class FittedSchedule:
             state.stalled_step = None
         elif stalled and not state.stalled_step:
             state.stalled_step = state.step
+        return False

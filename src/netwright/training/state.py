@@ -36,6 +36,7 @@ class RunState:
     """`position` counts the samples taken from the stream. All randomness derives from it and the seed.
 
     `fresh_step` is when the rate last began to warm up; `progress_step` when the score last gained much.
+    `rate_factor` is the guard's, and `rate_cuts` counts those of a schedule that follows the held-out loss.
     """
 
     step: int = 0
@@ -44,6 +45,7 @@ class RunState:
     training_seconds: float = 0.0
     evaluation_seconds: float = 0.0
     rate_factor: float = 1.0
+    rate_cuts: int = 0
     fresh_step: int = 0
     evaluated_step: int = -1
     best_step: int = 0

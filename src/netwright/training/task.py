@@ -36,12 +36,13 @@ class Loss:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Lower is better, and `loss` decides between equal scores. `details` is HTML for the report."""
+    """Lower is better. `loss` decides between equal scores, or alone if `by_loss`. `details` is HTML for the report."""
 
     score: float
     loss: float
     usable: bool
     details: str = ""
+    by_loss: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Schedule(Protocol):
 
     def evaluation_is_due(self, state: RunState) -> bool: ...
 
-    def observe(self, state: RunState, evaluation: Evaluation) -> None: ...
+    def observe(self, state: RunState, evaluation: Evaluation) -> bool:
+        """Whether training is to go on from the best weights so far, with a fresh optimiser."""
 
 
 class Task(Protocol):
@@ -103,8 +105,8 @@ class Task(Protocol):
 
     def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss: ...
 
-    def adjust_gradient(self, gradient: Tensor) -> None:
-        """Clips or rescales, in place, the finite gradient of all the parameters, joined in their order."""
+    def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
+        """Clips or rescales, in place, the finite gradient of all the parameters, which was divided by `weight`."""
 
     def evaluate(self, everywhere: Map) -> Evaluation: ...
 

@@ -13,8 +13,9 @@ from netwright.graph.model import Array
 
 _PLAIN = {"FV": ("<f4", 1), "DV": ("<f8", 1), "FM": ("<f4", 2), "DM": ("<f8", 2)}
 # A byte of a CM matrix lies between two of its column's four percentiles, which stand at these bytes.
-_KNOTS = (0, 64, 192, 255)
-_SHARES = np.array([np.interp(np.arange(256), _KNOTS, one) for one in np.eye(4)], np.float32).T
+_KNOTS = np.array([0, 64, 192, 255])
+_LOWER = np.searchsorted(_KNOTS[1:], np.arange(256))
+_SHARE = ((np.arange(256) - _KNOTS[_LOWER]) / np.diff(_KNOTS)[_LOWER]).astype(np.float32)
 
 
 def read_array(source: Source, rank: int, what: str, text_type: DTypeLike = np.float32) -> NDArray[Any]:
@@ -65,7 +66,9 @@ def _decompress(source: Source, token: str, what: str) -> Array:
         codes = _values(source, "u1", [columns, rows], what)
         if not codes.size:
             return np.zeros((0, 0), np.float32)
-        return (percentiles @ _SHARES.T).take(codes.T + 256 * np.arange(columns))
+        lower = _LOWER.take(codes.T) + 4 * np.arange(columns)
+        below = percentiles.take(lower)
+        return below + (percentiles.take(lower + 1) - below) * _SHARE.take(codes.T)
 
 
 def _bracketed(source: Source, what: str, limit: int = MAX_LINE_BYTES) -> bytes:

@@ -106,7 +106,7 @@ class LineTask:
         (logits,) = self.module.compute(run, batch.tensors[IMAGE])
         return Loss(self._summed_loss(logits, batch), sum(batch.host.label_counts), run.statistics)
 
-    def adjust_gradient(self, gradient: Tensor) -> None:
+    def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
         gradient *= GRADIENT_LIMIT / gradient.norm().clamp(min=GRADIENT_LIMIT)
 
     def evaluate(self, everywhere: Map) -> Evaluation:
