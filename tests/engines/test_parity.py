@@ -1,5 +1,6 @@
 """Every primitive gives the same on every engine, for a sample alone and in a padded batch."""
 
+from dataclasses import replace
 from functools import cache
 from typing import get_args, get_type_hints
 
@@ -12,12 +13,14 @@ from networks import random_network
 from netwright.engines.onnx import primitives as onnx_primitives
 from netwright.engines.onnx.emission import to_onnx
 from netwright.engines.onnx.session import Session
+from netwright.engines.onnx.staged import StagedSession
 from netwright.engines.torch import primitives as torch_primitives
 from netwright.engines.torch.module import GraphModule
 from netwright.engines.torch.session import DeviceSession
 from netwright.formats.tesseract.lowering import lower
-from netwright.graph import ops
+from netwright.graph import axes, ops, windows
 from netwright.graph.builder import Builder
+from netwright.graph.hosting import Host
 from netwright.graph.model import Scan
 from netwright.graph.sizes import Free, resolved
 
@@ -59,11 +62,12 @@ def running_sum(build, x):
 
 
 CONV = simple(ops.Conv(), (5, 3, 2, DEPTH), (5,))
-UNARY = ("tanh", "sigmoid", "relu", "exp", "stop_gradient")
+UNARY = ("tanh", "sigmoid", "relu", "exp", "stop_gradient", "identity", "abs", "floor", "softplus")
 CASES = {
     **{name: simple(ops.Elementwise(name)) for name in UNARY},
     **{name: simple(ops.Elementwise(name), (DEPTH,)) for name in ("add", "subtract", "multiply")},
     **{name: chain(simple(ops.Elementwise("exp")), simple(ops.Elementwise(name))) for name in ("log", "sqrt")},
+    "power": chain(simple(ops.Elementwise("exp")), simple(ops.Elementwise("power"), (DEPTH,))),
     "divide": lambda build, x: build.add(ops.Elementwise("divide"), x, drawn(build, DEPTH, low=0.5)),
     "with_gradient_of": lambda build, x: build.add(
         ops.Elementwise("with_gradient_of"), build.add(ops.Clip(0, 1), x), x
@@ -112,6 +116,96 @@ SPECS = [
 NAMES = [*CASES, *SPECS]
 
 
+class Doubling:
+    def forward(self, inputs):
+        return [2 * inputs[0]]
+
+    def backward(self, inputs, gradients, wanted):
+        return [2 * gradients[0]]
+
+
+def fixed(build, *values):
+    return build.add(axes.Constant(values, (len(values),)))
+
+
+def pool(function, window=(), strides=(), pads=(0, 0), overhang=(0, 0)):
+    return simple(windows.Pool(function, window, strides, pads, overhang) if window else windows.Pool(function))
+
+
+def with_volume(case):
+    return chain(simple(axes.View((axes.Span(0, 1), 1, *axes.kept(1, 4)))), case)
+
+
+def cross_entropy(build, x):
+    scores = build.add(axes.View((*axes.kept(0, 2), axes.Span(2, 4))), x)
+    _, labels = build.add_many(axes.Largest(1, 1), build.add(ops.Elementwise("abs"), scores))
+    return build.add(axes.CrossEntropy(1, 2.0), scores, build.add(axes.View((axes.Span(0, 1), -1)), labels))
+
+
+def unpool(build, x):
+    values, places = (pool(function, (2, 2), (2, 2))(build, x) for function in ("max", "argmax"))
+    return build.add(windows.Unpool((windows.Scaling(2, after=1),) * 2), values, places)
+
+
+def as_like(op):
+    return lambda build, x: build.add(op, x, pool("max", (3, 4), (1, 1))(build, x))
+
+
+WINDOWS = {
+    "plain": ((3, 2), (2, 1), (1, 0), (0, 0)),
+    "overhanging": ((3, 3), (2, 2), (0, 0), (1, 1)),
+    "padded and overhanging": ((3, 3), (2, 2), (1, 1), (1, 1)),
+    "empty": ((1, 1), (3, 2), (0, 0), (2, 1)),
+    "global": (),
+}
+# These take (batch, channels, height, width), at one size for the whole batch.
+IMAGE_CASES = {
+    "convolve": simple(windows.Convolve((2, 1), (1, 2), (1, 2)), (4, DEPTH, 3, 2), (4,)),
+    "transposed": simple(windows.Convolve((2, 3), (1, 0), (1, 1), DEPTH, True), (DEPTH, 2, 4, 3)),
+    "convolve a volume": with_volume(simple(windows.Convolve((1, 2, 1), (1, 1, 0), (1, 1, 1)), (2, 1, 3, 3, 2))),
+    "pool a volume": with_volume(pool("mean", (2, 2, 2), (2, 2, 2), (0, 0, 0), (1, 1, 1))),
+    **{f"{how} pool, {name}": pool(how, *WINDOWS[name]) for name in WINDOWS for how in ("max", "argmax", "mean")},
+    "drawing pool": chain(simple(ops.Elementwise("exp")), pool("draw", *WINDOWS["overhanging"])),
+    "nearest": simple(windows.Resize("nearest", (windows.Scaling(2), windows.Scaling(3)))),
+    "linear, like": as_like(windows.Resize("linear")),
+    "unpool": unpool,
+    "region pool": lambda build, x: build.add(
+        windows.RegionPool((2, 3), 0.5), x, build.add(axes.Constant((1, 0, 2, 9, 11, 0, 3, 3, 40, 5), (2, 5)))
+    ),
+    "channel norm": lambda build, x: build.add(windows.ChannelNorm(0.01), x, drawn(build, 3), drawn(build, 3, low=0.5)),
+    **{
+        f"batch's own norm, result {index}": lambda build, x, i=index: build.add_many(windows.ChannelNorm(0.01), x)[i]
+        for index in range(3)
+    },
+    "local response": simple(windows.LocalResponse(3, 0.5, 0.75, 2.0)),
+    "leaky": simple(windows.Rectify(0.1)),
+    "learnt slopes": simple(windows.Rectify(), (DEPTH,)),
+    "transpose": simple(axes.Transpose((0, 3, 1, 2))),
+    "crop": as_like(axes.Crop((1, 2))),
+    "take": lambda build, x: build.add(axes.Take(), x, fixed(build, 1, 1, 0)),
+    "select": lambda build, x: build.add(
+        axes.Select(), build.add(axes.Transpose((1, 0, 2, 3)), x), fixed(build, 1, 2, -1)
+    ),
+    "largest": lambda build, x: build.add_many(axes.Largest(3, 2), x)[1],
+    "positions": simple(axes.Positions(2)),
+    "count": simple(axes.Count(1, 4)),
+    "total": simple(axes.Total()),
+    "differs": simple(axes.Differs(0)),
+    "cross entropy": cross_entropy,
+    "host": chain(
+        chain(simple(ops.Elementwise("tanh")), lambda build, x: build.add(Host(Doubling(), (build.shapes[x],)), x)),
+        simple(ops.Elementwise("exp")),
+    ),
+}
+IMAGE_SHAPES = [(2, DEPTH, 7, 8), (3, DEPTH, 10, 5)]
+
+
+def built_for_images(name, shape=IMAGE_SHAPES[0]):
+    build = Builder(None)
+    graph = build.graph(IMAGE_CASES[name](build, build.input(shape, "x")))
+    return replace(graph, open_axes={"x": {0: "batch", 2: "height", 3: "width"}}), build.weights
+
+
 @cache
 def built(name):
     if name in SPECS:
@@ -149,9 +243,10 @@ def assert_matches(name, y, tolerance=2e-5):
 
 def test_the_table_covers_every_primitive():
     used = [node.op for name in CASES for _, node in built(name)[0].all_nodes()]
+    used += [node.op for name in IMAGE_CASES for node in built_for_images(name)[0].nodes]
     kinds = {type(op) for op in used}
     assert kinds == set(ops.Op.__subclasses__())
-    assert kinds - {Scan} == set(onnx_primitives.PRIMITIVES) == set(torch_primitives.PRIMITIVES)
+    assert kinds - {Scan} == {*onnx_primitives.PRIMITIVES, Host} == set(torch_primitives.PRIMITIVES)
     functions = {op.function for op in used if isinstance(op, ops.Elementwise)}
     assert functions == set(get_args(get_type_hints(ops.Elementwise)["function"]))
 
@@ -168,6 +263,23 @@ def test_torch(name, either_path):
     with torch.no_grad():
         assert_matches(name, module(x, **LENGTHS).numpy())
         np.testing.assert_allclose(module(x[:1, :7, :9])[0], expected(name)[0], atol=2e-5, rtol=2e-5)
+
+
+@pytest.mark.parametrize("name", IMAGE_CASES)
+def test_one_graph_serves_images_of_every_size(name):
+    graph, weights = built_for_images(name)
+    session, module = StagedSession(graph, weights, 1), GraphModule(graph, weights).eval()
+    for shape in IMAGE_SHAPES:
+        x, sized = np.random.default_rng(0).normal(size=shape).astype(np.float32), built_for_images(name, shape)[0]
+        (y,) = session({"x": x})
+        assert y.shape == sized.shapes[sized.outputs[0]]
+        np.testing.assert_allclose(module(torch.tensor(x)).detach(), y, atol=2e-5, rtol=2e-5)
+
+
+def test_a_gradient_passes_through_a_host_node():
+    x = torch.linspace(-1, 1, 336).view(IMAGE_SHAPES[0]).requires_grad_()
+    ours = torch.autograd.grad(GraphModule(*built_for_images("host"))(x).sum(), x)
+    torch.testing.assert_close(ours, torch.autograd.grad((2 * x.tanh()).exp().sum(), x))
 
 
 def test_a_device_session_is_called_like_the_onnx_one():

@@ -33,6 +33,10 @@ class Builder:
     def input_count(self) -> int:
         return len(self._inputs)
 
+    @property
+    def node_count(self) -> int:
+        return len(self._nodes)
+
     def input(self, shape: Shape, name: str | None = None) -> str:
         name = name or self._new_name()
         self._inputs[name] = self.shapes[name] = shape
@@ -40,20 +44,26 @@ class Builder:
 
     def parameter(self, name: str, values: ArrayLike, rate: float = 1.0) -> str:
         self.weights[name] = np.array(values, np.float32, order="C")
-        self.shapes[name] = self.weights[name].shape
-        self._parameters[name] = Parameter(self.weights[name].shape, rate)
+        return self.declare(name, self.weights[name].shape, rate)
+
+    def declare(self, name: str, shape: tuple[int, ...], rate: float = 1.0) -> str:
+        """A parameter whose values are kept elsewhere."""
+        self.shapes[name], self._parameters[name] = shape, Parameter(shape, rate)
         return name
 
     def add(self, op: Op, *inputs: str) -> str:
         (output,) = self.add_many(op, *inputs)
         return output
 
-    def scan(self, axis: int, cell: Cell, state_features: Sequence[int], *inputs: str) -> tuple[str, ...]:
+    def scan(
+        self, axis: int, cell: Cell, state_features: Sequence[int], *inputs: str, initial: Sequence[str] = ()
+    ) -> tuple[str, ...]:
+        """With `initial` states, the last ones follow the results."""
         body = Builder(self.path, self)
         sliced = [self.shapes[name][:axis] + self.shapes[name][axis + 1 :] for name in inputs]
         states = [body.input((*sliced[0][:-1], features)) for features in state_features]
         outputs = cell(body, states, [body.input(shape) for shape in sliced])
-        return self.add_many(Scan(axis, body.graph(*outputs), len(states)), *inputs)
+        return self.add_many(Scan(axis, body.graph(*outputs), len(states), bool(initial)), *initial, *inputs)
 
     def graph(self, *outputs: str, ragged: Sequence[str] = ()) -> Graph:
         return Graph(self._inputs, tuple(self._nodes), outputs, self._parameters, tuple(ragged))

@@ -42,13 +42,17 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Graph:
-    """`ragged` names the free sizes that differ within a batch. An engine takes each sample's length for them."""
+    """`ragged` names the free sizes that differ within a batch. An engine takes each sample's length for them.
+
+    With `open_axes`, the sizes of the inputs are an example: the axes that it names, by input, may have any other.
+    """
 
     inputs: Mapping[str, Shape]
     nodes: tuple[Node, ...]
     outputs: tuple[str, ...]
     parameters: Mapping[str, Parameter]
     ragged: tuple[str, ...] = ()
+    open_axes: Mapping[str, Mapping[int, str]] | None = None
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:

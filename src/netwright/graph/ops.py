@@ -35,7 +35,7 @@ class Elementwise(Op):
 
     function: Literal[
         "tanh", "sigmoid", "relu", "exp", "log", "sqrt", "add", "subtract", "multiply", "divide",
-        "where_less", "stop_gradient", "with_gradient_of",
+        "identity", "abs", "floor", "power", "softplus", "where_less", "stop_gradient", "with_gradient_of",
     ]  # fmt: skip
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ Shape = tuple[Size, ...]
 
 def resolved(shape: Shape, sizes: Mapping[str, int]) -> tuple[int, ...]:
     return tuple(size if isinstance(size, int) else size.given(sizes[size.name]) for size in shape)
+
+
+def known(shape: Shape) -> tuple[int, ...]:
+    """For a graph whose sizes are all numbers."""
+    return cast(tuple[int, ...], shape)
 
 
 def changed(shape: Shape, sizes: Mapping[int, Size]) -> Shape:

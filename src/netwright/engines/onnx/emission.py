@@ -22,9 +22,10 @@ def to_onnx(
     for output, name in zip(outputs, names, strict=False):
         emit.nodes.append(helper.make_node("Identity", [output.name], [name]))
         output.name = name
-    inputs = [_declared(name, shape) for name, shape in graph.inputs.items()]
-    batch = str(next(iter(graph.inputs.values()))[0])
-    inputs += [helper.make_tensor_value_info(lengths_name(size), TensorProto.INT64, [batch]) for size in graph.ragged]
+    inputs = [_declared(emit, name, shape) for name, shape in graph.inputs.items()]
+    for size in graph.ragged:
+        batch = str(next(iter(graph.inputs.values()))[0])
+        inputs.append(helper.make_tensor_value_info(lengths_name(size), TensorProto.INT64, [batch]))
     constants = [*emit.constants, *(numpy_helper.from_array(weights[name], name) for name in graph.parameters)]
     body = helper.make_graph(emit.nodes, "netwright", inputs, outputs, constants)
     opsets = [helper.make_opsetid("", OPSET)]
@@ -33,24 +34,29 @@ def to_onnx(
     return model
 
 
-def _declared(name: str, shape: Shape) -> ValueInfoProto:
-    sizes = [size if isinstance(size, int) else str(size) for size in shape]
+def _declared(emit: Writer, name: str, shape: Shape) -> ValueInfoProto:
+    sizes: list[int | str | None] = [size if isinstance(size, int) else str(size) for size in shape]
+    if emit.open_sizes:
+        named = (emit.graph.open_axes or {}).get(name)
+        sizes = [None if named is None else named.get(axis, size) for axis, size in enumerate(sizes)]
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, sizes)
 
 
 def _emit_nodes(emit: Writer) -> list[ValueInfoProto]:
     for node in emit.graph.nodes:
         op = node.op
-        results = _scan(op, emit, node) if isinstance(op, Scan) else [PRIMITIVES[type(op)](op, emit, node)]
+        results = _scan(op, emit, node) if isinstance(op, Scan) else PRIMITIVES[type(op)](op, emit, node)
+        results = [results] if isinstance(results, str) else results
         emit.nodes += [helper.make_node("Identity", [a], [b]) for a, b in zip(results, node.outputs, strict=True)]
     # A cell may give one value both as a state and as a result, but ONNX wants two names.
-    return [_declared(emit("Identity", name), emit.graph.shapes[name]) for name in emit.graph.outputs]
+    return [_declared(emit, emit("Identity", name), emit.graph.shapes[name]) for name in emit.graph.outputs]
 
 
 def _scan(op: Scan, emit: Writer, node: Node) -> list[str]:
     inner = Writer(op.body, emit)
     outputs = _emit_nodes(inner)
-    body = helper.make_graph(inner.nodes, emit.fresh(), [_declared(*each) for each in op.body.inputs.items()], outputs)
+    inputs = [_declared(inner, *each) for each in op.body.inputs.items()]
+    body = helper.make_graph(inner.nodes, emit.fresh(), inputs, outputs)
     others = [axis for axis in range(len(emit.graph.shapes[node.inputs[-1]]) - 1) if axis != op.axis]
     leading, carried = emit("Gather", emit("Shape", node.inputs[-1]), others), op.states * op.carried
     sequences = node.inputs[carried:]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from netwright.engines.onnx import axes, windows
 from netwright.engines.onnx.writer import Writer
 from netwright.graph import ops
 from netwright.graph.model import Node
@@ -23,6 +24,11 @@ _ELEMENTWISE = {
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div",
+    "identity": "Identity",
+    "abs": "Abs",
+    "floor": "Floor",
+    "power": "Pow",
+    "softplus": "Softplus",
     "stop_gradient": "Identity",
 }
 _END = int(np.iinfo(np.int64).max)
@@ -173,7 +179,9 @@ def _standardize(op: ops.Standardize, emit: Writer, node: Node) -> str:
     return emit("Div", emit("Sub", x, mean), emit("Sqrt", emit("Add", variance, emit.constant(op.epsilon, np.float32))))
 
 
-PRIMITIVES: dict[type[ops.Op], Callable[[Any, Writer, Node], str]] = {
+PRIMITIVES: dict[type[ops.Op], Callable[[Any, Writer, Node], str | list[str]]] = {
+    **axes.PRIMITIVES,
+    **windows.PRIMITIVES,
     ops.Elementwise: _elementwise,
     ops.Clip: _clip,
     ops.ClipGradient: lambda op, emit, node: node.inputs[0],

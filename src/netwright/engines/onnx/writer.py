@@ -20,16 +20,20 @@ class Writer:
 
     def __init__(self, graph: Graph, outer: "Writer | None" = None) -> None:
         self.graph = graph
+        self.open_sizes: bool = outer.open_sizes if outer else graph.open_axes is not None
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = outer.constants if outer else []
         self._numbers: itertools.count[int] = outer._numbers if outer else itertools.count()
 
     def fresh(self) -> str:
-        return f"t{next(self._numbers)}"
+        return f"~{next(self._numbers)}"
 
     def constant(self, values: ArrayLike, dtype: type = np.int64) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), self.fresh()))
         return self.constants[-1].name
+
+    def number(self, value: float) -> str:
+        return self.constant(value, np.float32)
 
     def __call__(self, operator: str, *inputs: str | int | list[int], **attributes: Any) -> str:
         """Adds a node with one output. Numbers among the inputs become int64 constants."""
@@ -46,6 +50,12 @@ class Writer:
     def size(self, x: str, axis: int) -> str:
         """As a vector of one element."""
         return self("Shape", x, start=axis, end=axis + 1)
+
+    def product(self, x: str, start: int, stop: int) -> str:
+        """Of the sizes of these axes, as a vector of one element."""
+        if stop - start < 2:
+            return self.size(x, start) if stop > start else self.constant([1])
+        return self("ReduceProd", self("Shape", x, start=start, end=stop))
 
     def positions(self, x: str, axis: int) -> str:
         return self("Range", 0, self("Squeeze", self.size(x, axis)), 1)

@@ -36,6 +36,7 @@ class Site:
     graph: Graph
     node: Node
     run: Pass
+    device: torch.device | None = None
 
     def lengths(self) -> dict[int, Tensor]:
         """For each ragged axis of the node's first input, each sample's length."""
@@ -62,6 +63,14 @@ def real_positions(shape: torch.Size, lengths: Mapping[int, Tensor]) -> Tensor:
     for axis, length in lengths.items():
         mask = mask & (along(torch.arange(shape[axis]), axis, rank) < along(length, 0, rank))
     return mask
+
+
+def random_like(x: Tensor, run: Pass) -> Tensor:
+    """Uniform in 0..1, from the pass's generator."""
+    generator = run.generator
+    if generator and not x.is_cpu:
+        generator = torch.Generator(x.device).manual_seed(int(torch.randint(1 << 62, (), generator=generator)))
+    return torch.rand(x.shape, generator=generator, device=x.device)
 
 
 def moved(tensor: Tensor, like: Tensor) -> Tensor:

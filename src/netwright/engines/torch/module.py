@@ -37,7 +37,7 @@ class GraphModule(nn.Module):
 
     def compute(self, run: Pass, *inputs: Tensor) -> tuple[Tensor, ...]:
         """As `forward`, but the module is only read, so that threads can share it."""
-        return _evaluate(self.graph, run, self.state_dict(keep_vars=True), inputs)
+        return evaluate(self.graph, run, self.state_dict(keep_vars=True), inputs)
 
     def track(self, statistics: Mapping[str, Tensor], momentum: float = STATISTICS_MOMENTUM) -> None:
         for name, value in statistics.items():
@@ -50,8 +50,9 @@ class GraphModule(nn.Module):
         self.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
 
 
-def _evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+def evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     values = parameters | dict(zip(graph.inputs, inputs, strict=True))
+    device = next((each.device for each in (*inputs, *parameters.values())), None)
     unread = graph.uses.copy()
     for index, node in enumerate(graph.nodes):
         if node.outputs[0] in values:
@@ -66,7 +67,8 @@ def _evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Se
         elif (pool := _fusable_pool(graph, index)) and isinstance(pool.op, MaxPool) and kernels.accept(*arguments):
             results, outputs = [kernels.PooledConv.apply(*arguments, pool.op.window)], pool.outputs
         else:
-            results = [PRIMITIVES[type(node.op)](node.op, Site(graph, node, run), *arguments)]
+            result = PRIMITIVES[type(node.op)](node.op, Site(graph, node, run, device), *arguments)
+            results = list(result) if isinstance(result, tuple) else [result]
         values.update(zip(outputs, results, strict=True))
         if run.watch:
             run.watch(node, results[0])
@@ -89,7 +91,7 @@ def _scan(op: Scan, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[T
     states, inputs = tuple(inputs[:carried] or zeros), inputs[carried:]
     steps = []
     for slices in zip(*(values.unbind(op.axis) for values in inputs), strict=True):
-        outputs = _evaluate(op.body, run, parameters, (*states, *slices))
+        outputs = evaluate(op.body, run, parameters, (*states, *slices))
         states = outputs[: op.states]
         steps.append(outputs[op.states :])
     return [*(torch.stack(results, op.axis) for results in zip(*steps, strict=True)), *states[:carried]]

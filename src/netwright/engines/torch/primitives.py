@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netwright.engines.torch import frames, sequences
-from netwright.engines.torch.context import Site, moved, real_positions
+from netwright.engines.torch import axes, frames, sequences, windows
+from netwright.engines.torch.context import Site, moved, random_like, real_positions
 from netwright.graph import ops
 from netwright.graph.noise import PERIOD, noise_pattern, pattern_shape
 
@@ -37,6 +37,11 @@ _ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
     "subtract": torch.sub,
     "multiply": torch.mul,
     "divide": torch.div,
+    "identity": lambda x: x,
+    "abs": torch.abs,
+    "floor": torch.floor,
+    "power": torch.pow,
+    "softplus": functional.softplus,
     "where_less": lambda a, b, x, y: torch.where(a < b, x, y),
     "stop_gradient": torch.detach,
     "with_gradient_of": lambda value, source: _Detour.apply(value.detach(), source, None),
@@ -53,10 +58,7 @@ def _hardmax(op: ops.Hardmax, site: Site, x: Tensor) -> Tensor:
 def _dropout(op: ops.Dropout, site: Site, x: Tensor) -> Tensor:
     if not (site.run.training and op.rate):
         return x
-    generator = site.run.generator
-    if generator and not x.is_cpu:
-        generator = torch.Generator(x.device).manual_seed(int(torch.randint(1 << 62, (), generator=generator)))
-    return x * torch.rand(x.shape, generator=generator, device=x.device).ge_(op.rate).div_(1 - op.rate)
+    return x * random_like(x, site.run).ge_(op.rate).div_(1 - op.rate)
 
 
 def _reduce(op: ops.Reduce, site: Site, x: Tensor) -> Tensor:
@@ -107,6 +109,8 @@ def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, varia
 
 
 PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
+    **axes.PRIMITIVES,
+    **windows.PRIMITIVES,
     ops.Elementwise: lambda op, site, *inputs: _ELEMENTWISE[op.function](*inputs),
     ops.Clip: lambda op, site, *x: x[0].clamp(op.low, op.high),
     ops.ClipGradient: lambda op, site, *x: _Detour.apply(x[0].detach(), x[0], op.limit),
