@@ -1,4 +1,4 @@
-"""Tests here run stock Tesseract and the real data. What they need and lack is a failure, never a skip."""
+"""Tests here run the original toolkits and the real data. What they need and lack is a failure, never a skip."""
 
 import os
 import tarfile
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from stock import system_tessdata
 
-DATA = Path(os.environ.get("NETWRIGHT_TEST_DATA", Path(__file__).parents[3] / "shared" / "data")) / "ocr"
+DATA = Path(os.environ.get("NETWRIGHT_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
 
 
 def pytest_itemcollected(item):
@@ -16,7 +16,7 @@ def pytest_itemcollected(item):
 
 def _unpacked(name, factory):
     folder = factory.mktemp("data")
-    with tarfile.open(DATA / f"{name}.tar.gz") as archive:
+    with tarfile.open(DATA / "ocr" / f"{name}.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     return folder / name
 
@@ -39,3 +39,8 @@ def tessdata_best(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tessdata():
     return system_tessdata()
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    return DATA.resolve()

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, note, warning
-from netwright.files.reading import as_paths
+from netwright.files.reading import as_paths, read_head
 from netwright.formats.tesseract.model import looks_like_model
 from netwright.formats.tesseract.tessdata import installed_model
 from netwright.ocr.checking import Request, check_ocr
 from netwright.ocr.sources.scanning import FORMS, is_data
-from netwright.ocr.sources.single_files import read_head
+from netwright.speech import kinds
 from netwright.training import checkpoints, run_folder
 
 _MODEL_ENDINGS = (".traineddata", ".lstm", ".checkpoint")
@@ -22,14 +22,18 @@ def check(
     spec: str | None = None,
     append_index: int | None = None,
     eval_data: Pathish | Sequence[Pathish] = (),
+    allow_pipes: bool = False,
     threads: int | None = None,
 ) -> list[Finding]:
     """Checks models, data and a spec, alone and against each other. A fault is a finding, not an exception."""
     models, data, findings = [], [], []
+    kaldi: dict[Path, kinds.Kind] = {}
     for path in as_paths(paths):
         try:
             if not os.path.lexists(path) and (installed := installed_model(path)):
                 models.append(installed)
+            elif kind := kinds.kind_of(path):
+                kaldi[path] = kind
             elif path.suffix.lower() in _MODEL_ENDINGS or (path.is_file() and looks_like_model(read_head(path))):
                 models.append(path)
             elif (path / run_folder.DESCRIPTION).is_file():
@@ -37,12 +41,16 @@ def check(
             elif is_data(path) or not path.is_file() or not path.stat().st_size:
                 data.append(path)
             else:
-                advice = f"A model is a .traineddata or .lstm file. For lines: {FORMS}"
+                advice = f"A model is a .traineddata or .lstm file, or Kaldi's nnet1 model or proto. For lines: {FORMS}"
                 findings.append(error(path, None, "is neither a model nor data of a known form", advice))
         except NetwrightError as problem:
             findings += problem.findings
         except OSError:
             data.append(path)  # scanning it says what is wrong
+    if kaldi:
+        from netwright.speech.checking.together import check_speech
+
+        findings += check_speech(kaldi, allow_pipes)
     return findings + check_ocr(Request(models, data, as_paths(eval_data), spec, append_index, threads))
 
 

@@ -1,4 +1,4 @@
-"""`check` and `show`."""
+"""The commands that serve every toolkit."""
 
 from collections import Counter
 from pathlib import Path
@@ -23,6 +23,7 @@ def check(
     every_place: Annotated[
         bool, typer.Option("--all", help="List every bad line, not the first 20 of a kind.")
     ] = False,
+    allow_pipes: options.AllowPipes = False,
     threads: options.Threads = None,
     json: options.Json = False,
 ) -> None:
@@ -33,7 +34,12 @@ def check(
         from netwright.api import checking
 
         findings = checking.check(
-            paths or (), spec=spec, append_index=append_index, eval_data=eval_data or (), threads=threads
+            paths or (),
+            spec=spec,
+            append_index=append_index,
+            eval_data=eval_data or (),
+            allow_pipes=allow_pipes,
+            threads=threads,
         )
         output.report(findings, every_place, as_result=True)
         counts = Counter(finding.severity for finding in findings)
@@ -47,12 +53,12 @@ def show(
 ) -> None:
     """Show a model's layers, shapes, parameters and cost."""
     with command(json) as output:
+        from netwright.api import loading
         from netwright.files.atomic import write_bytes
         from netwright.graph.picture import draw
         from netwright.graph.sizes import describe
-        from netwright.ocr.description import describe_model
 
-        described = describe_model(model)
+        described = loading.describe(model)
         layers = described.layers
         if svg:
             write_bytes(svg, draw(layers))
@@ -74,3 +80,34 @@ def show(
             }
             for each in layers
         ]
+
+
+def export(
+    model: options.ModelName,
+    output_path: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+    chunked: Annotated[
+        bool, typer.Option("--chunked", help="For live audio: the caches become inputs and outputs.")
+    ] = False,
+    json: options.Json = False,
+) -> None:
+    """Write a model as ONNX, with a free batch and length."""
+    with command(json) as output:
+        from netwright.api import loading
+
+        loading.export(model, output_path, chunked)
+        output.values["output"] = output_path
+        output.line(f"Wrote {output_path}")
+
+
+def shims(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder for them alone.", readable=False)],
+    json: options.Json = False,
+) -> None:
+    """Write drop-ins with the original tools' names, and print the line that puts them first on PATH."""
+    with command(json) as output:
+        from netwright.cli.dropin.shims import path_line, write_shims
+
+        output.values["written"] = write_shims(folder)
+        # A comment, so that all of the output can go to `eval` or to the end of a file.
+        output.line("# Run this line. In a Kaldi recipe, append it to path.sh, which puts Kaldi's own tools first.")
+        output.line(path_line(folder))

@@ -1,7 +1,6 @@
 """The `netwright` command."""
 
 import io
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -9,8 +8,9 @@ from typing import Any
 
 import typer
 
-from netwright.cli import general, ocr
+from netwright.cli import general, ocr, speech
 from netwright.cli.output import Output
+from netwright.cli.streams import prepare_process
 from netwright.diagnostics.findings import error
 
 USAGE_STATUS = 2
@@ -18,7 +18,7 @@ _HELP = ["-h", "--help"]
 
 # No options at this level: to parse one, typer loads its validators, which doubles the time to any command's help.
 app = typer.Typer(
-    help="Train OCR models for stock Tesseract: checked first, fast, and never losing a run.",
+    help="Train models for stock Tesseract and Kaldi: checked first, fast, and never losing a run.",
     epilog="--version prints the version.",
     add_completion=False,
     no_args_is_help=True,
@@ -28,16 +28,14 @@ app = typer.Typer(
 )
 app.command()(general.check)
 app.command()(general.show)
+app.command()(general.export)
+app.command()(general.shims)
 app.add_typer(ocr.app, name="ocr")
+app.add_typer(speech.app, name="speech")
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # Unwinding removes half-written files. Training takes both signals over, to write a checkpoint first.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda got, _: sys.exit(128 + got))
+    prepare_process()
     sys.exit(run(sys.argv[1:]))
 
 

@@ -45,3 +45,4 @@ MaxMinutes = Annotated[
     typer.Option(callback=_above_zero, help="Time for the whole command, added up over resumes."),
 ]
 Tensorboard = Annotated[bool, typer.Option("--tensorboard", help="Write event files too.")]
+AllowPipes = Annotated[bool, typer.Option("--allow-pipes", help="Run the commands that scp files name.")]

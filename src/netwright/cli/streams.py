@@ -1,6 +1,8 @@
 """Writing to stdout and stderr, which may close at any time, as after `| head`."""
 
+import io
 import os
+import signal
 import sys
 from typing import TextIO
 
@@ -10,6 +12,15 @@ CLOSED_PIPE_STATUS = 128 + 13  # what a shell reports for SIGPIPE
 class StdoutLost(Exception):
     def __init__(self, status: int) -> None:
         self.status = status
+
+
+def prepare_process() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Unwinding removes half-written files. Training takes both signals over, to write a checkpoint first.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda got, _: sys.exit(128 + got))
 
 
 def to_stdout(text: str) -> None:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from netwright.diagnostics.findings import NetwrightError, Pathish, failure
 
+HEAD_BYTES = 8192
+
 
 def as_paths(given: Pathish | Sequence[Pathish]) -> list[Path]:
     """One path or several, as the API takes them."""
@@ -39,3 +41,14 @@ def read_text(path: Path, limit: int) -> str:
         return read_bytes(path, limit).decode("utf-8").removeprefix("\ufeff")
     except UnicodeDecodeError as problem:
         raise failure(path, f"byte {problem.start}", "is not UTF-8 text", "Save it as UTF-8.") from None
+
+
+def read_head(path: Path) -> bytes:
+    """Empty for a pipe or a device, where reading could wait for ever."""
+    try:
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(HEAD_BYTES)
+    except OSError as problem:
+        raise unreadable(path, problem) from None

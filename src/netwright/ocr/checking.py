@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, note, warning
+from netwright.files.reading import read_head
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.model import Model, read_model
 from netwright.ocr import vetting
@@ -12,7 +13,7 @@ from netwright.ocr.dictionary import carried_dictionaries
 from netwright.ocr.geometry import Geometry
 from netwright.ocr.network_check import checked
 from netwright.ocr.sources.lists import looks_like_list
-from netwright.ocr.sources.single_files import file_sources, read_head
+from netwright.ocr.sources.single_files import file_sources
 from netwright.ocr.starting import Start
 from netwright.ocr.store import LineStore, surveyed
 

@@ -28,6 +28,15 @@ def is_command(name: Pathish) -> bool:
     return isinstance(name, str) and name.rstrip().endswith("|")
 
 
+def is_file(name: Pathish) -> bool:
+    """Whether writing to this name makes a plain file."""
+    if name == "-" or (isinstance(name, str) and name.lstrip().startswith("|")):
+        return False
+    return not (
+        (path := Path(name)).is_char_device() or path.is_fifo() or path.match("/dev/std*") or path.match("/dev/fd/*")
+    )
+
+
 def file_of(name: Pathish) -> tuple[Path, int]:
     """The file that a name stands for, and the offset into it."""
     found = _OFFSET.fullmatch(name) if isinstance(name, str) else None
@@ -62,11 +71,11 @@ def writing(name: Pathish) -> Iterator[IO[bytes]]:
             with _running(name.lstrip()[1:], stdin=subprocess.PIPE) as process:
                 yield process.stdin
                 process.stdin.close()
-        elif (path := Path(name)).is_char_device() or path.is_fifo() or path.parts[:2] == ("/", "dev"):
-            with path.open("wb") as file:
+        elif not is_file(name):
+            with Path(name).open("wb") as file:
                 yield file
         else:
-            with replacing(path) as partial, partial.open("wb") as file:
+            with replacing(Path(name)) as partial, partial.open("wb") as file:
                 yield file
     except OSError as problem:
         raise unwritable(Path(name), problem) from None

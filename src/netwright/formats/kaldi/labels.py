@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from netwright.graph.model import Array
 # In binary, every number follows a byte that gives its size.
 _CELL = np.dtype([("size", "u1"), ("value", "<i4")])
 _WIDTH = _CELL.itemsize
+_COLUMNS = ("counts", "ids", "weights")
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,18 @@ class Posterior:
     def __len__(self) -> int:
         return len(self.counts)
 
+    @cached_property
+    def _ends(self) -> NDArray[np.intp]:
+        return np.cumsum(self.counts)
+
     def __getitem__(self, frames: NDArray[np.intp]) -> "Posterior":
         counts = self.counts[frames]
-        pairs = np.repeat(np.cumsum(self.counts)[frames] - np.cumsum(counts), counts) + np.arange(counts.sum())
+        pairs = np.repeat(self._ends[frames] - np.cumsum(counts), counts) + np.arange(counts.sum())
         return Posterior(counts, self.ids[pairs], self.weights[pairs])
 
     @staticmethod
     def joined(parts: "list[Posterior]") -> "Posterior":
-        return Posterior(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
+        return Posterior(*(np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS))
 
 
 def read_alignment(source: Source) -> NDArray[np.int32]:

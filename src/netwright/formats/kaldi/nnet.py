@@ -28,12 +28,14 @@ _OTHER_MODELS = {
 }
 
 
-def read_network(name: Pathish) -> Network:
+def read_network(name: Pathish, may_be_empty: bool = False) -> Network:
     with reading(name) as source:
         source.begin_object()
         network = _Reader(source).network(0)
         if word := source.peek_word():
             raise source.failure(f"has {quoted(word)} after its </Nnet>", "Remove it; nnet-concat joins two models.")
+        if not (network.components or may_be_empty):
+            raise source.failure("has no component", "Check the step that should have written it.")
     return require_sound(network)
 
 

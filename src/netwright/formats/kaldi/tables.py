@@ -201,7 +201,3 @@ def matrix_writer(specifier: str) -> Iterator[Callable[[str, Array], None]]:
                 file.flush()
 
         yield write
-
-
-def table_path(specifier: str) -> str:
-    return specifier.partition(":")[2]

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from netwright.diagnostics.findings import NetwrightError, failure
-from netwright.files.reading import unreadable
+from netwright.files.reading import read_head, unreadable
 from netwright.ocr.sources.folders import RUN_FOLDER_SUFFIX, scan_folder
 from netwright.ocr.sources.lines import Source
 from netwright.ocr.sources.lists import looks_like_list, scan_list
-from netwright.ocr.sources.single_files import file_sources, read_head
+from netwright.ocr.sources.single_files import file_sources
 
 FORMS = (
     "Name a folder of line images with .gt.txt files, a UTF-8 list of images or .lstmf files, an .lstmf file, "

@@ -3,15 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from netwright.files.reading import unreadable
+from netwright.files.reading import read_head
 from netwright.formats.tesseract.lstmf import looks_like_lstmf
 from netwright.ocr.sources import names
 from netwright.ocr.sources.lines import Source
 from netwright.ocr.sources.pages import Page, page_source
 from netwright.ocr.sources.pairs import pair_for_image, pair_for_text
 from netwright.ocr.sources.stretches import scan_lstmf
-
-HEAD_BYTES = 8192
 
 
 def file_sources(path: Path) -> Iterable[Source] | None:
@@ -32,14 +30,3 @@ def file_sources(path: Path) -> Iterable[Source] | None:
     if b"<" in head[:8] and isinstance(source := page_source(path), Page):
         return [source]
     return None
-
-
-def read_head(path: Path) -> bytes:
-    """Empty for a pipe or a device, where reading could wait for ever."""
-    try:
-        if not path.is_file():
-            return b""
-        with path.open("rb") as file:
-            return file.read(HEAD_BYTES)
-    except OSError as problem:
-        raise unreadable(path, problem) from None

@@ -1,0 +1,14 @@
+"""The originals' command lines. Each only translates arguments and calls a job."""
+
+# Each tool's module here, and the function in it that takes the tool's name and arguments and gives the exit status.
+TOOLS = {
+    "nnet-initialize": ("nnet_models", "initialize"),
+    "nnet-info": ("nnet_models", "info"),
+    "nnet-copy": ("nnet_models", "copy"),
+    "nnet-forward": ("nnet_forward", "forward"),
+    "nnet-train-frmshuff": ("nnet_train", "frmshuff"),
+    "nnet-train-fsmn-streams": ("nnet_train", "fsmn_streams"),
+    "nnet-train-perutt": ("nnet_train", "perutt"),
+    "nnet-train-multistream": ("nnet_train", "multistream"),
+    "nnet-train-multistream-perutt": ("nnet_train", "multistream_perutt"),
+}

@@ -1,0 +1,97 @@
+"""What all of Kaldi's tools share: options, usage, the form of a log line, and exit statuses."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from netwright.cli.streams import StdoutLost, to_stderr
+from netwright.diagnostics.findings import Finding, NetwrightError, error, failure
+from netwright.diagnostics.rendering import printable
+from netwright.formats.kaldi.options import Given, parse_options, read_config
+
+USAGE_STATUS, FAILURE_STATUS = 1, 255
+_STANDARD = {"config": "", "help": False, "print-args": True, "verbose": 0}
+_LEVELS = {"error": "ERROR", "warning": "WARNING", "note": "LOG"}
+Main = Callable[[str, Sequence[str]], int]
+
+
+class WrongUsage(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    options: Mapping[str, Any]
+    names: Sequence[str]
+
+    def __getitem__(self, option: str) -> Any:
+        return self.options[option]
+
+    def arguments(self, count: int) -> Sequence[str]:
+        if len(self.names) != count:
+            raise WrongUsage(f"takes {count} arguments after its options, but has {len(self.names)}")
+        return self.names
+
+    def log(self, text: str, level: str = "LOG") -> None:
+        """Scripts count on exactly two fields before the text."""
+        to_stderr(printable(f"{level} ({self.tool}[netwright]:main()) {text}"))
+
+    def say(self, finding: Finding) -> None:
+        self.log(f"{finding}. {finding.advice}".replace("\n", " "), _LEVELS[finding.severity])
+
+    def device(self) -> str:
+        """Kaldi without CUDA also takes `yes` and runs on the CPU."""
+        if self["use-gpu"] not in ("yes", "no", "optional", "wait"):
+            raise failure(None, None, f"--use-gpu is {self['use-gpu']}", "Give yes, no, optional or wait.")
+        return "cpu" if self["use-gpu"] == "no" else "auto"
+
+
+def tool(usage: str, defaults: Mapping[str, Any]) -> Callable[[Callable[[Call], None]], Main]:
+    def decorate(body: Callable[[Call], None]) -> Main:
+        @wraps(body)
+        def main(name: str, arguments: Sequence[str]) -> int:
+            call, known = Call(name, {}, ()), {**defaults, **_STANDARD}
+            try:
+                call = _parsed(name, arguments, known)
+                if call["help"]:
+                    to_stderr(_help(name, usage, body.__doc__, known))
+                    return 0
+                if call["print-args"]:
+                    to_stderr(printable(shlex.join([name, *arguments])))
+                body(call)
+            except WrongUsage as problem:
+                to_stderr(f"{_help(name, usage, body.__doc__, known)}\n\n{name} {problem}.")
+                return USAGE_STATUS
+            except NetwrightError as problem:
+                for finding in problem.findings:
+                    call.say(finding)
+                return FAILURE_STATUS
+            except MemoryError:
+                call.say(error(None, None, "there is not enough memory", "Use a smaller minibatch or buffer."))
+                return FAILURE_STATUS
+            except StdoutLost as lost:
+                return lost.status
+            return 0
+
+        return main
+
+    return decorate
+
+
+def _parsed(name: str, arguments: Sequence[str], defaults: Mapping[str, Any]) -> Call:
+    """Options end at the first other argument, or at `--`. Those in config files count less."""
+    typed = [Given(text) for text in takewhile(lambda text: text.startswith("--") and text != "--", arguments)]
+    names = list(arguments[len(typed) :])
+    configured = [own for each in typed if each.name == "config" for own in read_config(Path(each.value))]
+    return Call(name, parse_options([*configured, *typed], defaults), names[names[:1] == ["--"] :])
+
+
+def _help(name: str, usage: str, summary: str | None, defaults: Mapping[str, Any]) -> str:
+    options = [f"  --{key}={str(value).lower()}" for key, value in sorted(defaults.items())]
+    lines = [f"{summary} This is netwright's {name}.", f"Usage: {name} [options] {usage}", "Options, with defaults:"]
+    return "\n".join([*lines, *options])

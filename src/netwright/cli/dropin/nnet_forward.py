@@ -1,0 +1,71 @@
+"""nnet-forward."""
+
+import os
+
+import numpy as np
+
+from netwright.cli.dropin.kaldi import Call, tool
+from netwright.diagnostics.findings import failure, warning
+from netwright.formats.kaldi.arrays import read_matrix
+from netwright.formats.kaldi.lowering import LOG_FLOOR
+from netwright.formats.kaldi.nnet import read_network
+from netwright.formats.kaldi.tables import entries, matrix_writer
+from netwright.speech import fit
+from netwright.speech.folders import Utterance
+from netwright.speech.scoring import Scorer
+from netwright.speech.system import PRIOR_FLOOR, System, after, log_priors, without_softmax
+
+_OPTIONS = {
+    "feature-transform": "",
+    "no-softmax": False,
+    "apply-log": False,
+    "use-gpu": "no",
+    "class-frame-counts": "",
+    "prior-scale": 1.0,
+    "prior-floor": PRIOR_FLOOR,
+}
+
+
+@tool("<nnet1-in> <feature-rspecifier> <feature-wspecifier>", _OPTIONS)
+def forward(call: Call) -> None:
+    """Runs a model on each utterance."""
+    model, features, output = call.arguments(3)
+    if call["no-softmax"] and call["apply-log"]:
+        raise failure(None, None, "--no-softmax and --apply-log exclude each other", "Give only one of them.")
+    system = System.named(
+        fit.require_finite(read_network(model)), call["feature-transform"], call["class-frame-counts"]
+    )
+    network = without_softmax(system.network) if call["no-softmax"] else system.network
+    if call["no-softmax"] and network is system.network:
+        call.say(warning(network.path, None, "has no last <Softmax> to remove", "It runs as it is."))
+    if system.counts is not None and fit.ends_in_softmax(network) and not call["apply-log"]:
+        advice = "For log-likelihoods, add --no-softmax=true or --apply-log=true."
+        call.say(warning(network.path, None, "gives probabilities, and log priors are subtracted from them", advice))
+    priors = 0 if system.counts is None else log_priors(system.counts, call["prior-floor"]) * call["prior-scale"]
+    scorer = Scorer(after(system.transform, network), system.transform, _device(call), _threads())
+    utterances = (Utterance(key, values, features) for key, values in entries(features, read_matrix, True, call.say))
+    done = 0
+    with matrix_writer(output) as write:
+        for own, scores in scorer.of_utterances(utterances, None, call.say):
+            if call["apply-log"] and (scores < 0).any():
+                raise own.failure("has a negative output, which has no logarithm", "Leave out --apply-log.")
+            write(own.key, (np.log(scores + np.float32(LOG_FLOOR)) if call["apply-log"] else scores) - priors)
+            done += 1
+        if not done:
+            raise failure(features, None, "has no utterance", "Check the step that should have written it.")
+    call.log(f"Done {done} files")
+
+
+def _device(call: Call) -> str:
+    if call.device() == "cpu":
+        return "cpu"
+    from netwright.engines.torch.devices import select_device
+
+    call.log(f"Running on {(device := select_device('auto'))}")
+    return str(device)
+
+
+def _threads() -> int | None:
+    """Recipes run many of these at once, and limit each in this way."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return int(given) or None if given.isdecimal() else None

@@ -1,0 +1,1 @@
+"""`check` for Kaldi's files: each alone, and then against each other."""

@@ -1,0 +1,146 @@
+"""Reads data folders and tables from end to end."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from netwright.diagnostics.faults import Faults
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, note, warning
+from netwright.formats.kaldi.arrays import read_matrix, read_vector
+from netwright.formats.kaldi.labels import read_alignment, read_posterior
+from netwright.formats.kaldi.source import Source
+from netwright.formats.kaldi.tables import Say, archive, lines, opened_entry, read_entry
+from netwright.formats.kaldi.transitions import Transitions, read_transitions
+from netwright.speech import fit
+from netwright.speech.folders import Data, Utterance, keyed_lines
+from netwright.speech.kinds import ALIGNMENTS, FEATURES, PDFS, RECORDINGS, TRANSITION_MODEL, has_targets
+from netwright.speech.preparation import Preparation
+from netwright.speech.scoring import Scorer
+from netwright.speech.system import System, after, without_softmax
+from netwright.speech.targets import Targets
+from netwright.speech.training.transform import can_splice
+from netwright.speech.vetting import NOT_FINITE, Labelled, Vetter, width_problem
+
+_FRAMES_TRIED = 2000
+_READERS = (read_matrix, read_vector, read_alignment, read_posterior)
+
+
+def targets_in(folder: Path, transitions: Sequence[Transitions], say: Say) -> Targets:
+    """Alignments without any transition model still have their keys and lengths checked."""
+    own, alignments = folder / TRANSITION_MODEL, tuple(sorted(folder.glob(ALIGNMENTS)))
+    if alignments and (own.exists() or transitions):
+        return Targets(alignments, read_transitions(own) if own.exists() else transitions[0])
+    if alignments and not (folder / PDFS).exists():
+        advice = f"Name their {TRANSITION_MODEL} too; training needs it as --transition-model."
+        say(warning(folder, None, "has alignments, but without a transition model their labels go unchecked", advice))
+        return Targets(alignments, None)
+    return Targets.find(folder, None)
+
+
+@dataclass(frozen=True)
+class DataCheck:
+    folder: Path
+    system: System | None
+    pipes: bool
+    say: Say
+
+    def run(self, targets: Targets | None, transitions: Sequence[Transitions]) -> None:
+        if not (self.folder / FEATURES).exists():
+            _check_recordings(self.folder / RECORDINGS, self.pipes)
+            return
+        if not targets and has_targets(self.folder):
+            targets = targets_in(self.folder, transitions, self.say)
+        system = self.system
+        are_pdfs = targets and (targets.transitions or targets.files[0].name == PDFS)
+        network = system.network if system and are_pdfs and system.network is not system.transform else None
+        data = Data(self.folder, system.preparation if system else Preparation(), pipes=self.pipes)
+        vetter, tried, frames = Vetter(self.folder, targets, network), list[Labelled](), 0
+        try:
+            for own in vetter.usable(map(self._fitting, data.utterances(self.say))):
+                if frames < _FRAMES_TRIED:
+                    tried.append(replace(own, features=own.features[:_FRAMES_TRIED], labels=own.labels[:_FRAMES_TRIED]))
+                    frames += len(own.labels)
+        finally:
+            self._say_all(vetter.findings(training=False))
+        self._say_all(list(vetter.verdicts()))
+        if system and network and targets:
+            self._say_all(list(fit.softmax_findings(network)))
+            if targets.transitions:
+                self._say_all(list(fit.pdf_findings(network, targets.transitions)))
+            else:
+                self._say_all(list(fit.unused_output_findings(network, vetter.highest_label)))
+            if tried and not (network.is_proto or (system.transform and system.transform.is_proto)):
+                self._try(system, tried)
+
+    def _say_all(self, findings: Sequence[Finding]) -> None:
+        for finding in findings:
+            self.say(finding)
+
+    def _fitting(self, own: Utterance) -> Utterance:
+        if not (self.system and own.features.size):
+            return own
+        taker, width = self.system.transform or self.system.network, own.features.shape[1]
+        if width == taker.inputs:
+            return own
+        if self.system.transform or not taker.is_proto or not can_splice(width, taker):
+            raise width_problem(own, taker, bool(self.system.transform))
+        message = f"takes {taker.inputs} inputs, which is {taker.inputs // width} frames of {width} features"
+        advice = "`speech train` splices them itself. Kaldi's tools and the drop-ins need a --feature-transform."
+        self.say(note(taker.path, taker.components[0].position, message, advice))
+        return own
+
+    def _try(self, system: System, utterances: Sequence[Labelled]) -> None:
+        """A rate that was far too high leaves finite weights, and shows only in the loss."""
+        network, total = system.network, 0.0
+        if network.components[-1].kind != "Softmax":
+            return
+        scorer = Scorer(after(system.transform, without_softmax(network)), system.transform, "cpu", 1)
+        for own in utterances:
+            with np.errstate(all="ignore"):
+                logits = scorer.scores(own.features)
+                total += (np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(logits)), own.labels]).sum()
+        if fit.is_far_above_guessing(loss := total / sum(len(own.labels) for own in utterances), network):
+            message = f"has a loss of {loss:.3g} on {self.folder}; guessing gives {math.log(network.outputs):.3g}"
+            advice = "It was trained at too high a learning rate, or on other features, labels or another transform."
+            self.say(warning(network.path, None, message, advice))
+
+
+def check_table(path: Path, pipes: bool) -> Iterator[Finding]:
+    """An archive or a script alone. Its first entry decides what kind of object it holds."""
+    if path.name.lower() == RECORDINGS:
+        _check_recordings(path, pipes)
+        return
+
+    def entries(read: Callable[[Source], Any]) -> Any:
+        if path.suffix.lower() == ".scp":
+            return ((line.key, read_entry(line, read, pipes)) for line in lines(path))
+        return archive(path, read)
+
+    problems, faults = list[NetwrightError](), Faults("utterance")
+    for read in _READERS:
+        try:
+            with closing(entries(read)) as table:
+                if next(table, None) is None:
+                    raise failure(path, None, "is empty", "Check the step that should have written it.")
+            break
+        except NetwrightError as problem:
+            problems.append(problem)
+    else:
+        raise next((each for each in problems if "cut short" in str(each)), problems[0])
+    for key, value in entries(read):
+        if read in (read_matrix, read_vector) and not np.isfinite(value).all():
+            faults.add(NOT_FINITE, Place(str(path), f"utterance {key}"))
+    yield from faults.findings("error")
+
+
+def _check_recordings(listing: Path, pipes: bool) -> None:
+    with keyed_lines(listing):
+        for line in lines(listing):
+            with opened_entry(line, pipes) as source:
+                if not source.peek(1):
+                    raise source.failure("is empty", "Copy the recording again.")

@@ -1,0 +1,98 @@
+"""Sorts the paths into networks, data and what lies between them, and checks each against the others."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from netwright.diagnostics.findings import Finding, NetwrightError
+from netwright.formats.kaldi.components import Network
+from netwright.formats.kaldi.fst import read_labels
+from netwright.formats.kaldi.transitions import Transitions, read_transitions
+from netwright.speech import fit
+from netwright.speech.checking.data import DataCheck, check_table, targets_in
+from netwright.speech.checking.networks import is_transform, remarks
+from netwright.speech.kinds import Kind
+from netwright.speech.preparation import Preparation
+from netwright.speech.search import DecodingGraph
+from netwright.speech.system import System, read_any_network, read_counts
+from netwright.speech.targets import Targets
+
+Value = TypeVar("Value")
+
+
+def check_speech(paths: Mapping[Path, Kind], pipes: bool) -> list[Finding]:
+    return list(dict.fromkeys(_Check(paths, pipes).findings))
+
+
+class _Check:
+    def __init__(self, paths: Mapping[Path, Kind], pipes: bool) -> None:
+        self._paths, self.findings = paths, list[Finding]()
+        self._read(lambda path: self.findings.extend(check_table(path, pipes)), "table")
+        self._read(read_labels, "fst")
+        transitions = self._read(read_transitions, "transitions")
+        named = transitions[0].path if transitions else None
+        transitions += [graph.transitions for graph in self._read(lambda path: DecodingGraph.of(path, named), "graph")]
+        aligned = self._read(lambda path: targets_in(path, transitions, self.findings.append), "alignments")
+        transitions += [each.transitions for each in aligned if each.transitions]
+        systems = self._systems()
+        for system in systems:
+            for each in transitions:
+                self.findings += fit.pdf_findings(system.network, each)
+        self._check_data(systems, transitions, aligned, pipes)
+
+    def _systems(self) -> list[System]:
+        """A transform or counts that were named take the place of those beside a model."""
+        networks = self._read(lambda path: fit.require_finite(read_any_network(path)), "proto", "model")
+        transform = next(filter(is_transform, networks), None)
+        counts = self._read(lambda path: (path, read_counts(path, None)), "counts")
+        systems = []
+        for network in networks:
+            self.findings += remarks(network)
+            if not is_transform(network):
+                with self._gathering():
+                    systems.append(_system_of(network, transform))
+                for path, _ in counts:
+                    with self._gathering():
+                        read_counts(path, network)
+        if transform and not systems:  # the data must still fit it
+            systems.append(System(transform, transform, None, Preparation()))
+        return systems
+
+    def _check_data(
+        self, systems: list[System], transitions: list[Transitions], aligned: list[Targets], pipes: bool
+    ) -> None:
+        folders = [path for path, kind in self._paths.items() if kind == "data"]
+        for index, folder in enumerate(folders):
+            # The last alignment folder serves all the data folders that are left.
+            named = aligned[min(index, len(aligned) - 1)] if aligned else None
+            for system in (*systems,) or (None,):
+                with self._gathering():
+                    DataCheck(folder, system, pipes, self.findings.append).run(named, transitions)
+        for targets in aligned if not folders else ():
+            with self._gathering(), targets.opened():
+                pass
+
+    def _read(self, read: Callable[[Path], Value], *kinds: Kind) -> list[Value]:
+        values = []
+        for path in (path for path, kind in self._paths.items() if kind in kinds):
+            with self._gathering():
+                values.append(read(path))
+        return values
+
+    @contextmanager
+    def _gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except NetwrightError as problem:
+            self.findings += problem.findings
+
+
+def _system_of(network: Network, transform: Network | None) -> System:
+    system = System(network, None, None, Preparation())
+    if not network.is_proto:
+        system = System.around(network, Path(str(network.path)), "" if transform else None, None)
+    if transform:
+        fit.refuse(fit.transform_findings(transform, network))
+    return replace(system, transform=transform or system.transform)

@@ -1,0 +1,169 @@
+"""A Kaldi data folder as a stream of utterances' features, after CMVN and deltas."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from netwright.diagnostics.findings import NetwrightError, Pathish, Place, failure, note
+from netwright.formats.kaldi.arrays import read_array, read_matrix
+from netwright.formats.kaldi.tables import Line, Say, Shelf, entries, is_specifier, lines, read_entry
+from netwright.graph.model import Array
+from netwright.speech.kinds import FEATURES, RECORDINGS, is_data_folder
+from netwright.speech.preparation import Preparation, Statistics, statistics_of
+
+SEGMENTS, CMVN, SPEAKERS, TEXT = "segments", "cmvn.scp", "utt2spk", "text"
+
+
+@dataclass(frozen=True)
+class Utterance:
+    key: str
+    features: Array
+    path: str
+    line: int | None = None
+
+    def place(self, detail: str = "") -> Place:
+        return Place(self.path, f"line {self.line}, " * bool(self.line) + f"utterance {self.key}", detail)
+
+    def failure(self, message: str, advice: str) -> NetwrightError:
+        return failure(self.path, self.place().position, message, advice)
+
+
+@contextmanager
+def keyed_lines(path: Path) -> Iterator[Shelf[Line]]:
+    with closing(Shelf[Line]()) as shelf:
+        for line in lines(path):
+            if not shelf.add(line.key, line):
+                advice = "Remove one of the two, or run Kaldi's utils/fix_data_dir.sh."
+                raise failure(path, f"line {line.number}", f"has the key {line.key} a second time", advice)
+        yield shelf
+
+
+@dataclass(frozen=True)
+class Data:
+    """`name` is a folder, or a table of features that need no more preparation, such as `ark:-`."""
+
+    name: Pathish
+    preparation: Preparation
+    fbank_config: Path | None = None
+    pipes: bool = False
+
+    @property
+    def folder(self) -> Path | None:
+        return None if is_specifier(self.name) else Path(self.name)
+
+    @property
+    def removes_means(self) -> bool:
+        recorded = self.preparation.means
+        return bool(self.fbank_config or (Path(self.name) / CMVN).exists()) if recorded is None else recorded
+
+    def require_listing(self) -> None:
+        folder, listing = self.folder, RECORDINGS if self.fbank_config else FEATURES
+        if folder is None or os.path.isfile(folder / listing):  # noqa: PTH113
+            return
+        if is_data_folder(folder) and not self.fbank_config:
+            advice = "To forward or decode its recordings, give --fbank-config. To train, run steps/make_fbank.sh."
+            raise failure(folder, None, f"has {RECORDINGS}, but no {FEATURES}", advice)
+        raise failure(folder, None, f"is not a folder with a {listing}", "Name a Kaldi data folder.")
+
+    def utterances(self, say: Say) -> Iterator[Utterance]:
+        self.require_listing()
+        if (folder := self.folder) is None:
+            name = str(self.name)
+            yield from (Utterance(key, values, name) for key, values in entries(name, read_matrix, self.pipes, say))
+            return
+        with ExitStack() as stack:
+            statistics = self._statistics(folder, stack, say) if self.removes_means else lambda _: None
+            for own in self._raw(folder):
+                features = self.preparation.apply(own.features, statistics(own)) if own.features.size else own.features
+                yield Utterance(own.key, features, own.path, own.line)
+
+    def _raw(self, folder: Path) -> Iterator[Utterance]:
+        listing = folder / FEATURES
+        if self.fbank_config:
+            listing = folder / (SEGMENTS if (folder / SEGMENTS).exists() else RECORDINGS)
+        with keyed_lines(listing) as keys, ExitStack() as stack:
+            if keys.first_key() is None:
+                raise failure(listing, None, "lists no utterance", "Check the step that should have written it.")
+            read = self._computer(listing, self.fbank_config, stack) if self.fbank_config else self._stored
+            yield from (Utterance(line.key, read(line), line.path, line.number) for line in lines(listing))
+
+    def _stored(self, line: Line) -> Array:
+        return read_entry(line, read_matrix, self.pipes)
+
+    def _computer(self, listing: Path, config: Path, stack: ExitStack) -> Callable[[Line], Array]:
+        from netwright.speech.audio import FilterBank
+
+        bank = FilterBank(config, self.pipes)
+        if listing.name == RECORDINGS:
+            return lambda line: bank.features(bank.samples(line))
+        recordings = stack.enter_context(keyed_lines(listing.with_name(RECORDINGS)))
+        samples = lru_cache(1)(bank.samples)
+
+        def of_segment(line: Line) -> Array:
+            if not (recording := recordings.get("".join(line.rest.split()[:1]))):
+                raise line.failure(f"names a recording that {RECORDINGS} lacks", "Add it there, or remove this line.")
+            return bank.features(bank.segment(samples(recording), line))
+
+        return of_segment
+
+    def _statistics(self, folder: Path, stack: ExitStack, say: Say) -> Callable[[Utterance], Statistics]:
+        speakers = stack.enter_context(keyed_lines(folder / SPEAKERS)) if (folder / SPEAKERS).exists() else None
+
+        def speaker_of(own: Utterance) -> str:
+            if speakers and not ((line := speakers.get(own.key)) and line.rest):
+                raise own.failure(
+                    f"has no speaker in {SPEAKERS}", "Add it there, or run Kaldi's utils/fix_data_dir.sh."
+                )
+            return line.rest if speakers and line else own.key
+
+        if not (folder / CMVN).exists():
+            message = f"has no {CMVN}, so each {'speaker' if speakers else 'utterance'}'s own mean is removed"
+            advice = "For a model trained without that, put an empty file named cmvn_opts beside it."
+            say(note(folder, None, message, advice if speakers else f"{SPEAKERS} would give better means. {advice}"))
+            if not speakers:
+                return lambda own: statistics_of(own.features)
+            totals = self._totals(folder, speaker_of)
+            return lambda own: totals.get(speaker_of(own), statistics_of(own.features))
+
+        listed = stack.enter_context(keyed_lines(folder / CMVN))
+
+        @lru_cache(1024)
+        def stored(speaker: str) -> Statistics | None:
+            return self._checked(line) if (line := listed.get(speaker)) else None
+
+        def of_utterance(own: Utterance) -> Statistics:
+            if (statistics := stored(speaker := speaker_of(own))) is None:
+                raise own.failure(
+                    f"has no statistics in {CMVN} for {speaker}", "Run steps/compute_cmvn_stats.sh again."
+                )
+            if statistics.shape[1] != (width := own.features.shape[1]) + 1:
+                message = f"has {width} features a frame, but {CMVN} has {statistics.shape[1] - 1} for {speaker}"
+                raise own.failure(
+                    message, "Give all utterances the same features, and run steps/compute_cmvn_stats.sh."
+                )
+            return statistics
+
+        return of_utterance
+
+    def _totals(self, folder: Path, speaker_of: Callable[[Utterance], str]) -> dict[str, Statistics]:
+        totals: dict[str, Statistics] = {}
+        for own in self._raw(folder):
+            if own.features.size and np.isfinite(own.features).all():
+                statistics, earlier = statistics_of(own.features), totals.get(speaker := speaker_of(own))
+                if earlier is not None and earlier.shape != statistics.shape:
+                    raise own.failure("has another number of features than its speaker's others", "Make them again.")
+                totals[speaker] = statistics if earlier is None else earlier + statistics
+        return totals
+
+    def _checked(self, line: Line) -> Statistics:
+        statistics = read_entry(line, lambda source: read_array(source, 2, "the statistics", np.float64), self.pipes)
+        if len(statistics) != 2 or not np.isfinite(statistics).all() or statistics[0, -1] < 1:
+            message = f"the statistics of {line.key} are not two finite rows that count at least one frame"
+            advice = "Remove utterances whose features are not finite, and run steps/compute_cmvn_stats.sh again."
+            raise failure(line.path, f"line {line.number}", message, advice)
+        return statistics.astype(np.float64)

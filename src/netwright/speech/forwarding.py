@@ -1,0 +1,57 @@
+"""`speech forward`."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from netwright.diagnostics.findings import Finding, Pathish, warning
+from netwright.formats.kaldi.tables import Say, is_specifier, matrix_writer
+from netwright.graph.model import Array
+from netwright.speech.folders import Data, Utterance
+from netwright.speech.kinds import COUNTS
+from netwright.speech.scoring import Scorer
+from netwright.speech.system import System
+
+
+@dataclass(frozen=True)
+class Forwarded:
+    utterances: int
+    frames: int
+    findings: tuple[Finding, ...]
+
+
+def forward(
+    model: Pathish,
+    data: Pathish,
+    output: Pathish,
+    *,
+    feature_transform: Pathish | None = None,
+    class_frame_counts: Pathish | None = None,
+    fbank_config: Pathish | None = None,
+    chunk: int | None = None,
+    allow_pipes: bool = False,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Forwarded:
+    """Writes each utterance's log-likelihoods to a table such as `ark:out.ark`; a plain path is a binary archive."""
+    system, findings = System.of(model, feature_transform, class_frame_counts), list[Finding]()
+    source = Data(data, system.preparation, Path(fbank_config) if fbank_config else None, allow_pipes)
+    utterances = frames = 0
+    results = likelihoods(system, source, chunk, device, threads, findings.append)
+    with matrix_writer(str(output) if is_specifier(output) else f"ark:{os.fspath(output)}") as write:
+        for own, scores in results:
+            write(own.key, scores)
+            utterances, frames = utterances + 1, frames + len(scores)
+    return Forwarded(utterances, frames, tuple(findings))
+
+
+def likelihoods(
+    system: System, data: Data, chunk: int | None, device: str, threads: int | None, say: Say
+) -> Iterator[tuple[Utterance, Array]]:
+    data.require_listing()
+    if system.counts is None:
+        advice = "Give --class-frame-counts; a decoder does worse without."
+        say(warning(system.network.path, None, f"has no {COUNTS} beside it, so no priors are subtracted", advice))
+    scorer = Scorer(system.likelihoods, system.transform, device, threads)
+    return scorer.of_utterances(data.utterances(say), chunk, say)

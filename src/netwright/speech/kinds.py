@@ -1,0 +1,65 @@
+"""Which of Kaldi's files or folders a path is. Its first bytes decide where they can, and else its name."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from netwright.files.reading import read_head
+from netwright.formats.kaldi import fst
+from netwright.formats.kaldi.components import KINDS
+from netwright.formats.kaldi.source import BINARY_MARK
+
+Kind = Literal["proto", "model", "transitions", "counts", "fst", "table", "data", "alignments", "graph"]
+MODEL, TRANSFORM, COUNTS = "final.nnet", "final.feature_transform", "ali_train_pdf.counts"
+FEATURES, RECORDINGS = "feats.scp", "wav.scp"
+ALIGNMENTS, PDFS, TRANSITION_MODEL = "ali.*.gz", "pdf.ark", "final.mdl"
+FST = "HCLG.fst"
+_ENDINGS: dict[str, Kind] = {
+    **dict.fromkeys((".nnet", ".feature_transform", ".mvn"), "model"),
+    **dict.fromkeys((".ark", ".scp"), "table"),
+    ".proto": "proto",
+    ".mdl": "transitions",
+    ".counts": "counts",
+    ".fst": "fst",
+}
+_FIRST_TOKEN = re.compile(rb"(?:\xef\xbb\xbf|\0B)?(?:\s|#.*\n)*+<(\w+)>\s*(<?)")
+
+
+def kind_of(path: Path) -> Kind | None:
+    if os.path.isdir(path):  # noqa: PTH112
+        return _kind_of_folder(path)
+    head = read_head(path)
+    if head.startswith(fst.MAGIC):
+        return "fst"
+    if first := _FIRST_TOKEN.match(head):
+        token = first[1].decode().lower()
+        if token == "transitionmodel":
+            return "transitions"
+        if token == "nnetproto" or (token in KINDS and first[2]):
+            return "proto"
+        if token in ("nnet", "nnet3", *KINDS):
+            return "model"
+    if path.match(ALIGNMENTS):
+        return "table"
+    if head.removeprefix(BINARY_MARK).lstrip()[:2] in (b"[ ", b"FV", b"DV") and "counts" in path.name:
+        return "counts"
+    return _ENDINGS.get(path.suffix.lower())
+
+
+def is_data_folder(path: Path) -> bool:
+    return any(os.path.isfile(path / name) for name in (FEATURES, RECORDINGS))  # noqa: PTH113
+
+
+def has_targets(folder: Path) -> bool:
+    return os.path.lexists(folder / PDFS) or any(folder.glob(ALIGNMENTS))
+
+
+def _kind_of_folder(folder: Path) -> Kind | None:
+    if is_data_folder(folder):
+        return "data"
+    if os.path.lexists(folder / MODEL) or (not has_targets(folder) and any(folder.glob("*.nnet"))):
+        return "model"
+    if has_targets(folder):
+        return "alignments"
+    return "graph" if os.path.lexists(folder / FST) else None

@@ -1,0 +1,75 @@
+"""What a recipe does to features before its transform: CMVN and deltas, as `cmvn_opts` and `delta_opts` record them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.diagnostics.findings import failure
+from netwright.formats.kaldi.options import parse_options, read_config
+from netwright.graph.model import Array
+
+CMVN_OPTIONS, DELTA_OPTIONS = "cmvn_opts", "delta_opts"
+Statistics = NDArray[np.float64]  # sums and the count, over sums of squares
+_LEAST_VARIANCE = 1e-20
+_MAX_DELTA = 10
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Where `means` is None, nothing is recorded, and the data folder decides."""
+
+    means: bool | None = None
+    variances: bool = False
+    delta_order: int = 0
+    delta_window: int = 2
+
+    @classmethod
+    def recorded_in(cls, folder: Path) -> "Preparation":
+        """An empty file means that the step is left out."""
+        cmvn = _options(folder / CMVN_OPTIONS, {"norm-means": True, "norm-vars": False})
+        deltas = _options(folder / DELTA_OPTIONS, {"delta-order": 2, "delta-window": 2})
+        order, window = deltas.get("delta-order", 0), deltas.get("delta-window", 2)
+        if not (0 <= order <= _MAX_DELTA and 1 <= window <= _MAX_DELTA):
+            raise failure(folder / DELTA_OPTIONS, None, "has an impossible order or window", f"Give 1 to {_MAX_DELTA}.")
+        means = cmvn.get("norm-means", False) if (folder / CMVN_OPTIONS).exists() else None
+        return cls(means, cmvn.get("norm-vars", False), order, window)
+
+    def files(self) -> dict[str, bytes]:
+        cmvn = f"--norm-means=true --norm-vars={str(self.variances).lower()}\n" if self.means else ""
+        deltas = f"--delta-order={self.delta_order} --delta-window={self.delta_window}\n" if self.delta_order else ""
+        return {CMVN_OPTIONS: cmvn.encode(), DELTA_OPTIONS: deltas.encode()}
+
+    def apply(self, features: Array, statistics: Statistics | None) -> Array:
+        if statistics is not None:
+            mean, variance = moments(statistics)
+            features = features - mean.astype(np.float32)
+            if self.variances:
+                features /= np.sqrt(variance).astype(np.float32)
+        return self._with_deltas(features) if self.delta_order else features
+
+    def _with_deltas(self, features: Array) -> Array:
+        steps = np.arange(-self.delta_window, self.delta_window + 1)
+        taps, parts, frames = np.ones(1), [features], np.arange(len(features))
+        for _ in range(self.delta_order):
+            taps = np.convolve(taps, steps / (steps @ steps))
+            shifted = (features.take(frames + at - len(taps) // 2, axis=0, mode="clip") for at in range(len(taps)))
+            parts.append(sum(np.float32(tap) * each for tap, each in zip(taps, shifted, strict=True)))  # type: ignore[arg-type]
+        return np.hstack(parts)
+
+
+def statistics_of(features: Array) -> Statistics:
+    wide = features.astype(np.float64)
+    return np.array([[*wide.sum(axis=0), len(wide)], [*np.square(wide).sum(axis=0), 0]])
+
+
+def moments(statistics: Statistics) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    mean, square = statistics[:, :-1] / statistics[0, -1]
+    return mean, np.maximum(square - mean**2, _LEAST_VARIANCE)
+
+
+def _options(path: Path, defaults: dict[str, Any]) -> dict[str, Any]:
+    given = list(read_config(path, several_on_a_line=True)) if path.exists() else []
+    return parse_options(given, defaults) if given else {}

@@ -1,0 +1,1 @@
+"""`speech train`: the whole recipe, on the shared loop."""

@@ -1,0 +1,91 @@
+"""Checks a data folder from end to end, and fills its cache."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from netwright.diagnostics.findings import Finding, NetwrightError, has_errors
+from netwright.formats.kaldi.channels import file_of, is_command
+from netwright.formats.kaldi.nnet import network_bytes
+from netwright.formats.kaldi.tables import lines
+from netwright.speech.folders import CMVN, SPEAKERS, Utterance
+from netwright.speech.kinds import FEATURES
+from netwright.speech.scoring import Scorer
+from netwright.speech.training.request import Part, Start
+from netwright.speech.training.store import FrameStore, cached, write_store
+from netwright.speech.training.transform import Stages, can_splice
+from netwright.speech.vetting import Labelled, Vetter, width_problem
+
+_VERSION = 1
+
+
+def prepared(part: Part, start: Start, width: int | None, cache: Path, run_mark: str) -> FrameStore:
+    """`width` is that of the training data, once known. What comes from commands is only kept for one `run_mark`."""
+    front = Stages.of(start.transform).front if start.transform else None
+
+    def fitting(utterances: Iterator[Utterance]) -> Iterator[Utterance]:
+        for own in utterances:
+            if own.features.size:
+                _require_width(own, start, width)
+            yield own
+
+    def fill(folder: Path) -> None:
+        findings, vetter = list[Finding](), Vetter(part.data.name, part.targets, start.network)
+
+        def all_findings() -> list[Finding]:
+            findings.extend((*vetter.findings(training=True), *vetter.verdicts()))
+            if has_errors(findings):
+                raise NetwrightError(*findings)
+            return findings
+
+        usable: Iterator[Labelled] = vetter.usable(fitting(part.data.utterances(findings.append)))
+        if front:
+            scorer = Scorer(front, None, "cpu", 1)
+            usable = (replace(own, features=scorer.scores(own.features)) for own in usable)
+        write_store(folder, usable, start.network.outputs, all_findings)
+
+    digest = hashlib.sha256(repr((_VERSION, part.data, width, start.network.inputs, start.network.outputs)).encode())
+    digest.update(network_bytes(start.transform, binary=True) if start.transform else b"")
+    digest.update(part.targets.transitions.pdfs.tobytes() if part.targets.transitions else b"")
+    for name in _sources(part):
+        digest.update(ascii((name, run_mark if is_command(name) else _state(name))).encode())
+    return cached(cache, part.name, digest.hexdigest()[:20], fill)
+
+
+def new_run_mark() -> str:
+    return secrets.token_hex(8)
+
+
+def _require_width(own: Utterance, start: Start, training_width: int | None) -> None:
+    width = own.features.shape[1]
+    if start.transform:
+        if width != start.transform.inputs:
+            raise width_problem(own, start.transform, is_transform=True)
+    elif training_width and width != training_width:
+        message = f"has {width} features a frame, but the training data has {training_width}"
+        raise own.failure(message, "Make all features with one config.")
+    elif not can_splice(width, start.network):
+        message = f"has {width} features a frame, but {start.network.path} takes {start.network.inputs}"
+        raise own.failure(message, f"Give it an odd multiple of {width} inputs, or give a --feature-transform.")
+
+
+def _sources(part: Part) -> Iterator[str]:
+    """Each file or command that the cache is made from. Neighbouring lines mostly name the same."""
+    folder, last = Path(part.data.name), ""
+    yield from map(str, (*part.targets.files, *(folder / name for name in (FEATURES, CMVN, SPEAKERS))))
+    for script in (folder / FEATURES, folder / CMVN):
+        for line in lines(script) if script.exists() else ():
+            name = line.rest.rpartition("[")[0] if line.rest.endswith("]") else line.rest
+            if (name := name if is_command(name) else str(file_of(name)[0])) != last:
+                yield (last := name)
+
+
+def _state(name: str) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(name)  # noqa: PTH116
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

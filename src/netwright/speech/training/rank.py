@@ -1,0 +1,118 @@
+"""One process's share of `speech train`: prepare and check the data, then run the loop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from netwright.diagnostics.findings import warning
+from netwright.formats.kaldi.components import RECURRENT_KINDS, Network
+from netwright.formats.kaldi.nnet import network_bytes
+from netwright.formats.kaldi.sink import Sink
+from netwright.speech import fit
+from netwright.speech.kinds import COUNTS, MODEL, TRANSFORM
+from netwright.speech.settings import KALDI_RATE
+from netwright.speech.training.halving import HalvingSchedule
+from netwright.speech.training.ordering import FrameOrder
+from netwright.speech.training.preparing import new_run_mark, prepared
+from netwright.speech.training.request import Request
+from netwright.speech.training.store import FrameStore
+from netwright.speech.training.task import FrameTask
+from netwright.speech.training.transform import Stages, made_transform
+from netwright.speech.vetting import MINIBATCH
+from netwright.training.launch import Seat
+from netwright.training.loop import Outcome
+from netwright.training.ordering import SampleOrder
+from netwright.training.schedule import FittedSchedule
+from netwright.training.session import Session, open_session
+from netwright.training.state import Listener
+
+JOB = "speech train"
+SCRATCH_RATE, ADAPTING_RATE = 0.004, 0.0005
+_FRAMES_PER_THREAD, _FRAMES_PER_GPU, _LARGEST_BATCH = 512, 4096, 16_384
+_STREAMS_PER_THREAD = 8  # a scan costs much the same for one utterance as for several
+_FEWEST_STEPS_PER_EPOCH = 40
+# Judging a frame costs a third of training on it, so this keeps evaluation near 4% of the time.
+_FRAMES_TRAINED_PER_FRAME_JUDGED = 8
+_FEWEST_STEPS_BETWEEN_EVALUATIONS = 25
+_PATIENCE_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Trained:
+    outcome: Outcome
+    frames_seen: int
+    set_aside: tuple[str, ...]
+
+
+def run_rank(request: Request, listener: Listener, seat: Seat) -> Trained:
+    start = request.start
+    with open_session(JOB, request.settings(), request.options, seat, listener) as session:
+        mark = session.ranks.from_leader(new_run_mark)
+        training = prepared(request.training, start, None, session.cache_folder, mark)
+        for finding in training.findings:
+            listener(finding)
+        held_out = prepared(request.held_out, start, training.statistics.shape[1] - 1, session.cache_folder, mark)
+        highest = int(np.flatnonzero(training.counts)[-1])
+        unused = () if request.training.targets.transitions else fit.unused_output_findings(start.network, highest)
+        for finding in (*held_out.findings, *unused):
+            listener(finding)
+
+        transform = start.transform or _transform_for(request, training, listener)
+        companions = {
+            TRANSFORM: network_bytes(transform, transform.binary),
+            COUNTS: _counts_file(training),
+            **request.training.data.preparation.files(),
+        }
+        order, schedule = _plan(session, request, training, held_out)
+        stages = Stages.of(transform)
+        task = FrameTask(
+            start.network, start.is_new, stages, training, held_out, order, schedule, request.update, companions
+        )
+        data = {"training data": training.fingerprint, "cv data": held_out.fingerprint}
+        outcome = session.train(task, data, request.output / MODEL)
+        frames = round(outcome.state.position * training.frames / schedule.epoch_size)
+        return Trained(outcome, frames, tuple(map(task.sample_name, outcome.state.guard.set_aside)))
+
+
+def _transform_for(request: Request, training: FrameStore, listener: Listener) -> Network:
+    network, is_new = request.start.network, request.start.is_new
+    # A trained model that takes the features as they are has seen them so.
+    is_spliced = network.inputs != training.statistics.shape[1] - 1
+    if is_spliced and not is_new:
+        message = f"has no {TRANSFORM} beside it, so a new one is made from the training data"
+        listener(warning(network.path, None, message, "If it has one of its own, give it as --feature-transform."))
+    return made_transform(training.statistics, network.inputs, normalise=is_new or is_spliced)
+
+
+def _counts_file(training: FrameStore) -> bytes:
+    sink = Sink(binary=False)
+    sink.array(training.counts + 0.5)  # as analyze-counts does, so that no class is impossible
+    return bytes(sink)
+
+
+def _plan(
+    session: Session, request: Request, training: FrameStore, held_out: FrameStore
+) -> tuple[FrameOrder | SampleOrder, FittedSchedule]:
+    options, network, ranks = session.options, request.start.network, session.ranks.size
+    workers = ranks * (session.threads if session.device.type == "cpu" else _FRAMES_PER_GPU // _FRAMES_PER_THREAD)
+    mean_length, is_recurrent = training.frames / len(training.lengths), bool(network.first_of(*RECURRENT_KINDS))
+    frames = min(_FRAMES_PER_THREAD * workers, _LARGEST_BATCH)
+    if network.first_with_context():
+        frames = max(frames, round(mean_length * workers * (_STREAMS_PER_THREAD if is_recurrent else 1)))
+    frames = max(min(frames, training.frames // _FEWEST_STEPS_PER_EPOCH), MINIBATCH // 4)
+    # Kaldi's gradients are sums, so its rates only suit its own size of minibatch.
+    frames = session.resolve("batch_size", MINIBATCH if request.update else frames)
+
+    order: FrameOrder | SampleOrder = FrameOrder(training, frames, options.seed)
+    samples = training.frames
+    if network.first_with_context():
+        # Only a padded batch gains from utterances of one length.
+        sizes = (training.lengths * is_recurrent).astype(np.uint32)
+        order, samples = SampleOrder(sizes, max(round(frames / mean_length), 1), options.seed), len(sizes)
+
+    default_rate = KALDI_RATE if request.update else SCRATCH_RATE if request.start.is_new else ADAPTING_RATE
+    rate = session.resolve("learning_rate", default_rate)
+    between = min(_FRAMES_TRAINED_PER_FRAME_JUDGED * held_out.frames, training.frames) * samples // training.frames
+    between = max(-(-between // order.batch_size), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
+    kind = HalvingSchedule if request.update else FittedSchedule
+    return order, kind(rate, samples, options.epochs, options.max_minutes, between, max(_PATIENCE_STEPS, between))

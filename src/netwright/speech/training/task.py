@@ -1,0 +1,199 @@
+"""Frame classification as a task of the shared loop."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from html import escape
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.optim import Optimizer
+
+from netwright.engines.torch.context import Pass
+from netwright.engines.torch.module import GraphModule
+from netwright.files.atomic import write_bytes
+from netwright.formats.kaldi.components import Network
+from netwright.formats.kaldi.lowering import lower, with_weights
+from netwright.formats.kaldi.nnet import network_bytes
+from netwright.graph.model import Node, Weights
+from netwright.graph.normalisation import normalised
+from netwright.speech.passes import needs_padding, through
+from netwright.speech.settings import Update
+from netwright.speech.sgd import KaldiSgd
+from netwright.speech.system import without_softmax
+from netwright.speech.training.ordering import FRAMES_PER_POOL, FrameOrder
+from netwright.speech.training.store import FrameStore, Rows
+from netwright.speech.training.transform import Stages
+from netwright.training.optimiser import WhitenedAdam, layer_groups
+from netwright.training.ordering import SampleOrder
+from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
+
+GRADIENT_LIMIT = 5.0
+_USABLE_SHARE = 0.95  # of the loss that the priors alone give
+_FRAMES_PER_CPU_BATCH, _FRAMES_PER_GPU_BATCH, _FRAMES_PER_EVALUATION = 4096, 65_536, 1024
+_WORST_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class _Frames:
+    """`lengths` is None for frames that are shuffled."""
+
+    lengths: list[int] | None
+    seed: int = 0
+
+
+@dataclass
+class FrameTask:
+    """A sample is a frame or an utterance of `training`, as `order` has it.
+
+    With `update` the rule is Kaldi's. `companions` are the files that are written beside each model.
+    """
+
+    network: Network
+    is_new: bool
+    stages: Stages
+    training: FrameStore
+    held_out: FrameStore
+    order: FrameOrder | SampleOrder
+    schedule: Schedule
+    update: Update | None
+    companions: Mapping[str, bytes]
+
+    def __post_init__(self) -> None:
+        self._whole = isinstance(self.order, SampleOrder)
+        self.terms = Terms("utterance" if self._whole else "frame", "frame error", "best.nnet")
+        self._lowered = lowered = lower(without_softmax(self.network), as_kaldi=bool(self.update))
+        self._blocks = list(self.network.components[-1].numbers)
+
+        def is_standardised(node: Node) -> bool:
+            # Trained layers are left as they are, and so are those that folding would change though they are fixed.
+            return (
+                self.is_new and not self.update and all(lowered.graph.parameters[name].rate for name in node.inputs[1:])
+            )
+
+        self._normalised = normalised(lowered.graph, lowered.weights, is_standardised)
+        self.module = GraphModule(self._normalised.graph, self._normalised.weights)
+        self._plain = GraphModule(lowered.graph, lowered.weights)
+        rest = lower(self.stages.rest) if self.stages.rest else None
+        self._rest = GraphModule(rest.graph, rest.weights) if rest else None
+        self._sgd: KaldiSgd | None = None
+        self._frames_loaded = 0
+
+    def new_optimiser(self, parallel: Map) -> Optimizer:
+        if not self.update:
+            return WhitenedAdam(layer_groups(self.module), parallel)
+        self._sgd = KaldiSgd(self.module, self._lowered.rules, self.update, parallel)
+        return self._sgd
+
+    def batch_at(self, position: int) -> list[int]:
+        samples = self.order.batch_at(position)
+        self._frames_loaded += int(self.training.lengths[samples].sum()) if self._whole else 0
+        if self._frames_loaded > FRAMES_PER_POOL:
+            self._frames_loaded = 0
+            self.training.release()
+        return samples
+
+    def split(self, samples: Sequence[int], parts: int) -> list[list[int]]:
+        sizes = self.training.lengths[list(samples)] if self._whole else np.ones(len(samples), np.int64)
+        most = _FRAMES_PER_CPU_BATCH if self._device.type == "cpu" else _FRAMES_PER_GPU_BATCH
+        parts = min(parts * -(-int(sizes.sum()) // (parts * most)), len(samples))
+        if not self._whole:
+            return [list(samples[part::parts]) for part in range(parts)]
+        pieces, loads = [list[int]() for _ in range(parts)], np.zeros(parts)
+        for index in np.argsort(-sizes, kind="stable"):
+            pieces[lightest := loads.argmin()].append(samples[index])
+            loads[lightest] += sizes[index]
+        return pieces
+
+    def load(self, samples: Sequence[int], position: int) -> MicroBatch:
+        chosen = np.array(samples)
+        batch = (
+            self._of_utterances(self.training, chosen) if self._whole else self._of_rows(self.training, chosen, None)
+        )
+        seed = int(np.random.SeedSequence([self.order.seed, position, samples[0]]).generate_state(1)[0])
+        return replace(batch, host=replace(batch.host, seed=seed))
+
+    def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss:
+        run = Pass(training=True, generator=torch.Generator().manual_seed(batch.host.seed), watch=watch)
+        labels = batch.tensors["labels"]
+        total = functional.nll_loss(self._log_posteriors(self.module, run, batch), labels, reduction="sum")
+        return Loss(total, len(labels), run.statistics)
+
+    def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
+        if self._sgd:
+            self._sgd.frames = weight
+            gradient *= weight
+        else:
+            gradient *= GRADIENT_LIMIT / gradient.norm().clamp(min=GRADIENT_LIMIT)
+
+    def evaluate(self, everywhere: Map) -> Evaluation:
+        self._plain.to(self._device).set_weights(self._normalised.fold(self.module.weights()))
+        store = self.held_out
+        padded = needs_padding(self._plain.graph)
+        order = np.argsort(store.lengths, kind="stable") if padded else np.arange(len(store.lengths))
+        size = _FRAMES_PER_EVALUATION * (4 if padded else 1) if self._device.type == "cpu" else _FRAMES_PER_GPU_BATCH
+        batches = np.split(order, np.flatnonzero(np.diff(np.cumsum(store.lengths[order]) // size)) + 1)
+        results, errors = everywhere(self._judge, batches), np.zeros(len(order))
+        store.release()
+        errors[order] = np.concatenate([wrong for wrong, _ in results])
+        loss = sum(total for _, total in results) / store.frames
+        priors = (self.training.counts + 0.5) / (self.training.counts + 0.5).sum()
+        is_usable = loss < _USABLE_SHARE * -(store.counts @ np.log(priors)) / store.frames
+        return Evaluation(
+            float(errors.sum() / store.frames), loss, bool(is_usable), self._details(errors), by_loss=True
+        )
+
+    def write_model(self, weights: Weights, path: Path) -> None:
+        for name, content in self.companions.items():
+            write_bytes(path.with_name(name), content)
+        network = with_weights(self.network, self._normalised.fold(weights))
+        write_bytes(path, network_bytes(network, binary=not network.is_wekws))
+
+    def sample_name(self, sample: int) -> str:
+        utterance = sample if self._whole else int(self.training.utterance_of(np.array(sample)))
+        name = f"utterance {self.training.keys([utterance])[0]}"
+        return name if self._whole else f"{name}, frame {sample - self.training.starts[utterance]}"
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.module.parameters()).device
+
+    def _of_utterances(self, store: FrameStore, utterances: Rows) -> MicroBatch:
+        return self._of_rows(store, store.rows_of(utterances), store.lengths[utterances].tolist())
+
+    @torch.no_grad()
+    def _of_rows(self, store: FrameStore, rows: Rows, lengths: list[int] | None) -> MicroBatch:
+        # Copied into torch's own aligned memory: sums can round differently at other alignments.
+        features = torch.tensor(store.spliced(rows, self.stages.offsets))
+        if self._rest:
+            (features,) = through(self._rest, Pass(), features, None)
+        return MicroBatch({"features": features, "labels": torch.tensor(store.labels[rows]).long()}, _Frames(lengths))
+
+    def _log_posteriors(self, module: GraphModule, run: Pass, batch: MicroBatch) -> Tensor:
+        logits = through(module, run, batch.tensors["features"], batch.host.lengths)[0].float()
+        if not self._blocks:
+            return logits.log_softmax(1)
+        return torch.cat([block.log_softmax(1) for block in logits.split(self._blocks, 1)], 1)
+
+    @torch.no_grad()
+    def _judge(self, utterances: Rows) -> tuple[Rows, float]:
+        """Each utterance's wrong frames, and their summed loss, by the weights as they would be written."""
+        batch = self._of_utterances(self.held_out, utterances)
+        batch = replace(batch, tensors={name: tensor.to(self._device) for name, tensor in batch.tensors.items()})
+        scores, labels = self._log_posteriors(self._plain, Pass(), batch), batch.tensors["labels"]
+        wrong, lengths = (scores.argmax(1) != labels).long().cpu().numpy(), batch.host.lengths
+        return np.add.reduceat(wrong, np.cumsum(lengths) - lengths), float(
+            functional.nll_loss(scores, labels, reduction="sum")
+        )
+
+    def _details(self, errors: "np.ndarray") -> str:
+        shares = errors / self.held_out.lengths
+        worst = np.argsort(-shares, kind="stable")[:_WORST_SHOWN].tolist()
+        rows = (
+            f"<tr><td>{escape(key)}<td class=n>{self.held_out.lengths[at]:,}<td class=n>{shares[at]:.1%}"
+            for at, key in zip(worst, self.held_out.keys(worst), strict=True)
+        )
+        head = "<tr><th>utterance<th class=n>frames<th class=n>frame error"
+        return f"<h2>Worst held-out utterances</h2><table>{head}{''.join(rows)}</table>"
