@@ -6,13 +6,13 @@ import torch
 
 from netwright.diagnostics.findings import failure
 
-_CACHED_OPERATORS = "16"
+_CACHED_OPERATORS, _CACHED_FOR_DEEP_NETS = "16", "256"
 
 
-def limit_operator_caches() -> None:
+def limit_operator_caches(is_deep: bool = False) -> None:
     """oneDNN keeps code and buffers for a thousand shapes, which takes gigabytes when no two batches are alike."""
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(variable, _CACHED_OPERATORS)
+        os.environ.setdefault(variable, _CACHED_FOR_DEEP_NETS if is_deep else _CACHED_OPERATORS)
 
 
 def select_device(name: str, local_rank: int = 0) -> torch.device:
