@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from nnet_tools import assert_same_tables, drop_in, kaldi, matrices, scheduler_loss, tensors
+from speech_toy import affine, layer
 
 from netwright.cli.dropin import TOOLS
 from netwright.formats.kaldi.tables import matrix_writer
@@ -15,14 +16,6 @@ from netwright.speech.preparation import Preparation
 TABLES = "ark:feats.ark", "ark:post.txt"
 UPDATE = "--learn-rate=0.01 --momentum=0.5 --l2-penalty=0.001"
 FRAMES = "nnet-train-frmshuff --randomize=false --minibatch-size=16"
-
-
-def layer(kind, inputs, outputs, options=""):
-    return f"<{kind}> <InputDim> {inputs} <OutputDim> {outputs} {options}\n"
-
-
-def affine(inputs, outputs, options=""):
-    return layer("AffineTransform", inputs, outputs, f"<BiasMean> 0 <BiasRange> 0.5 <ParamStddev> 0.3 {options}")
 
 
 def around(middle, outputs=6):

@@ -36,13 +36,17 @@ class Loss:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Lower is better. `loss` decides between equal scores, or alone if `by_loss`. `details` is HTML for the report."""
+    """Lower is better. `loss` decides between equal scores, or alone if `by_loss`. `details` is HTML for the report.
+
+    `weights` are those that were judged, if they are not the module's own.
+    """
 
     score: float
     loss: float
     usable: bool
     details: str = ""
     by_loss: bool = False
+    weights: Weights | None = None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """One process's share of `speech train`: prepare and check the data, then run the loop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from netwright.diagnostics.findings import warning
+from netwright.diagnostics.findings import Finding, warning
 from netwright.formats.kaldi.components import RECURRENT_KINDS, Network
 from netwright.formats.kaldi.nnet import network_bytes
 from netwright.formats.kaldi.sink import Sink
@@ -24,13 +25,13 @@ from netwright.training.loop import Outcome
 from netwright.training.ordering import SampleOrder
 from netwright.training.schedule import FittedSchedule
 from netwright.training.session import Session, open_session
-from netwright.training.state import Listener
+from netwright.training.state import Listener, Progress
 
 JOB = "speech train"
-SCRATCH_RATE, ADAPTING_RATE = 0.004, 0.0005
+SCRATCH_RATE, ADAPTING_RATE = 0.003, 0.0005
 _FRAMES_PER_THREAD, _FRAMES_PER_GPU, _LARGEST_BATCH = 512, 4096, 16_384
 _STREAMS_PER_THREAD = 8  # a scan costs much the same for one utterance as for several
-_FEWEST_STEPS_PER_EPOCH = 40
+_FEWEST_STEPS_PER_EPOCH = 200
 # Judging a frame costs a third of training on it, so this keeps evaluation near 4% of the time.
 _FRAMES_TRAINED_PER_FRAME_JUDGED = 8
 _FEWEST_STEPS_BETWEEN_EVALUATIONS = 25
@@ -69,9 +70,19 @@ def run_rank(request: Request, listener: Listener, seat: Seat) -> Trained:
             start.network, start.is_new, stages, training, held_out, order, schedule, request.update, companions
         )
         data = {"training data": training.fingerprint, "cv data": held_out.fingerprint}
+        frames_per_sample = training.frames / schedule.epoch_size
+        session.listener = partial(_tell_in_frames, listener, frames_per_sample)
         outcome = session.train(task, data, request.output / MODEL)
-        frames = round(outcome.state.position * training.frames / schedule.epoch_size)
+        frames = round(outcome.state.position * frames_per_sample)
         return Trained(outcome, frames, tuple(map(task.sample_name, outcome.state.guard.set_aside)))
+
+
+def _tell_in_frames(listener: Listener, frames: float, event: Finding | Progress) -> None:
+    if isinstance(event, Progress):
+        event = replace(
+            event, samples=round(event.samples * frames), samples_per_second=event.samples_per_second * frames
+        )
+    listener(event)
 
 
 def _transform_for(request: Request, training: FrameStore, listener: Listener) -> Network:
@@ -99,7 +110,7 @@ def _plan(
     frames = min(_FRAMES_PER_THREAD * workers, _LARGEST_BATCH)
     if network.first_with_context():
         frames = max(frames, round(mean_length * workers * (_STREAMS_PER_THREAD if is_recurrent else 1)))
-    frames = max(min(frames, training.frames // _FEWEST_STEPS_PER_EPOCH), MINIBATCH // 4)
+    frames = max(min(frames, training.frames // _FEWEST_STEPS_PER_EPOCH), MINIBATCH // 2)
     # Kaldi's gradients are sums, so its rates only suit its own size of minibatch.
     frames = session.resolve("batch_size", MINIBATCH if request.update else frames)
 

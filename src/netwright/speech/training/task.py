@@ -23,10 +23,10 @@ from netwright.speech.passes import needs_padding, through
 from netwright.speech.settings import Update
 from netwright.speech.sgd import KaldiSgd
 from netwright.speech.system import without_softmax
+from netwright.speech.training.averaging import AveragingAdam
 from netwright.speech.training.ordering import FRAMES_PER_POOL, FrameOrder
 from netwright.speech.training.store import FrameStore, Rows
 from netwright.speech.training.transform import Stages
-from netwright.training.optimiser import WhitenedAdam, layer_groups
 from netwright.training.ordering import SampleOrder
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
 
@@ -34,6 +34,7 @@ GRADIENT_LIMIT = 5.0
 _USABLE_SHARE = 0.95  # of the loss that the priors alone give
 _FRAMES_PER_CPU_BATCH, _FRAMES_PER_GPU_BATCH, _FRAMES_PER_EVALUATION = 4096, 65_536, 1024
 _WORST_SHOWN = 10
+_EPOCHS_TO_FADE, _MOST_DECAY = 5.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,15 @@ class FrameTask:
         self._plain = GraphModule(lowered.graph, lowered.weights)
         rest = lower(self.stages.rest) if self.stages.rest else None
         self._rest = GraphModule(rest.graph, rest.weights) if rest else None
-        self._sgd: KaldiSgd | None = None
+        self._optimiser: AveragingAdam | KaldiSgd | None = None
         self._frames_loaded = 0
 
     def new_optimiser(self, parallel: Map) -> Optimizer:
-        if not self.update:
-            return WhitenedAdam(layer_groups(self.module), parallel)
-        self._sgd = KaldiSgd(self.module, self._lowered.rules, self.update, parallel)
-        return self._sgd
+        if self.update:
+            self._optimiser = KaldiSgd(self.module, self._lowered.rules, self.update, parallel)
+        else:
+            self._optimiser = AveragingAdam(self.module, self._weight_decay, parallel)
+        return self._optimiser
 
     def batch_at(self, position: int) -> list[int]:
         samples = self.order.batch_at(position)
@@ -122,14 +124,15 @@ class FrameTask:
         return Loss(total, len(labels), run.statistics)
 
     def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
-        if self._sgd:
-            self._sgd.frames = weight
+        if isinstance(self._optimiser, KaldiSgd):
+            self._optimiser.frames = weight
             gradient *= weight
         else:
             gradient *= GRADIENT_LIMIT / gradient.norm().clamp(min=GRADIENT_LIMIT)
 
     def evaluate(self, everywhere: Map) -> Evaluation:
-        self._plain.to(self._device).set_weights(self._normalised.fold(self.module.weights()))
+        weights = self._optimiser.averaged() if isinstance(self._optimiser, AveragingAdam) else self.module.weights()
+        self._plain.to(self._device).set_weights(self._normalised.fold(weights))
         store = self.held_out
         padded = needs_padding(self._plain.graph)
         order = np.argsort(store.lengths, kind="stable") if padded else np.arange(len(store.lengths))
@@ -141,9 +144,8 @@ class FrameTask:
         loss = sum(total for _, total in results) / store.frames
         priors = (self.training.counts + 0.5) / (self.training.counts + 0.5).sum()
         is_usable = loss < _USABLE_SHARE * -(store.counts @ np.log(priors)) / store.frames
-        return Evaluation(
-            float(errors.sum() / store.frames), loss, bool(is_usable), self._details(errors), by_loss=True
-        )
+        score, details = float(errors.sum() / store.frames), self._details(errors)
+        return Evaluation(score, loss, bool(is_usable), details, by_loss=True, weights=weights)
 
     def write_model(self, weights: Weights, path: Path) -> None:
         for name, content in self.companions.items():
@@ -155,6 +157,13 @@ class FrameTask:
         utterance = sample if self._whole else int(self.training.utterance_of(np.array(sample)))
         name = f"utterance {self.training.keys([utterance])[0]}"
         return name if self._whole else f"{name}, frame {sample - self.training.starts[utterance]}"
+
+    @property
+    def _weight_decay(self) -> float:
+        """It goes by epochs, so that little data is held back more than much. Trained weights must not fade."""
+        steps = _EPOCHS_TO_FADE * (len(self.training.lengths) if self._whole else self.training.frames)
+        steps /= self.order.batch_size
+        return min(1 / (self.schedule.peak_rate * steps), _MOST_DECAY) if self.is_new else 0.0
 
     @property
     def _device(self) -> torch.device:

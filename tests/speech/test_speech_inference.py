@@ -1,0 +1,183 @@
+"""`forward`, `decode`, `show`, `export` and `load`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import kaldi_native_io
+import numpy as np
+import onnxruntime
+import pytest
+import soundfile
+import torch
+from nnet_tools import assert_same_tables, matrices
+from speech_toy import MIDDLES, PDFS, WIDTH, classifier, layer, write_graph, write_model
+
+import netwright
+from netwright import NetwrightError, speech
+from netwright.formats.kaldi.nnet import read_network
+
+pytestmark = pytest.mark.usefixtures("recipe")
+STREAMING = [kind for kind in MIDDLES if kind != "blstm"]
+FEATURES = np.random.default_rng(0).normal(size=(23, WIDTH)).astype(np.float32)
+COUNTS = np.array([10, 20, 30, 40])
+
+
+def system(kind):
+    Path("model").mkdir()
+    write_model("model/final.feature_transform", layer("Splice", WIDTH, 3 * WIDTH, "<BuildVector> -1:1 </BuildVector>"))
+    Path("model/ali_train_pdf.counts").write_text(f" [ {' '.join(map(str, COUNTS))} ]\n")
+    return write_model("model/final.nnet", classifier(MIDDLES[kind]))
+
+
+def test_fsmn_memory_is_the_sum_that_defines_it():
+    write_model("fsmn.nnet", layer("Fsmn", WIDTH, WIDTH, "<LOrder> 3 <ROrder> 2 <LStride> 2 <RStride> 3"))
+    taps = read_network("fsmn.nnet").components[0].tensors
+    padded, expected = np.pad(FEATURES, ((10, 10), (0, 0))), FEATURES.copy()
+    for offset, weights in zip((0, -2, -4, 3, 6), (*taps["left"], *taps["right"]), strict=True):
+        expected += weights * padded[10 + offset :][: len(FEATURES)]
+    np.testing.assert_allclose(netwright.load("fsmn.nnet").log_likelihoods(FEATURES), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", MIDDLES)
+def test_torch_on_a_padded_batch_gives_each_utterances_own_result(kind):
+    model, lengths = netwright.load(system(kind)), [23, 9, 1]
+    batch = model.to_torch()(torch.tensor(FEATURES).expand(3, -1, -1), frames=lengths).detach().numpy()
+    for row, length in zip(batch, lengths, strict=True):
+        np.testing.assert_allclose(row[:length], model.log_likelihoods(FEATURES[:length]), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", STREAMING)
+def test_a_stream_gives_the_whole_utterances_result_as_early_as_it_can(kind):
+    model = netwright.load(system(kind))
+    stream = model.stream()
+    for length, cuts in ((23, [1, 1, 2, 14]), (2, [1]), (1, [])):
+        parts = [stream.push(part) for part in np.split(FEATURES[:length], cuts)]
+        assert sum(map(len, parts)) == max(length - stream.delay, 0)
+        found = np.concatenate([*parts, stream.finish()])
+        np.testing.assert_allclose(found, model.log_likelihoods(FEATURES[:length]), atol=1e-5)
+
+
+def test_a_network_that_needs_the_whole_utterance_has_no_chunks(cli):
+    found = cli(f"speech forward {system('blstm')} --data cv --output ark:out.ark --chunk 5", status=1)
+    assert "BlstmProjected" in json.dumps(found["findings"]) and not Path("out.ark").exists()
+
+
+def test_forward_takes_the_files_beside_the_model(cli):
+    system("fsmn")
+    assert cli("speech forward model --data cv --output ark,scp:whole.ark,whole.scp")["utterances"] == 12
+    cli("speech forward model --data cv --output ark,t:chunks.ark --chunk 4")
+    cli("speech forward model --data cv --output ark:logits.ark --class-frame-counts ''")
+    whole, priors = matrices("scp:whole.scp"), np.log(COUNTS / COUNTS.sum())
+    assert_same_tables(matrices("ark:chunks.ark"), whole, 1e-4)
+    assert_same_tables({key: values - priors for key, values in matrices("ark:logits.ark").items()}, whole, 1e-5)
+
+
+@pytest.mark.parametrize("kind", MIDDLES)
+def test_an_export_has_free_batch_and_length(cli, kind):
+    cli(f"export {system(kind)} --output model.onnx")
+    session, model = onnxruntime.InferenceSession("model.onnx"), netwright.load("model")
+    for length in (5, 23):
+        (found,) = session.run(["log_likelihoods"], {"features": np.stack([FEATURES[:length], -FEATURES[:length]])})
+        np.testing.assert_allclose(found[1], model.log_likelihoods(-FEATURES[:length]), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", STREAMING)
+def test_a_chunked_export_passes_its_caches_on(cli, kind):
+    cli(f"export {system(kind)} --output model.onnx --chunked")
+    session = onnxruntime.InferenceSession("model.onnx")
+    delay = json.loads(session.get_modelmeta().custom_metadata_map["delay"])
+    caches = {own.name: np.zeros([1, *own.shape[1:]], np.float32) for own in session.get_inputs()[2:]}
+    parts = []
+    for frames, real in ((FEATURES[:10], 1), (FEATURES[10:], 1), (np.zeros((delay, WIDTH), np.float32), 0)):
+        given = {"features": frames[None], "real": np.full((1, len(frames), 1), real, np.float32), **caches}
+        result, *following = session.run(["log_likelihoods", *(f"next_{name}" for name in caches)], given)
+        caches = dict(zip(caches, following, strict=True))
+        parts.append(result[0])
+    np.testing.assert_allclose(
+        np.concatenate(parts)[delay:], netwright.load("model").log_likelihoods(FEATURES), atol=1e-5
+    )
+
+
+def test_show_takes_protos_and_models(cli):
+    shown = cli("show dnn.proto")
+    assert shown["parameters"] == 13 * 8 + 9 * PDFS and len(shown["layers"]) == 4
+    assert cli(f"show {system('dnn')} --svg net.svg")["layers"] == shown["layers"]
+    assert "&lt;AffineTransform&gt;" in Path("net.svg").read_text()
+
+
+def test_the_wer_counts_edits_and_is_null_without_a_text(cli):
+    system("dnn"), write_graph(Path("graph"))
+    decode = "speech decode model --data cv --graph graph --output words"
+    cli(decode)
+    Path("cv/text").write_text("".join(f"{line} extra\n" for line in Path("words").read_text().splitlines()))
+    assert cli(decode)["wer"] == 12 / len(Path("words").read_text().split())
+    Path("cv/text").unlink()
+    assert cli(decode)["wer"] is None
+
+
+@pytest.fixture
+def recordings():
+    Path("audio").mkdir()
+    samples = np.random.default_rng(0).integers(-3000, 3000, 8000).astype(np.int16)
+    soundfile.write("audio/whole one.wav", samples, 8000), soundfile.write("audio/part.wav", samples[2000:6000], 8000)
+    Path("fbank.conf").write_text("--sample-frequency=8000  # telephone\n--num-mel-bins=4\n--dither=0\n")
+    system("dnn")
+
+    def forward(listing, **options):
+        Path("audio/wav.scp").write_text(listing)
+        speech.forward("model", "audio", "ark:out.ark", fbank_config="fbank.conf", **options)
+        return matrices("ark:out.ark")
+
+    return forward
+
+
+def test_a_segment_is_a_stretch_of_its_recording(recordings):
+    expected = recordings("part audio/part.wav\n")
+    Path("audio/segments").write_text("part whole 0.25 0.75\n")
+    assert expected["part"].shape == (48, PDFS)
+    assert_same_tables(recordings("whole audio/whole one.wav\n"), expected, 0)
+
+
+def test_a_command_in_a_listing_runs_only_when_allowed(recordings):
+    listing = "part tee ran < audio/part.wav |\n"
+    with pytest.raises(NetwrightError, match="--allow-pipes"):
+        recordings(listing)
+    assert not Path("ran").exists()
+    assert_same_tables(recordings(listing, allow_pipes=True), recordings("part audio/part.wav\n"), 0)
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ("--num-mel-bins=4", "8000 samples a second"),
+        ("--sample-frequency=8000", "has 23 features a frame"),
+        ("--num-mel-bin=4", "Did you mean --num-mel-bins"),
+        ("--frame-shift=0", "--frame-shift is 0"),
+    ],
+)
+def test_a_wrong_config_is_explained(recordings, config, words):
+    Path("fbank.conf").write_text(config)
+    with pytest.raises(NetwrightError, match=words):
+        recordings("part audio/part.wav\n")
+
+
+def test_an_utterance_without_frames_has_an_empty_result():
+    with kaldi_native_io.FloatMatrixWriter("ark:odd.ark") as writer:
+        writer.write("empty", np.zeros((0, 0), np.float32)), writer.write("full", FEATURES)
+    result = speech.forward(system("fsmn"), "ark:odd.ark", "ark:out.ark")
+    assert [len(values) for values in matrices("ark:out.ark").values()] == [0, 23]
+    assert [own.position for own in result.findings] == ["utterance empty"]
+
+
+def test_only_training_imports_torch():
+    system("fsmn"), write_graph(Path("graph"))
+    commands = [
+        "check model cv",
+        "show model",
+        "export model -o m.onnx",
+        "speech decode model --data cv --graph graph -o w",
+    ]
+    script = f"import sys; from netwright.cli.main import run; assert not any(run(c.split()) for c in {commands})"
+    subprocess.run([sys.executable, "-c", f"{script}; assert 'torch' not in sys.modules"], check=True)
