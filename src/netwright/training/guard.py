@@ -23,7 +23,8 @@ _NAMES_SHOWN = 8
 class Guard:
     """It decides from sums over all ranks, so they agree without a vote."""
 
-    def __init__(self, workers: Workers, state: RunState, say: Callable[[Finding], None]) -> None:
+    def __init__(self, workers: Workers, state: RunState, say: Callable[[Finding], None], trusts_user: bool) -> None:
+        self._trusts_user = trusts_user
         self._workers = workers
         self._task = workers.task
         self._run = state
@@ -39,7 +40,7 @@ class Guard:
         own = self._own
         if own.smooth_loss is None or own.lowest_loss is None:
             own.smooth_loss = own.lowest_loss = loss
-        if _is_far_above(loss, own.lowest_loss):
+        if _is_far_above(loss, own.lowest_loss) and not self._trusts_user:
             own.bad_streak += 1
             own.cause = f"the loss rose from {own.lowest_loss:.3g} to {loss:.3g}"
         else:

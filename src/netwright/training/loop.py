@@ -19,6 +19,7 @@ from netwright.training.journal import Journal
 from netwright.training.signals import StopRequest, stop_requests
 from netwright.training.snapshots import restore, snapshot
 from netwright.training.state import Progress, RunState
+from netwright.training.task import Conduct
 from netwright.training.workers import Batch, Workers
 
 MAX_RETURNS = 3
@@ -43,21 +44,22 @@ class Outcome:
 class Trainer:
     """Every rank runs the same steps and reaches the same decisions; only the clock, the leader's, is passed round."""
 
-    def __init__(self, workers: Workers, journal: Journal, output: Path, started: float) -> None:
+    def __init__(self, workers: Workers, journal: Journal, output: Path, started: float, conduct: Conduct) -> None:
         self.task, self.ranks, self.module = workers.task, workers.ranks, workers.task.module
-        self.workers, self.journal, self.output = workers, journal, output
+        self.workers, self.journal, self.output, self.conduct = workers, journal, output, conduct
         self.optimiser = self.task.new_optimiser(workers.map)
         self.state, self.best = RunState(), self.module.weights()
         if checkpoint := self.ranks.from_leader(lambda: journal.open(output)):
             self.state, self.best = checkpoint.state, restore(checkpoint, self.module, self.optimiser, journal.folder)
         self.say = partial(journal.say, self.state)
-        self.guard = Guard(workers, self.state, self.say)
+        self.guard = Guard(workers, self.state, self.say, conduct.trusts_user)
         self._request, self._signal = StopRequest(), 0
         self._zero = started - self.state.seconds
         self._recorded = (self.state.position, self.state.training_seconds)
 
     def run(self) -> Outcome:
         state, schedule = self.state, self.task.schedule
+        self._follow()
         if state.finished_budget == schedule.budget:
             advice = "Give a longer budget to train on, or --restart to begin anew."
             self.journal.listener(note(self.journal.folder, None, "this run has already finished", advice))
@@ -69,7 +71,7 @@ class Trainer:
             self.say(note(self.journal.folder, None, f"continuing from step {state.step:,}", "--restart begins anew."))
         if state.finished_budget is not None:
             state.finished_budget, state.fresh_step = None, state.step  # the rate has fallen to zero
-        with stop_requests() as self._request:
+        with stop_requests(self.conduct.stop_signals) as self._request:
             try:
                 self._train()
                 state.finished_budget = schedule.budget
@@ -110,11 +112,16 @@ class Trainer:
         state.seconds, state.training_seconds = state.seconds + elapsed, state.training_seconds + elapsed
         if stops:
             self._signal = max(self.ranks.gather(self._request.signal))
+        self._follow()
+
+    def _follow(self) -> None:
+        if self.conduct.follow:
+            self.conduct.follow(self.state)
 
     def _train(self) -> None:
         state, schedule = self.state, self.task.schedule
         state.seconds = self.ranks.from_leader(lambda: time.monotonic() - self._zero)
-        if state.best is None:
+        if state.evaluated_step < 0:
             self._evaluate()
             self.journal.save(self._snapshot(), self.best, "training")
         while True:
@@ -133,9 +140,9 @@ class Trainer:
             self.journal.save_if_due(self._snapshot, self.best)
             self.step()
             self._tell_progress()
-        if verdicts.has_failed(state):
+        if state.guard.never_stepped if self.conduct.trusts_user else verdicts.has_failed(state):
             raise verdicts.divergence(self.task, state, self.journal.folder)
-        if finding := verdicts.disappointment(self.task, state):
+        if not self.conduct.trusts_user and (finding := verdicts.disappointment(self.task, state)):
             self.say(finding)
 
     def _close(self, status: str, with_output: bool) -> None:
@@ -166,6 +173,11 @@ class Trainer:
     def _evaluate(self) -> None:
         state, began = self.state, time.monotonic()
         evaluation = self.task.evaluate(self._everywhere)
+        if evaluation is None:
+            state.evaluated_step = state.step
+            if state.best is None:
+                state.best_step, self.best = state.step, self.module.weights()
+            return
         if math.isnan(evaluation.loss):
             evaluation = replace(evaluation, loss=math.inf)  # which can be compared
         # The state changes only after the last exchange, so that a lost rank leaves no evaluation half counted.
@@ -236,5 +248,5 @@ class Trainer:
         return snapshot(self.state, self.module, self.optimiser, self.best)
 
     def _write_output(self) -> None:
-        if self.ranks.leads:
+        if self.ranks.leads and self.conduct.writes_output:
             self.task.write_model(self.best, self.output)

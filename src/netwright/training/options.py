@@ -56,4 +56,5 @@ class RunOptions:
 
 
 def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    """A setting that is no option has a name in words."""
+    return f"--{name.replace('_', '-')}" if name.isidentifier() else name

@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import PurePath
 from typing import Any
 
+from netwright.diagnostics.findings import plural
 from netwright.graph.sizes import describe
 from netwright.graph.summary import summarise
 from netwright.training.charts import chart
@@ -41,9 +42,9 @@ def render_report(task: Task, state: RunState, status: str, settings: Mapping[st
 
 
 def _figures(task: Task, state: RunState) -> str:
-    noun = f"{task.terms.sample}s"
+    noun = plural(task.terms.sample)
     figures = {
-        f"best {task.terms.score}": f"{state.best[0]:.2%}" if state.best else "none",
+        f"best {task.terms.score}": format(state.best[0], task.terms.score_format) if state.best else "none",
         f"{noun} seen": f"{state.position:,}",
         f"{noun} a second": f"{state.position / state.training_seconds:,.0f}" if state.position else "none",
         "time": str(timedelta(seconds=round(state.seconds))),
@@ -54,10 +55,11 @@ def _figures(task: Task, state: RunState) -> str:
 
 
 def _charts(task: Task, state: RunState) -> str:
-    curves, noun = defaultdict(list, state.curves), f"{task.terms.sample}s"
+    curves, noun = defaultdict(list, state.curves), plural(task.terms.sample)
     plain, percent = "{:,.4g}".format, lambda value: f"{100 * value:.4g}%"
+    score = percent if task.terms.score_format.endswith("%") else plain
     charts = [
-        (f"Held-out {task.terms.score}", {"": curves["held_out_score"]}, percent, True),
+        (f"Held-out {task.terms.score}", {"": curves["held_out_score"]}, score, True),
         ("Loss", {"training": curves["loss"], "held out": curves["held_out_loss"]}, plain, True),
         (f"Speed, in {noun} a second", {"": curves["samples_per_second"]}, plain, False),
         ("Learning rate", {"": curves["rate"]}, plain, False),

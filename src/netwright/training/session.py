@@ -19,7 +19,7 @@ from netwright.training.options import RunOptions
 from netwright.training.ranks import Ranks, joined
 from netwright.training.run_folder import Values
 from netwright.training.state import Listener
-from netwright.training.task import Task
+from netwright.training.task import USUAL_CONDUCT, Conduct, Task
 from netwright.training.workers import Workers, is_out_of_memory, thread_pool
 
 
@@ -46,7 +46,7 @@ class Session:
         chosen = self.ranks.from_leader(lambda: default if given is None else given)
         return self._resolved.setdefault(name, chosen)
 
-    def train(self, task: Task, data: Values, output: Path) -> Outcome:
+    def train(self, task: Task, data: Values, output: Path, conduct: Conduct = USUAL_CONDUCT) -> Outcome:
         """`data` has a fingerprint for each named part of the data."""
         if any(theirs != data for theirs in self.ranks.gather(data)):
             raise failure(None, None, "the machines of this run have different data", "Give each the same files.")
@@ -55,14 +55,14 @@ class Session:
             lambda: run_folder.require_same_data(folder, self.job, self.settings, self._resolved, data)
         )
         self.ranks.expect_prompt_answers()
-        with thread_pool(self.threads) as pool, _explaining_lack_of_memory():
+        with thread_pool(self.threads, conduct.is_serial) as pool, _explaining_lack_of_memory():
             task.module.to(self.device)
             machine = {"device": str(self.device), "processes": self.ranks.size, "threads": self.threads}
             budget = {"epochs": self.options.epochs, "max_minutes": self.options.max_minutes}
             shown = {"output": str(output), **self.settings, **self._resolved, **budget, **data, **machine}
             journal = Journal(task, self.options, shown, self.listener, self.ranks.leads)
-            workers = Workers(task, self.ranks, pool, self.threads)
-            return Trainer(workers, journal, output, self.options.started).run()
+            workers = Workers(task, self.ranks, pool, self.threads, conduct.is_serial)
+            return Trainer(workers, journal, output, self.options.started, conduct).run()
 
 
 @contextmanager

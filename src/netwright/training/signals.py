@@ -2,9 +2,11 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @dataclass
@@ -13,16 +15,22 @@ class StopRequest:
 
 
 @contextmanager
-def stop_requests() -> Iterator[StopRequest]:
-    request = StopRequest()
+def handled(numbers: Sequence[int], take: Callable[[int], None]) -> Iterator[None]:
     # Only the main thread can take signals; a program that trains in another one keeps its own handling.
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda got, _: setattr(request, "signal", got)) for number in numbers}
+    numbers = numbers if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda got, _: take(got)) for number in numbers}
     try:
-        yield request
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler or signal.SIG_DFL)
+
+
+@contextmanager
+def stop_requests(numbers: Sequence[int] = STOP_SIGNALS) -> Iterator[StopRequest]:
+    request = StopRequest()
+    with handled(numbers, lambda got: setattr(request, "signal", got)):
+        yield request
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from netwright.diagnostics.findings import Finding
 
@@ -37,6 +38,7 @@ class RunState:
 
     `fresh_step` is when the rate last began to warm up; `progress_step` when the score last gained much.
     `rate_factor` is the guard's, and `rate_cuts` counts those of a schedule that follows the held-out loss.
+    `results` are the job's own, for a finished run to report again.
     """
 
     step: int = 0
@@ -57,6 +59,7 @@ class RunState:
     stalled_step: int | None = None
     finished_budget: list[float | None] | None = None
     metrics_bytes: int = 0
+    results: dict[str, Any] = field(default_factory=dict)
     guard: GuardState = field(default_factory=GuardState)
     curves: dict[str, list[list[float]]] = field(default_factory=dict)
     events: list[tuple[int, str, str]] = field(default_factory=list)

@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 
 from netwright.engines.torch.module import GraphModule
 from netwright.graph.model import Node, Weights
+from netwright.training.signals import STOP_SIGNALS
 from netwright.training.state import RunState
 
 # Applies a function to each item, in parallel, and gives the results in order.
@@ -56,6 +57,27 @@ class Terms:
     sample: str
     score: str
     model_name: str
+    score_format: str = ".2%"
+    lowering_the_rate: str = "Give a lower --learning-rate, or none"
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """Where a job departs from the loop's usual ways.
+
+    `is_serial`: micro-batches run in turn on the loop's own thread, and all threads share each operator.
+    `trusts_user`: only what is not finite counts as a divergence, and the result is not judged.
+    `follow` is called before the first step, and after each.
+    """
+
+    is_serial: bool = False
+    trusts_user: bool = False
+    writes_output: bool = True
+    stop_signals: tuple[int, ...] = STOP_SIGNALS
+    follow: Callable[[RunState], None] | None = None
+
+
+USUAL_CONDUCT = Conduct()
 
 
 class Schedule(Protocol):
@@ -86,7 +108,7 @@ class Schedule(Protocol):
 
 
 class Task(Protocol):
-    """Samples are numbers. `load` and `loss` run on several threads at once, and must not change the task."""
+    """Samples are numbers. `load`, and `loss` unless serial, run on several threads and must not change the task."""
 
     @property
     def module(self) -> GraphModule: ...
@@ -112,7 +134,8 @@ class Task(Protocol):
     def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
         """Clips or rescales, in place, the finite gradient of all the parameters, which was divided by `weight`."""
 
-    def evaluate(self, everywhere: Map) -> Evaluation: ...
+    def evaluate(self, everywhere: Map) -> Evaluation | None:
+        """None if the job has no test here. Until it has had one, the latest weights count as the best."""
 
     def write_model(self, weights: Weights, path: Path) -> None: ...
 

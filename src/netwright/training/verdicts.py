@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, warning
+from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, plural, warning
 from netwright.training.state import RunState
 from netwright.training.task import Task
 
@@ -19,14 +19,15 @@ def has_failed(state: RunState) -> bool:
 def divergence(task: Task, state: RunState, folder: Path) -> NetwrightError:
     guard, rate = state.guard, task.schedule.peak_rate
     if guard.never_stepped:
-        advice = f"No weight has changed, so the rate is not the cause. Check the {task.terms.sample}s and the network."
+        samples = plural(task.terms.sample)
+        advice = f"No weight has changed, so the rate is not the cause. Check the {samples} and the network."
         return NetwrightError(error(None, None, f"no step could be taken: {guard.cause}", advice))
     message = f"training diverged with a learning rate of {rate:g}: {guard.cause}"
     if guard.returns:
         lowest = rate * state.rate_factor
         message += f". Lowering the rate {counted(guard.returns, 'time')}, to {lowest:g}, did not help"
     kept = folder / task.terms.model_name
-    advice = f"Give a lower --learning-rate, or none, with --restart. The best model so far is intact in {kept}."
+    advice = f"{task.terms.lowering_the_rate}, with --restart. The best model so far is intact in {kept}."
     return NetwrightError(error(None, None, message, advice))
 
 

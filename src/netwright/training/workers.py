@@ -41,26 +41,31 @@ def is_out_of_memory(problem: Exception) -> bool:
 
 
 @contextmanager
-def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+def thread_pool(threads: int, is_serial: bool = False) -> Iterator[ThreadPoolExecutor]:
+    """If the work `is_serial`, this thread does it with all the others' help, and the pool only loads."""
+    per_operator = threads if is_serial else 1
+
     def prepare() -> None:
-        torch.set_num_threads(1)
+        torch.set_num_threads(per_operator)
         torch.set_flush_denormal(True)  # fading gradients would otherwise slow the arithmetic many times over
 
     before = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(per_operator)
+    torch.set_flush_denormal(is_serial)
     kernels.keep_freed_memory()
-    limit_operator_caches()
+    limit_operator_caches(is_serial)
     try:
         with ThreadPoolExecutor(threads, "netwright", prepare) as pool:
             yield pool
     finally:
         torch.set_num_threads(before)
+        torch.set_flush_denormal(False)
 
 
 class Workers:
     """`sums` gives one vector: the gradient, then the weighted statistics, then the loss and its weight."""
 
-    def __init__(self, task: Task, ranks: Ranks, pool: ThreadPoolExecutor, threads: int) -> None:
+    def __init__(self, task: Task, ranks: Ranks, pool: ThreadPoolExecutor, threads: int, is_serial: bool) -> None:
         self.task = task
         self.ranks = ranks
         self.parameters = list(task.module.parameters())
@@ -68,14 +73,15 @@ class Workers:
         self.device = self.parameters[0].device
         self.on_cpu = self.device.type == "cpu"
         self.batches_ahead = 1 if self.on_cpu else _BATCHES_AHEAD_OF_A_GPU
-        self.parts = threads if self.on_cpu else 1
+        self._side_by_side = self.on_cpu and not is_serial
+        self.parts = threads if self._side_by_side else 1
         self.gradient_size = sum(parameter.numel() for parameter in self.parameters)
         self._pool = pool
         self._loading: dict[Batch, list[Future[MicroBatch]]] = {}
         self._bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        return list(self._pool.map(function, items) if self.on_cpu else map(function, items))
+        return list(self._pool.map(function, items) if self._side_by_side else map(function, items))
 
     def sums(self, batch: Batch, upcoming: Sequence[Batch]) -> Tensor:
         """This rank's share. When memory runs out, batches are cut into smaller pieces from then on."""
@@ -117,7 +123,7 @@ class Workers:
         }
 
     def _sums(self, loading: list[Future[MicroBatch]], upcoming: Sequence[Batch]) -> Tensor:
-        running = [self._pool.submit(self._one, future) for future in loading] if self.on_cpu else []
+        running = [self._pool.submit(self._one, future) for future in loading] if self._side_by_side else []
         # Queued behind the work, so that whichever thread is done first prepares the next step.
         self._loading = {batch: self._loading.get(batch) or self._load(batch) for batch in upcoming}
         size = self.gradient_size + sum(buffer.numel() for buffer in self.buffers.values()) + 2
