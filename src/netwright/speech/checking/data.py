@@ -111,7 +111,7 @@ class DataCheck:
 
 
 def check_table(path: Path, pipes: bool) -> Iterator[Finding]:
-    """An archive or a script alone. Its first entry decides what kind of object it holds."""
+    """A table alone. Its first two entries decide what it holds: in text, a posterior begins as a matrix does."""
     if path.name.lower() == RECORDINGS:
         _check_recordings(path, pipes)
         return
@@ -121,17 +121,19 @@ def check_table(path: Path, pipes: bool) -> Iterator[Finding]:
             return ((line.key, read_entry(line, read, pipes)) for line in lines(path))
         return archive(path, read)
 
-    problems, faults = list[NetwrightError](), Faults("utterance")
+    problems, faults = dict[tuple[bool, bool], NetwrightError](), Faults("utterance")
     for read in _READERS:
+        first = None
         try:
             with closing(entries(read)) as table:
-                if next(table, None) is None:
+                if (first := next(table, None)) is None:
                     raise failure(path, None, "is empty", "Check the step that should have written it.")
+                next(table, None)
             break
         except NetwrightError as problem:
-            problems.append(problem)
+            problems.setdefault((first is not None, "cut short" in str(problem)), problem)
     else:
-        raise next((each for each in problems if "cut short" in str(each)), problems[0])
+        raise problems[max(problems)]  # that of the reader which came furthest
     for key, value in entries(read):
         if read in (read_matrix, read_vector) and not np.isfinite(value).all():
             faults.add(NOT_FINITE, Place(str(path), f"utterance {key}"))
