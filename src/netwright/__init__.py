@@ -1,4 +1,4 @@
-"""Train and run other toolkits' networks from their own files. `ocr` and `speech` hold the jobs."""
+"""Train and run other toolkits' networks from their own files. `ocr`, `speech` and `vision` hold the jobs."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 from netwright.diagnostics.findings import Finding, NetwrightError
 
 if TYPE_CHECKING:
-    from netwright import ocr, speech
+    from netwright import caffe, ocr, speech, vision
     from netwright.api.checking import check
     from netwright.api.loading import load
 
-__all__ = ["Finding", "NetwrightError", "check", "load", "ocr", "speech"]
+__all__ = ["Finding", "NetwrightError", "caffe", "check", "load", "ocr", "speech", "vision"]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {"check": "api.checking", "load": "api.loading"}
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("ocr", "speech"):
+    if name in ("caffe", "ocr", "speech", "vision"):
         return import_module(f"netwright.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'netwright' has no attribute {name!r}")

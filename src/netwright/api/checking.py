@@ -12,8 +12,10 @@ from netwright.ocr.checking import Request, check_ocr
 from netwright.ocr.sources.scanning import FORMS, is_data
 from netwright.speech import kinds
 from netwright.training import checkpoints, run_folder
+from netwright.vision import kinds as caffe_kinds
 
 _MODEL_ENDINGS = (".traineddata", ".lstm", ".checkpoint")
+_MODELS = "A model is a .traineddata or .lstm file, Kaldi's nnet1 model or proto, or Caffe's .prototxt or .caffemodel."
 
 
 def check(
@@ -23,15 +25,21 @@ def check(
     append_index: int | None = None,
     eval_data: Pathish | Sequence[Pathish] = (),
     allow_pipes: bool = False,
+    weights: Pathish | Sequence[Pathish] = (),
+    allow_python_layers: bool = False,
+    plugins: Sequence[str] = (),
     threads: int | None = None,
 ) -> list[Finding]:
     """Checks models, data and a spec, alone and against each other. A fault is a finding, not an exception."""
     models, data, findings = [], [], []
     kaldi: dict[Path, kinds.Kind] = {}
+    caffe: dict[Path, caffe_kinds.Kind] = dict.fromkeys(as_paths(weights), "weights")
     for path in as_paths(paths):
         try:
             if not os.path.lexists(path) and (installed := installed_model(path)):
                 models.append(installed)
+            elif caffe_kind := caffe_kinds.kind_of(path):
+                caffe[path] = caffe_kind
             elif kind := kinds.kind_of(path):
                 kaldi[path] = kind
             elif path.suffix.lower() in _MODEL_ENDINGS or (path.is_file() and looks_like_model(read_head(path))):
@@ -41,7 +49,7 @@ def check(
             elif is_data(path) or not path.is_file() or not path.stat().st_size:
                 data.append(path)
             else:
-                advice = f"A model is a .traineddata or .lstm file, or Kaldi's nnet1 model or proto. For lines: {FORMS}"
+                advice = f"{_MODELS} For lines: {FORMS}"
                 findings.append(error(path, None, "is neither a model nor data of a known form", advice))
         except NetwrightError as problem:
             findings += problem.findings
@@ -51,6 +59,11 @@ def check(
         from netwright.speech.checking.together import check_speech
 
         findings += check_speech(kaldi, allow_pipes)
+    if caffe:
+        from netwright.formats.caffe.layers.python import UsersCode
+        from netwright.vision.checking import check_caffe
+
+        findings += check_caffe(caffe, UsersCode(allow_python_layers, tuple(plugins)), threads)
     return findings + check_ocr(Request(models, data, as_paths(eval_data), spec, append_index, threads))
 
 

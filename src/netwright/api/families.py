@@ -7,6 +7,7 @@ from typing import Any
 
 from netwright.diagnostics.findings import Pathish
 from netwright.speech import kinds
+from netwright.vision import kinds as caffe_kinds
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,13 @@ class Family:
 
 TESSERACT = Family("ocr.model:Model", "ocr.description:describe_model", None)
 KALDI = Family("speech.model:AcousticModel", "speech.description:describe_model", "speech.exporting:export_model")
+CAFFE = Family("vision.model:CaffeModel", "vision.description:describe_model", "vision.exporting:export_model")
 
 
 def family_of(model: Pathish) -> Family:
     """What nothing else claims may be the name of an installed language."""
+    if caffe_kinds.kind_of(Path(model)) in ("text", "weights"):
+        return CAFFE
     return KALDI if kinds.kind_of(Path(model)) in ("proto", "model", "transitions") else TESSERACT
 
 

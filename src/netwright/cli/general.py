@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from netwright.cli import options
+from netwright.cli import caffe, options
 from netwright.cli.output import command
 from netwright.diagnostics.findings import counted
 
@@ -24,11 +24,14 @@ def check(
         bool, typer.Option("--all", help="List every bad line, not the first 20 of a kind.")
     ] = False,
     allow_pipes: options.AllowPipes = False,
+    weights: caffe.Weights = None,
+    allow_python_layers: caffe.AllowPython = False,
+    plugins: caffe.Plugins = None,
     threads: options.Threads = None,
     json: options.Json = False,
 ) -> None:
     """Check specs, models and data, alone and against each other."""
-    if not (paths or eval_data) and spec is None:
+    if not (paths or eval_data or weights) and spec is None:
         raise typer.BadParameter("give a path or a --spec to check")
     with command(json) as output:
         from netwright.api import checking
@@ -39,6 +42,9 @@ def check(
             append_index=append_index,
             eval_data=eval_data or (),
             allow_pipes=allow_pipes,
+            weights=caffe.weight_paths(weights),
+            allow_python_layers=allow_python_layers,
+            plugins=plugins or (),
             threads=threads,
         )
         output.report(findings, every_place, as_result=True)
@@ -49,6 +55,9 @@ def check(
 def show(
     model: options.ModelName,
     svg: Annotated[Path | None, typer.Option(help="Also draw the network into this file.")] = None,
+    weights: caffe.Weights = None,
+    allow_python_layers: caffe.AllowPython = False,
+    plugins: caffe.Plugins = None,
     json: options.Json = False,
 ) -> None:
     """Show a model's layers, shapes, parameters and cost."""
@@ -58,13 +67,15 @@ def show(
         from netwright.graph.picture import draw
         from netwright.graph.sizes import describe
 
-        described = loading.describe(model)
+        own = loading.CaffeOptions(caffe.weight_paths(weights), allow_python_layers, plugins or ())
+        described = loading.describe(model, own)
+        output.report(described.findings)
         layers = described.layers
         if svg:
             write_bytes(svg, draw(layers))
         output.table(list(described.facts.items()))
         output.line()
-        rows = [(each.key, each.name, describe(each.shape), each.parameters, each.multiplications) for each in layers]
+        rows = [(each.key, each.label, describe(each.shape), each.parameters, each.multiplications) for each in layers]
         rows.append(("", "total", "", described.parameters, sum(each.multiplications for each in layers)))
         cells = [(*row[:3], f"{row[3]:,}", f"{row[4]:,}") for row in rows]
         output.table([("", "layer", "output", "parameters", "multiplications"), *cells], right=(3, 4))
@@ -74,6 +85,7 @@ def show(
             {
                 "index": each.key,
                 "name": each.name,
+                **({"type": each.kind} if each.kind else {}),
                 "shape": [size if isinstance(size, int) else None for size in each.shape],
                 "parameters": each.parameters,
                 "multiplications": each.multiplications,
@@ -88,13 +100,17 @@ def export(
     chunked: Annotated[
         bool, typer.Option("--chunked", help="For live audio: the caches become inputs and outputs.")
     ] = False,
+    weights: caffe.Weights = None,
+    allow_python_layers: caffe.AllowPython = False,
+    plugins: caffe.Plugins = None,
     json: options.Json = False,
 ) -> None:
-    """Write a model as ONNX, with a free batch and length."""
+    """Write a model as ONNX, with a free batch and length or size."""
     with command(json) as output:
         from netwright.api import loading
 
-        loading.export(model, output_path, chunked)
+        own = loading.CaffeOptions(caffe.weight_paths(weights), allow_python_layers, plugins or ())
+        output.report(loading.export(model, output_path, chunked, own))
         output.values["output"] = output_path
         output.line(f"Wrote {output_path}")
 
@@ -105,9 +121,11 @@ def shims(
 ) -> None:
     """Write drop-ins with the original tools' names, and print the line that puts them first on PATH."""
     with command(json) as output:
-        from netwright.cli.dropin.shims import path_line, write_shims
+        from netwright.cli.dropin.shims import path_line, python_path_line, write_shims
 
         output.values["written"] = write_shims(folder)
         # A comment, so that all of the output can go to `eval` or to the end of a file.
+        output.line("# For `import caffe`:")
+        output.line(python_path_line(folder))
         output.line("# Run this line. In a Kaldi recipe, append it to path.sh, which puts Kaldi's own tools first.")
         output.line(path_line(folder))

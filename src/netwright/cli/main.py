@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from netwright.cli import general, ocr, speech
+from netwright.cli import caffe, general, ocr, speech
 from netwright.cli.output import Output
 from netwright.cli.streams import prepare_process
 from netwright.diagnostics.findings import error
@@ -18,7 +18,7 @@ _HELP = ["-h", "--help"]
 
 # No options at this level: to parse one, typer loads its validators, which doubles the time to any command's help.
 app = typer.Typer(
-    help="Train models for stock Tesseract and Kaldi: checked first, fast, and never losing a run.",
+    help="Train and run the networks of Tesseract, Kaldi and Caffe: checked first, fast, and never losing a run.",
     epilog="--version prints the version.",
     add_completion=False,
     no_args_is_help=True,
@@ -32,6 +32,7 @@ app.command()(general.export)
 app.command()(general.shims)
 app.add_typer(ocr.app, name="ocr")
 app.add_typer(speech.app, name="speech")
+app.add_typer(caffe.app, name="caffe")
 
 
 def main() -> None:

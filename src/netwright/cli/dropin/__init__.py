@@ -11,4 +11,5 @@ TOOLS = {
     "nnet-train-perutt": ("nnet_train", "perutt"),
     "nnet-train-multistream": ("nnet_train", "multistream"),
     "nnet-train-multistream-perutt": ("nnet_train", "multistream_perutt"),
+    "caffe": ("caffe", "main"),
 }

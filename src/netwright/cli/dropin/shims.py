@@ -1,4 +1,4 @@
-"""Scripts with the originals' names, which run the drop-ins with this interpreter."""
+"""Scripts with the originals' names, which run the drop-ins with this interpreter, and a package named caffe."""
 
 import os
 import shlex
@@ -9,7 +9,11 @@ from netwright.cli.dropin import TOOLS
 from netwright.diagnostics.findings import failure
 from netwright.files.atomic import require_writable, unwritable, write_bytes
 
-_MARK = b"#!/bin/sh\n# Written by `netwright shims`.\n"
+_MARK = b"# Written by `netwright shims`.\n"
+_SHELL = b"#!/bin/sh\n"
+# Where scripts look for pycaffe, and for those who put the folder itself on PYTHONPATH.
+_PYCAFFE = ("python/caffe/__init__.py", "caffe.py")
+_ALIASING = b"from netwright.caffe.aliasing import install\n\ninstall()\n"
 
 
 def write_shims(folder: Path) -> list[Path]:
@@ -18,27 +22,34 @@ def write_shims(folder: Path) -> list[Path]:
             folder, None, f"has a {os.pathsep} in its path, so it cannot be on PATH", "Choose another folder."
         )
     paths = [folder / name for name in TOOLS]
-    for path in paths:
+    modules = [folder / name for name in _PYCAFFE]
+    for path in (*paths, *modules):
         if os.path.lexists(path) and not _is_shim(path):
             raise failure(path, None, "is there already, and is not a shim", "Give the shims a folder of their own.")
         require_writable(path)
     for path in paths:
         # With -P, no file in a recipe's folder is taken for a module.
         command = shlex.join([sys.executable, "-P", "-m", "netwright.cli.dropin", path.name])
-        write_bytes(path, _MARK + os.fsencode(f'exec {command} "$@"\n'))
+        write_bytes(path, _SHELL + _MARK + os.fsencode(f'exec {command} "$@"\n'))
         try:
             path.chmod(0o755)
         except OSError as problem:
             raise unwritable(path, problem) from None
-    return paths
+    for path in modules:
+        write_bytes(path, _MARK + _ALIASING)
+    return [*paths, *modules]
 
 
 def path_line(folder: Path) -> str:
     return f'export PATH={shlex.quote(str(folder.absolute()))}:"$PATH"'
 
 
+def python_path_line(folder: Path) -> str:
+    return f'export PYTHONPATH={shlex.quote(str(folder.absolute() / "python"))}"${{PYTHONPATH:+:$PYTHONPATH}}"'
+
+
 def _is_shim(path: Path) -> bool:
     if not (path.is_file() and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
-        return file.read(len(_MARK)) == _MARK
+        return file.read(len(_SHELL + _MARK)).removeprefix(_SHELL).startswith(_MARK)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from netwright.diagnostics.findings import failure
 from netwright.engines.onnx.primitives import PRIMITIVES
 from netwright.engines.onnx.writer import Writer, lengths_name
 from netwright.graph.model import Array, Graph, Node, Scan
@@ -11,6 +12,7 @@ from netwright.graph.sizes import Shape
 
 OPSET = 17
 IR_VERSION = 8
+_MOST_BYTES = 2_100_000_000
 
 
 def to_onnx(
@@ -32,6 +34,13 @@ def to_onnx(
     model = helper.make_model(body, producer_name="netwright", opset_imports=opsets, ir_version=IR_VERSION)
     helper.set_model_props(model, dict(metadata or {}))
     return model
+
+
+def serialised(graph: Graph, weights: Mapping[str, Array], names: Sequence[str] = ()) -> bytes:
+    if (size := sum(weights[name].nbytes for name in graph.parameters)) > _MOST_BYTES:
+        message = f"the network has {size / 1e9:.1f} GB of weights, and an ONNX file holds 2 GB"
+        raise failure(None, None, message, "Run it with --device cuda, or through to_torch().")
+    return to_onnx(graph, weights, names).SerializeToString()
 
 
 def _declared(emit: Writer, name: str, shape: Shape) -> ValueInfoProto:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import onnxruntime
 
 from netwright.diagnostics.findings import failure
-from netwright.engines.onnx.emission import to_onnx
+from netwright.engines.onnx.emission import serialised
 from netwright.graph.hosting import Host, stages
 from netwright.graph.model import Array, Graph, Node
 
@@ -40,8 +40,7 @@ class StagedSession:
 
 
 def _open(graph: Graph, weights: Mapping[str, Array], options: onnxruntime.SessionOptions) -> object:
-    model = to_onnx(graph, weights).SerializeToString()
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(serialised(graph, weights), options, providers=["CPUExecutionProvider"])
 
 
 def _run(session: onnxruntime.InferenceSession, feed: Mapping[str, Array]) -> list[Array]:

@@ -37,7 +37,7 @@ _ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
     "subtract": torch.sub,
     "multiply": torch.mul,
     "divide": torch.div,
-    "identity": lambda x: x,
+    "identity": lambda x: x.view_as(x),  # a tensor of its own has a gradient of its own
     "abs": torch.abs,
     "floor": torch.floor,
     "power": torch.pow,

@@ -1,0 +1,185 @@
+"""The state behind a script's net: its blobs, its place in the data, and its last pass."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from netwright.caffe.mode import MODE
+from netwright.caffe.parameter import Parameter
+from netwright.caffe.passes import FusedPass, Inputs, Stretch
+from netwright.formats.caffe.buffers import Blob, buffers
+from netwright.formats.caffe.data.feed import Part
+from netwright.formats.caffe.lowering import Lowered
+from netwright.graph.axes import Select
+from netwright.graph.hosting import Host
+from netwright.graph.model import Array, Weights
+from netwright.vision.batches import Passed, shapes_of
+from netwright.vision.evaluation import checked_batch
+from netwright.vision.inference import OnnxEngine
+from netwright.vision.network import Network
+
+if TYPE_CHECKING:
+    from netwright.caffe.tape import TapedPass
+
+# A script that goes on editing weights is training by hand, and each edit would cost a new session.
+_MOST_ENGINES = 3
+
+
+class Machine:
+    """If it `fuses`, inference on the CPU runs in ONNX Runtime, until the net is first taken backwards."""
+
+    def __init__(self, network: Network, parameters: dict[str, Parameter], seed: int, fuses: bool) -> None:
+        self.network, self.parameters, self.batch_number = network, parameters, 0
+        self._sized: Lowered | None = network.first
+        lowered = network.first
+        self.everything = range(len(lowered.layers))
+        self.blobs = {
+            name: Blob(lowered.shape(name), partial(self._data, name), partial(self._diff, name))
+            for name in lowered.blobs
+        }
+        self.inputs = [name for name in lowered.inputs if name not in network.feed.first_shapes]
+        self._seed, self._passes, self._engines = seed, 0, 0
+        self._data_buffers = {name: buffers(blob)[0] for name, blob in self.blobs.items()}
+        self._fuses = fuses and not (network.draws or network.has_effects or _sizes_follow_values(lowered))
+        self._stretches: dict[tuple[int, range], Stretch] = {}
+        self._engine: OnnxEngine | None = None
+        self._carried: dict[str, Any] = {}
+        self._makers: dict[str, FusedPass | TapedPass] = {}
+        self._gradients: dict[str, Any] = {}
+        self._last: Inputs | None = None
+        self._tape: TapedPass | None = None
+
+    def weights(self) -> Weights:
+        self.take_edits()
+        return {name: own.values() for name, own in self.parameters.items()}
+
+    def reshape(self) -> None:
+        self._resize(self.network.at({name: self.blobs[name].shape for name in self.network.first.inputs}))
+
+    def forward(self, layers: range, wanted: Iterable[str]) -> Passed:
+        """The blobs that are `wanted` will be read."""
+        self._passes += 1
+        self._last = inputs = self._inputs(layers, feeds=True)
+        tops = inputs.stretch.tops
+        # An input is the script's to write, unless a layer works on it in place.
+        made = tops.keys() - (name for name in self.inputs if tops.get(name) == name)
+        looked_at = [name for name, own in self._data_buffers.items() if own.array is not None and name in made]
+        looked_at = [name for name in looked_at if self._data_buffers[name].release()]
+        done: FusedPass | TapedPass
+        if engine := self._fusing_engine():
+            done = FusedPass(inputs, engine, sorted(made.intersection((*wanted, *looked_at))))
+            self._resize(done.sized)
+            self._tape, updates = None, done.passed.updates
+        else:
+            self._tape = done = self._taped(inputs)
+            self._sized, updates = None, done.updates()
+            for name, shape in done.shapes().items():
+                self.blobs[name].reshape(*shape)
+        self._makers.update(dict.fromkeys(made, done))
+        for name in (*looked_at, *(name for name in self.network.first.outputs if name in made)):
+            self._fit(name, done)
+        self._keep(updates)
+        return done.passed
+
+    def backward(self, layers: range) -> None:
+        from netwright.vision.differentiation import as_array
+
+        self._fuses, last = False, self._last
+        stretch = self._stretch(layers, last.parts[0] if last else {})
+        self.take_edits()
+        if not (last and last.stretch.covers(stretch)):
+            self._tape = self._taped(self._inputs(layers, feeds=False))
+            self._last = self._tape.inputs
+        elif not self._tape:
+            self._tape = self._taped(last)
+        given = {
+            value: self.blobs[name].diff
+            for name, value in stretch.unread.items()
+            if buffers(self.blobs[name])[1].array is not None or name in self._gradients
+        }
+        found = self._tape.backward(stretch, given)
+        for name, value in stretch.firsts.items():
+            if value not in given and stretch.unread.get(name) != value:
+                self._gradients[name] = partial(as_array, found[name]) if name in found else None
+                if (diff := buffers(self.blobs[name])[1]).release():
+                    diff.refresh()
+
+    def forget_tape(self) -> None:
+        """After the weights were changed in a way that autograd sees."""
+        self._tape = None
+
+    def _data(self, name: str) -> Array | None:
+        return maker.data(name) if (maker := self._makers.get(name)) else None
+
+    def _diff(self, name: str) -> Array | None:
+        if name in self._gradients:
+            return self._gradients[name] and self._gradients[name]()
+        lowered = self.network.first
+        return np.full(self.blobs[name].shape, lowered.losses.get(lowered.blobs[name], 0), np.float32)
+
+    def _fit(self, name: str, done: "FusedPass | TapedPass") -> None:
+        self.blobs[name].reshape(*done.data(name).shape)
+        self._data_buffers[name].refresh()
+
+    def _resize(self, lowered: Lowered) -> None:
+        if lowered is not self._sized:
+            self._sized = lowered
+            for name, blob in self.blobs.items():
+                blob.reshape(*lowered.shape(name))
+
+    def _stretch(self, layers: range, part: Part) -> Stretch:
+        form = self.network.form(shapes_of(part))
+        if (key := (id(form), layers)) not in self._stretches:
+            self._stretches[key] = Stretch(form, layers)
+        return self._stretches[key]
+
+    def _inputs(self, layers: range, feeds: bool) -> Inputs:
+        """Data layers among the `layers` give their next batch if it `feeds`. All else is copied from the blobs."""
+        network, own = self.network, self._stretch(layers, {})
+        fed = [name for name in network.feed.first_shapes if feeds and name in own.firsts and name not in own.taken]
+        given = {name: self.blobs[name].data.copy() for name in network.first.inputs if name not in fed}
+        if fed:
+            parts = checked_batch(network, self.batch_number, given)
+            self.batch_number += 1
+        else:
+            network.indices.require_given({name: given[name] for name in given if name in own.firsts})
+            parts = [given]
+        stretch = self._stretch(layers, parts[0])
+        taken = {value: self.blobs[name].data.copy() for name, value in stretch.taken.items() if value not in given}
+        seed = hash((self._seed, self._passes)) % 2**63
+        return Inputs(network, stretch, [part | taken for part in parts], dict(self._carried), seed)
+
+    def take_edits(self) -> None:
+        for own in self.parameters.values():
+            own.take_edits()
+
+    def _fusing_engine(self) -> OnnxEngine | None:
+        self.take_edits()
+        if not self._fuses or MODE.uses_gpu:
+            return None
+        weights = self._engine.weights if self._engine else None
+        if weights is None or any(own.array is not weights[name] for name, own in self.parameters.items()):
+            self._engines += 1
+            self._fuses = self._engines <= _MOST_ENGINES and all(own.tensor is None for own in self.parameters.values())
+            self._engine = OnnxEngine(self.weights(), MODE.threads) if self._fuses else None
+        return self._engine
+
+    def _taped(self, inputs: Inputs) -> "TapedPass":
+        from netwright.caffe.tape import TapedPass
+
+        return TapedPass(inputs, self.parameters, MODE.device)
+
+    def _keep(self, updates: dict[str, Array]) -> None:
+        for name, values in updates.items():
+            if name not in self.parameters:
+                self._carried[name] = values
+            elif np.isfinite(values).all():
+                self.parameters[name].set(values)
+
+
+def _sizes_follow_values(lowered: Lowered) -> bool:
+    """Other than that of an output, which every pass computes."""
+    outputs = set(lowered.graph.outputs)
+    return any(isinstance(node.op, Host | Select) and set(node.outputs) - outputs for node in lowered.graph.nodes)

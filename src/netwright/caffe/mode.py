@@ -1,0 +1,58 @@
+"""What pycaffe keeps for the whole process: the device, the seed and the log."""
+
+import os
+import sys
+from dataclasses import dataclass
+
+from netwright.diagnostics.findings import Finding, warning
+from netwright.formats.caffe.layers.python import UsersCode
+from netwright.vision.glog import log_lines
+
+SCRIPTS_CODE = UsersCode(trusts_imported=True)
+
+
+@dataclass
+class Mode:
+    uses_gpu: bool = False
+    index: int = 0
+    seed: int = 0
+
+    @property
+    def device(self) -> str:
+        return f"cuda:{self.index}" if self.uses_gpu else "cpu"
+
+    @property
+    def threads(self) -> int | None:
+        """As Caffe's BLAS takes them."""
+        given = os.environ.get("OMP_NUM_THREADS", "")
+        return int(given) or None if given.isdecimal() else None
+
+
+MODE = Mode()
+
+
+def set_mode_cpu() -> None:
+    MODE.uses_gpu = False
+
+
+def set_mode_gpu() -> None:
+    """Without a GPU, it warns and stays on the CPU."""
+    import torch
+
+    MODE.uses_gpu = torch.cuda.is_available()
+    if not MODE.uses_gpu:
+        log(warning(None, None, "set_mode_gpu found no GPU", "The CPU is used."))
+
+
+def set_device(index: int) -> None:
+    MODE.index = int(index)
+
+
+def set_random_seed(seed: int) -> None:
+    """For the fillers, the data and dropout of the nets that are made from now on."""
+    MODE.seed = int(seed) % 2**63
+
+
+def log(event: str | Finding) -> None:
+    for line in log_lines(event):
+        print(line, file=sys.stderr)

@@ -1,0 +1,189 @@
+"""`caffe.Net`."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netwright.caffe.machine import Machine
+from netwright.caffe.mode import MODE, SCRIPTS_CODE, log
+from netwright.caffe.parameter import Parameter
+from netwright.diagnostics.findings import Pathish, failure
+from netwright.formats.caffe import parameters
+from netwright.formats.caffe.buffers import Blob
+from netwright.formats.caffe.data.made import MemorySource
+from netwright.formats.caffe.schema import TEST, TRAIN
+from netwright.formats.caffe.text import did_you_mean
+from netwright.formats.caffe.weights import StoredWeights, read_weights
+from netwright.graph.model import Array
+from netwright.vision.network import Network
+from netwright.vision.opening import open_net
+
+
+@dataclass(frozen=True)
+class _BuiltInLayer:
+    type: str
+    blobs: list[Blob]
+
+
+class Net:
+    """`Net(prototxt, phase, weights=...)` or `Net(prototxt, weights, phase)`."""
+
+    def __init__(
+        self,
+        network_file: Pathish,
+        *arguments: Any,
+        phase: int = TEST,
+        weights: Pathish | None = None,
+        level: int | None = None,
+        stages: Sequence[str] | None = None,
+    ) -> None:
+        rest = list(arguments)
+        weights = rest.pop(0) if rest and not isinstance(rest[0], int) else weights
+        phase, level, stages, weights = rest + [phase, level, stages, weights][len(rest) :]
+        if phase not in (TRAIN, TEST):
+            raise failure(network_file, None, f"is opened in the phase {phase!r}", "Give caffe.TRAIN or caffe.TEST.")
+        net = open_net(Path(network_file))
+        network = Network(net, net.state(phase, stages or (), level), SCRIPTS_CODE, MODE.seed)
+        network.require_data()
+        stored = [read_weights(Path(weights))] if weights else []
+        found, findings = parameters.loaded(network.first, stored)
+        for finding in (*network.first.notes.findings, *findings):
+            log(finding)
+        own = {name: Parameter(each) for name, each in parameters.completed(network.first, found, MODE.seed).items()}
+        self._open(Machine(network, own, MODE.seed, fuses=True), parameters.document_for(network.first, stored))
+
+    @classmethod
+    def _over(cls, machine: Machine, document: bytes | None) -> "Net":
+        net = cls.__new__(cls)
+        net._open(machine, document)
+        return net
+
+    def _open(self, machine: Machine, document: bytes | None) -> None:
+        self._machine, self._document, self._lowered = machine, document, machine.network.first
+        lowered, messages = self._lowered, [layer.definition.message for layer in self._lowered.layers]
+        self.name: str = machine.network.definition.message.name
+        self.blobs = OrderedDict(machine.blobs)
+        self.inputs, self.outputs = list(machine.inputs), list(lowered.outputs)
+        self.top_names = OrderedDict((message.name, list(message.top)) for message in messages)
+        self.bottom_names = OrderedDict((message.name, list(message.bottom)) for message in messages)
+        self.blob_loss_weights = OrderedDict(
+            (name, lowered.losses.get(own, 0.0)) for name, own in lowered.blobs.items()
+        )
+        self._layer_names, self._blob_names = [message.name for message in messages], list(self.blobs)
+        self._list_layers()
+
+    def _list_layers(self) -> None:
+        machine = self._machine
+        self.params: OrderedDict[str, list[Blob]] = OrderedDict()
+        self.layers: list[Any] = []
+        for layer in self._lowered.layers:
+            if blobs := [machine.parameters[slot.name].blob for slot in layer.slots]:
+                self.params[layer.definition.name] = blobs
+            users = machine.network.python_layer(layer.definition)
+            self.layers.append(_BuiltInLayer(layer.definition.type, blobs) if users is None else users)
+        self.layer_dict = OrderedDict(zip(self._layer_names, self.layers, strict=True))
+
+    def reshape(self) -> None:
+        """Gives every blob the shape that follows from the inputs'. `forward` does so too."""
+        self._machine.reshape()
+
+    def forward(
+        self, blobs: Sequence[str] | None = None, start: str | None = None, end: str | None = None, **inputs: ArrayLike
+    ) -> dict[str, Array]:
+        """Gives the outputs, or the tops of the layer `end`, and these `blobs`. `inputs` reshape their blobs."""
+        layers = self._between(start, end)
+        for name, values in inputs.items():
+            blob, array = self._blob(name, self.inputs, "input"), np.asarray(values)
+            if array.ndim == len(blob.shape):
+                blob.reshape(*array.shape)
+            blob.data[...] = array
+        names = [*(self.outputs if end is None else self.top_names[end]), *(blobs or ())]
+        wanted = {name: self._blob(name, self.blobs, "blob") for name in names}
+        self._machine.forward(layers, [*names, *self.outputs])
+        return {name: blob.data for name, blob in wanted.items()}
+
+    def forward_all(self, blobs: Sequence[str] | None = None, **inputs: ArrayLike) -> dict[str, Array]:
+        """For any number of samples, a batch at a time. The last batch is filled up with zeros."""
+        arrays = {name: np.asarray(values) for name, values in inputs.items()}
+        size, count = self._blob(next(iter(arrays), ""), self.inputs, "input").num, min(map(len, arrays.values()))
+        results: dict[str, list[Array]] = {}
+        for start in range(0, count, size):
+            rows = {name: values[start : start + size] for name, values in arrays.items()}
+            batch = {
+                name: np.pad(own, [(0, size - len(own))] + [(0, 0)] * (own.ndim - 1)) for name, own in rows.items()
+            }
+            for name, values in self.forward(blobs, None, None, **batch).items():
+                results.setdefault(name, []).append(np.array(values, ndmin=1)[: count - start])
+        return {name: np.concatenate(pieces) for name, pieces in results.items()}
+
+    def backward(
+        self, diffs: Sequence[str] | None = None, start: str | None = None, end: str | None = None, **tops: ArrayLike
+    ) -> dict[str, Array]:
+        """Gives the diffs of the inputs, or of the bottoms of the layer `end`, and these. `tops` set outputs' diffs."""
+        layers = self._between(end, start)
+        for name, values in tops.items():
+            self._blob(name, self.blobs, "blob").diff[...] = values
+        names = [*(self.inputs if end is None else self.bottom_names[end]), *(diffs or ())]
+        wanted = {name: self._blob(name, self.blobs, "blob") for name in names}
+        self._machine.backward(layers)
+        return {name: blob.diff for name, blob in wanted.items()}
+
+    def clear_param_diffs(self) -> None:
+        for own in self._machine.parameters.values():
+            own.clear_gradient()
+
+    def set_input_arrays(self, data: Array, labels: Array) -> None:
+        """For the net's MemoryData layer."""
+        network = self._machine.network
+        if (source := next((each for each in network.feed.sources if isinstance(each, MemorySource)), None)) is None:
+            raise failure(network.definition.path, None, "has no MemoryData layer", "Write into net.blobs instead.")
+        source.set_arrays(np.asarray(data), np.asarray(labels), self._machine.batch_number)
+
+    def copy_from(self, weights: Pathish) -> None:
+        """Takes the weights of the layers that have the same name, from a binary or HDF5 file."""
+        stored: list[StoredWeights] = [read_weights(Path(weights))]
+        found, findings = parameters.loaded(self._lowered, stored)
+        for finding in findings:
+            log(finding)
+        for name, values in found.items():
+            self._machine.parameters[name].set(values)
+        self._document = parameters.document_for(self._lowered, stored)
+
+    load_hdf5 = copy_from
+
+    def share_with(self, other: "Net") -> None:
+        """From now on, uses the other net's weights in the layers that have the same name."""
+        for name, theirs in parameters.counterparts(self._lowered, other._lowered).items():
+            self._machine.parameters[name] = other._machine.parameters[theirs]
+        self._machine.forget_tape()
+        self._list_layers()
+
+    def save(self, path: Pathish) -> None:
+        parameters.write_weights(Path(path), self.name, self._lowered, self._machine.weights(), False, self._document)
+
+    def save_hdf5(self, path: Pathish) -> None:
+        parameters.write_weights(Path(path), self.name, self._lowered, self._machine.weights(), hdf5=True)
+
+    def _between(self, first: str | None, last: str | None) -> range:
+        names = self._layer_names
+        for name in (name for name in (first, last) if name is not None):
+            self._require_known(name, names, "layer")
+        layers = range(names.index(first) if first else 0, names.index(last) + 1 if last else len(names))
+        if not layers:
+            path, advice = self._machine.network.definition.path, "Swap start and end."
+            raise failure(path, None, f'has the layer "{last}" before "{first}"', advice)
+        return layers
+
+    def _blob(self, name: str, known: Any, noun: str) -> Blob:
+        self._require_known(name, known, noun)
+        return self.blobs[name]
+
+    def _require_known(self, name: str, known: Any, noun: str) -> None:
+        if name not in known:
+            advice = did_you_mean(name, known, f"It has: {', '.join(list(known)[:20]) or 'none'}.")
+            raise failure(self._machine.network.definition.path, None, f'has no {noun} "{name}"', advice)

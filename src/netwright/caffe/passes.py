@@ -1,0 +1,87 @@
+"""One forward pass of a script's net, whose blobs may be asked for afterwards."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from netwright.formats.caffe.data.feed import Part
+from netwright.formats.caffe.lowering import Lowered, LoweredLayer
+from netwright.graph.model import Array
+from netwright.vision.batches import Engine, Passed, run_batch, shapes_of
+from netwright.vision.network import Network
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Some layers in a row. A blob has several values in it if a layer works in place."""
+
+    lowered: Lowered
+    indices: range
+
+    @cached_property
+    def layers(self) -> Sequence[LoweredLayer]:
+        return self.lowered.layers[self.indices.start : self.indices.stop]
+
+    @cached_property
+    def tops(self) -> dict[str, str]:
+        """Each blob's last value."""
+        return dict(pair for each in self.layers for pair in zip(each.definition.message.top, each.tops, strict=False))
+
+    @cached_property
+    def values(self) -> tuple[str, ...]:
+        return tuple(top for layer in self.layers for top in layer.tops)
+
+    @cached_property
+    def taken(self) -> dict[str, str]:
+        """The blobs that it reads from the layers before, with their values."""
+        made = set(self.values)
+        pairs = (
+            pair for each in self.layers for pair in zip(each.definition.message.bottom, each.bottoms, strict=True)
+        )
+        return {name: value for name, value in pairs if value not in made}
+
+    @cached_property
+    def firsts(self) -> dict[str, str]:
+        """Each blob's first value, whose gradient is what a backward pass leaves in it."""
+        pairs = (zip(each.definition.message.top, each.tops, strict=False) for each in reversed(self.layers))
+        return dict(pair for own in pairs for pair in own) | self.taken
+
+    @cached_property
+    def unread(self) -> dict[str, str]:
+        read = {value for layer in self.layers for value in layer.bottoms}
+        return {name: value for name, value in self.tops.items() if value not in read}
+
+    def covers(self, other: "Stretch") -> bool:
+        computing = [index for index in other.indices if self.lowered.layers[index].bottoms]
+        return all(index in self.indices for index in computing[:1] + computing[-1:])
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that decides a pass, besides the weights. `before` has the recurrent states."""
+
+    network: Network
+    stretch: Stretch
+    parts: list[Part]
+    before: Mapping[str, Any]
+    seed: int
+
+    def run(self, engine: Engine, wanted: Iterable[str], parts: Sequence[Mapping[str, Any]] = ()) -> Passed:
+        is_whole = len(self.stretch.indices) == len(self.stretch.lowered.layers)
+        layers = None if is_whole else self.stretch.indices
+        return run_batch(self.network, engine, parts or self.parts, wanted, self.before, layers)
+
+
+class FusedPass:
+    """Computes only the blobs that are `wanted`, so that layers can be fused. Asking for another runs it again."""
+
+    def __init__(self, inputs: Inputs, engine: Engine, wanted: Iterable[str]) -> None:
+        self.inputs, self._engine, self._tops = inputs, engine, inputs.stretch.tops
+        self.passed = inputs.run(engine, map(self._tops.__getitem__, wanted))
+        self.sized = inputs.network.at(shapes_of(inputs.parts[-1]))
+
+    def data(self, name: str) -> Array:
+        if self._tops[name] not in self.passed.parts[0]:
+            self.passed = self.inputs.run(self._engine, self._tops.values())
+        return self.passed.whole(self._tops[name])

@@ -1,0 +1,1 @@
+"""Caffe's nets, solvers, weights and data files."""

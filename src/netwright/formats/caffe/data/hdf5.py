@@ -1,0 +1,192 @@
+"""HDF5Data, where every file may have its own sizes. Only the rows that are asked for are read."""
+
+import math
+import threading
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, counted, error, failure, warning
+from netwright.formats.caffe.blobs import hdf5_faults, is_hdf5, open_hdf5
+from netwright.formats.caffe.data.source import Block, Rows, Source, listed
+from netwright.formats.caffe.definition import LayerDefinition
+from netwright.formats.caffe.layer import MAX_VALUES
+from netwright.formats.caffe.paths import exists, missing_file_advice
+from netwright.formats.caffe.text import did_you_mean
+from netwright.graph.sizes import describe
+
+_BLOCK = "hdf5_data_param"
+_BLOCK_BYTES = 16 << 20
+# Opening a small file takes longer than a step on it, so as many of them as fit in this stay in memory.
+_KEPT_BYTES = 192 << 20
+
+
+class Hdf5Source(Source):
+    def __init__(self, definition: LayerDefinition, seed: int, phase: str) -> None:
+        super().__init__(definition, seed)
+        self._phase = phase
+        self.batch_size, self.is_shuffled = self._batch_size(_BLOCK), definition.message.hdf5_data_param.shuffle
+        self._files: list[Path] = []
+        self._kept: dict[int, Rows] = {}
+        self._room = _KEPT_BYTES
+        self._lock = threading.Lock()
+        self._open = lru_cache(8)(self._datasets)
+        self._file_order = lru_cache(2)(self._file_order_in)
+        self._row_order = lru_cache(2)(lambda epoch, file: self.random(epoch, file + 1).permutation(self._counts[file]))
+        counts = []
+        listing = self._existing(_BLOCK)
+        for path in listed_files(listing):
+            try:
+                if isinstance(path, Finding):
+                    raise NetwrightError(path)
+                counts.append(self._index(path))
+                self._files.append(path)
+            except NetwrightError as problem:
+                self.faults += problem.findings
+        self._counts = np.array(counts, np.int64)
+        if not counts and not self.faults:
+            raise failure(listing, None, "lists no files", "List one HDF5 file on each line.")
+
+    def __len__(self) -> int:
+        return int(self._counts.sum())
+
+    def batch(self, number: int) -> list[Rows]:
+        return [self._read(file, rows) for file, rows in self._stretches(number)]
+
+    def places(self, number: int) -> list[Place]:
+        return [self._place(file, int(rows[0]), 0) for file, rows in self._stretches(number)]
+
+    def first_shapes(self) -> list[tuple[int, ...]]:
+        return [(self.batch_size, *each.shape[1:]) for each in self._kept.get(0) or self._open(self._files[0])]
+
+    def first_place(self) -> Place:
+        return Place(str(self._files[0]))
+
+    def survey(self, threads: int | None) -> Iterator[Block | Finding]:
+        for file, count in enumerate(self._counts.tolist()):
+            try:
+                row_bytes = (
+                    4 * sum(each.size for each in self._kept.get(file) or self._open(self._files[file])) // count
+                )
+                for start in range(0, count, step := max(_BLOCK_BYTES // row_bytes, 1)):
+                    rows = self._read(file, np.arange(start, min(start + step, count)))
+                    yield Block(rows, partial(self._place, file, start))
+            except NetwrightError as problem:
+                yield from problem.findings
+
+    def _place(self, file: int, start: int, row: int) -> Place:
+        return Place(str(self._files[file]), f"row {start + row}" if self._counts[file] > 1 else None)
+
+    def _index(self, path: Path) -> int:
+        datasets = self._open(path)
+        if (size := 4 * sum(each.size for each in datasets)) <= min(self._room, _BLOCK_BYTES):
+            with hdf5_faults(path):
+                self._kept[len(self._files)] = tuple(_as_floats(each[()]) for each in datasets)
+            self._room -= size
+        return len(datasets[0])
+
+    def _datasets(self, path: Path) -> list[Any]:
+        file, datasets = open_hdf5(path), []
+        with hdf5_faults(path):
+            for top in self.tops:
+                dataset = file.get(top)
+                if not hasattr(dataset, "dtype"):
+                    advice = did_you_mean(top, set(file) - set(self.tops), f"It has: {', '.join(list(file)[:10])}.")
+                    message = f'has no dataset "{top}", which the {self._phase} phase reads'
+                    raise failure(path, None, message, f"Datasets are named after the tops. {advice}")
+                if dataset.dtype.kind not in "fiub":
+                    raise failure(path, None, f'has no numbers in "{top}"', "Store it as float32.")
+                if not dataset.shape or not dataset.size or math.prod(dataset.shape[1:]) > MAX_VALUES:
+                    advice = f"Its first axis counts the samples, each of 1 to {MAX_VALUES:,} values."
+                    raise failure(path, None, f'has a "{top}" of {describe(dataset.shape or ()) or "no axes"}', advice)
+                datasets.append(dataset)
+        for top, dataset in zip(self.tops, datasets, strict=True):
+            if len(dataset) != len(datasets[0]):
+                message = f'has {counted(len(datasets[0]), "row")} of "{self.tops[0]}" but {len(dataset):,} of "{top}"'
+                raise failure(
+                    path, None, message, "The first axis counts the samples: a single one needs an axis of 1."
+                )
+        return datasets
+
+    def _file_order_in(self, epoch: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The files, and where each ends."""
+        order = self.random(epoch, 0).permutation(len(self._files)) if self.is_shuffled else np.arange(len(self._files))
+        return order, self._counts[order].cumsum()
+
+    def _stretches(self, number: int) -> Iterator[tuple[int, NDArray[np.int64]]]:
+        position, left, total = number * self.batch_size, self.batch_size, len(self)
+        while left:
+            epoch, offset = divmod(position, total)
+            order, ends = self._file_order(epoch * self.is_shuffled)
+            index = ends.searchsorted(offset, "right")
+            file, count = int(order[index]), min(left, int(ends[index]) - offset)
+            first = offset - int(ends[index] - self._counts[file])
+            rows = np.arange(first, first + count)
+            yield file, self._row_order(epoch, file)[rows] if self.is_shuffled and self._counts[file] > 1 else rows
+            position, left = position + count, left - count
+
+    def _read(self, file: int, rows: NDArray[np.int64]) -> Rows:
+        if kept := self._kept.get(file):
+            return tuple(values[rows] for values in kept)
+        # The library is slow to pick scattered rows, and quick to read runs of them.
+        runs = [[row for _, row in run] for _, run in groupby(enumerate(rows.tolist()), lambda pair: pair[1] - pair[0])]
+        path = self._files[file]
+        with self._lock, hdf5_faults(path):
+            read = [[_as_floats(each[run[0] : run[-1] + 1]) for run in runs] for each in self._open(path)]
+        if sum(map(len, read[0])) != len(rows):
+            raise failure(
+                path, None, "has become shorter since it was checked", "Leave the data as it is during a run."
+            )
+        return tuple(parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in read)
+
+
+def stored_faults(path: Path) -> list[Finding]:
+    """What is wrong with a file whichever net reads it."""
+    faults = []
+    with open_hdf5(path) as file, hdf5_faults(path):
+        datasets = {name: each for name, each in file.items() if getattr(each, "shape", None) and each.size}
+        for name, dataset in datasets.items():
+            step = max(_BLOCK_BYTES * len(dataset) // dataset.nbytes, 1)
+            for start in range(0, len(dataset), step) if dataset.dtype.kind == "f" else ():
+                if not (finite := np.isfinite(dataset[start : start + step])).all():
+                    row, message = finite.argmin() * len(finite) // finite.size, "has a value that is NaN or infinite"
+                    faults.append(
+                        error(path, f"row {start + row}", f'"{name}" {message}', "Mend or remove the sample.")
+                    )
+                    break
+        if len({len(dataset) for dataset in datasets.values()}) > 1:
+            rows = ", ".join(f'{len(dataset):,} of "{name}"' for name, dataset in datasets.items())
+            advice = "The first axis counts the samples, in every dataset that a net reads."
+            faults.append(warning(path, None, f"has datasets of different lengths: {rows}", advice))
+    return faults if datasets else [error(path, None, "has no datasets", "Give it one for each top of HDF5Data.")]
+
+
+def _as_floats(values: NDArray[Any]) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):  # the check reports what is infinite
+        return values.astype(np.float32, copy=False)
+
+
+def listed_files(listing: Path) -> Iterator[Path | Finding]:
+    if is_hdf5(listing):
+        raise failure(
+            listing, None, "is an HDF5 file, but the source is a list", "Name it in a text file, and give that."
+        )
+    for number, line in listed(listing):
+        # Caffe splits at any space. A whole line that names a file can only mean that file.
+        words = line.split()
+        names = words if not exists(line) and exists(words[0]) else [line]
+        for name in names:
+            if exists(name):
+                yield Path(name)
+            else:
+                yield error(
+                    listing,
+                    f"line {number}",
+                    f"names a file that is not there: {name}",
+                    missing_file_advice(name, listing),
+                )

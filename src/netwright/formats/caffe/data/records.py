@@ -1,0 +1,183 @@
+"""Data and ImageData: numbered records, each an image and a label."""
+
+import math
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, error, failure, missing_extra
+from netwright.files.binary import DAMAGED
+from netwright.files.parallel import chunked, parallel_map
+from netwright.files.reading import read_bytes
+from netwright.formats.caffe.data.source import Block, Rows, Source, listed
+from netwright.formats.caffe.data.transform import Transform, decoded
+from netwright.formats.caffe.definition import LayerDefinition
+from netwright.formats.caffe.paths import is_folder
+from netwright.formats.caffe.schema import MESSAGES
+from netwright.graph.model import Array
+
+MAX_IMAGE_BYTES = 1 << 30
+_BLOCK_BYTES = 4 << 20
+_LONGEST_SIDE = 1 << 15
+# An environment may be open only once in a process, and both phases may read the same one.
+_ENVIRONMENTS: WeakValueDictionary[tuple[int, int], Any] = WeakValueDictionary()
+
+
+class _Records(Source):
+    def __init__(self, definition: LayerDefinition, seed: int, is_training: bool, block: str) -> None:
+        super().__init__(definition, seed)
+        self.batch_size = self._batch_size(block)
+        mean_file = (
+            self._existing("transform_param", "mean_file") if definition.message.transform_param.mean_file else None
+        )
+        self._transform = Transform(definition, mean_file, is_training)
+        self._skip = int(self.random(0).integers(getattr(definition.message, block).rand_skip or 1))
+        self._order = lru_cache(2)(lambda epoch: self.random(1, epoch).permutation(len(self)))
+
+    @abstractmethod
+    def _record(self, index: int) -> tuple[NDArray[Any], float]: ...
+
+    @abstractmethod
+    def _where(self, index: int) -> tuple[Path, str | None]: ...
+
+    def batch(self, number: int) -> list[Rows]:
+        random = self.random(2, number)
+        samples = [self._sample(index, random) for index in self._indices(number)]
+        return [self._stacked(list(run)) for _, run in groupby(samples, lambda sample: sample[0].shape)]
+
+    def places(self, number: int) -> list[Place]:
+        return list(map(self._place, self._indices(number)))
+
+    def first_shapes(self) -> list[tuple[int, ...]]:
+        return [(self.batch_size, *self._sample(0, self.random(2))[0].shape), (self.batch_size,)][: len(self.tops)]
+
+    def first_place(self) -> Place:
+        return self._place(0)
+
+    def survey(self, threads: int | None) -> Iterator[Block | Finding]:
+        step = max(_BLOCK_BYTES // (4 * math.prod(self.first_shapes()[0][1:])), 1)
+        for found in parallel_map(self._survey, chunked(range(len(self)), min(step, 256)), threads):
+            yield from found
+
+    def _survey(self, indices: Sequence[int]) -> list[Block | Finding]:
+        found: list[Block | Finding] = []
+        samples, random = {}, self.random(2)
+        for index in indices:
+            try:
+                samples[index] = self._sample(index, random)
+            except NetwrightError as problem:
+                found += problem.findings
+        runs = (list(run) for _, run in groupby(samples, lambda index: samples[index][0].shape))
+        return found + [self._block(run, [samples[index] for index in run]) for run in runs]
+
+    def _block(self, indices: list[int], samples: list[tuple[Array, float]]) -> Block:
+        return Block(self._stacked(samples), lambda row: self._place(indices[row]))
+
+    def _stacked(self, samples: list[tuple[Array, float]]) -> Rows:
+        images, labels = zip(*samples, strict=True)
+        return (np.stack(images), np.array(labels, np.float32))[: len(self.tops)]
+
+    def _sample(self, index: int, random: np.random.Generator) -> tuple[Array, float]:
+        image, label = self._record(index)
+        return self._transform(image, random, *self._where(index)), label
+
+    def _place(self, index: int) -> Place:
+        path, position = self._where(index)
+        return Place(str(path), position)
+
+    def _indices(self, number: int) -> list[int]:
+        start = self._skip + number * self.batch_size
+        places = (divmod(position, len(self)) for position in range(start, start + self.batch_size))
+        return [int(self._order(epoch)[offset]) if self.is_shuffled else offset for epoch, offset in places]
+
+
+class ImageSource(_Records):
+    def __init__(self, definition: LayerDefinition, seed: int, is_training: bool) -> None:
+        super().__init__(definition, seed, is_training, "image_data_param")
+        self._settings = settings = definition.message.image_data_param
+        self.is_shuffled, size = settings.shuffle, (settings.new_height, settings.new_width)
+        if any(size) and not 0 < min(size) <= max(size) <= _LONGEST_SIDE:
+            advice = f"Give both new_height and new_width, from 1 to {_LONGEST_SIDE:,}, or neither."
+            raise definition.failure("has no usable size to scale to", advice, "image_data_param")
+        # Caffe joins the root and a name as they are, so the root may also be the start of a name.
+        self._root = settings.root_folder + "/" * is_folder(settings.root_folder)
+        self._size = size if any(size) else None
+        self._lines: list[tuple[str, int]] = []
+        for number, line in listed(listing := self._existing("image_data_param")):
+            *name, label = line.rsplit(maxsplit=1)
+            if name and re.fullmatch(r"[+-]?[0-9]{1,9}(\.0*)?", label):
+                self._lines.append((name[0], int(float(label))))
+            else:
+                advice = "Write the image's name, a space, and a whole number."
+                self.faults.append(error(listing, f"line {number}", "has no label at the end of this line", advice))
+        if not self._lines and not self.faults:
+            raise failure(listing, None, "lists no images", "List an image and its label on each line.")
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def _where(self, index: int) -> tuple[Path, str | None]:
+        return Path(self._root + self._lines[index][0]), None
+
+    def _record(self, index: int) -> tuple[NDArray[Any], float]:
+        path, _ = self._where(index)
+        image = decoded(read_bytes(path, MAX_IMAGE_BYTES), self._settings.is_color, path, size=self._size)
+        return image, self._lines[index][1]
+
+
+class LmdbSource(_Records):
+    def __init__(self, definition: LayerDefinition, seed: int, is_training: bool) -> None:
+        super().__init__(definition, seed, is_training, "data_param")
+        self._path = self._existing("data_param")
+        self._colour = True if definition.message.data_param.force_encoded_color else self._transform.colour
+        try:
+            import lmdb
+        except ImportError:
+            raise missing_extra("caffe", "LMDB") from None
+        if not (file := self._path / "data.mdb").is_file():
+            advice = "Name the folder that holds data.mdb. LevelDB is not read: convert it to LMDB."
+            raise failure(self._path, None, "is not an LMDB database", advice)
+        try:
+            status = file.stat()
+            key = (status.st_dev, status.st_ino)
+            self._environment = _ENVIRONMENTS.get(key) or lmdb.open(str(self._path), readonly=True, lock=False)
+            _ENVIRONMENTS[key] = self._environment
+            # The file is mapped, so reading past its end would kill the process.
+            if (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"] > status.st_size:
+                raise failure(file, f"byte {status.st_size}", "is cut short", DAMAGED)
+            with self._environment.begin() as transaction:
+                self._keys: list[bytes] = list(transaction.cursor().iternext(values=False))
+        except (lmdb.Error, OSError) as problem:
+            raise failure(self._path, None, f"cannot be read as LMDB: {problem}", DAMAGED) from None
+        if not self._keys:
+            raise failure(self._path, None, "holds no records", "Make the database again.")
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def _where(self, index: int) -> tuple[Path, str | None]:
+        return self._path, f"key {self._keys[index].decode(errors='backslashreplace')}"
+
+    def _record(self, index: int) -> tuple[NDArray[Any], float]:
+        with self._environment.begin() as transaction:
+            data = transaction.get(self._keys[index], b"")
+        try:
+            datum = MESSAGES["Datum"].FromString(data)
+        except DecodeError:
+            raise failure(*self._where(index), "is not a Datum", "Write the database with Caffe's Datum.") from None
+        if datum.encoded:
+            return decoded(datum.data, self._colour, *self._where(index)), datum.label
+        pixels, shape = datum.data, (datum.channels, datum.height, datum.width)
+        values = np.frombuffer(pixels, np.uint8) if pixels else np.array(datum.float_data, np.float32)
+        if min(shape) < 1 or values.size != math.prod(shape):
+            raise failure(*self._where(index), "has a Datum whose sizes do not match its values", DAMAGED)
+        return values.reshape(shape), datum.label

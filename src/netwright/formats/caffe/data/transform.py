@@ -1,0 +1,60 @@
+"""`transform_param`, and images as OpenCV reads them for Caffe."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.diagnostics.findings import failure
+from netwright.formats.caffe.blobs import read_blob
+from netwright.formats.caffe.definition import LayerDefinition
+from netwright.graph.model import Array
+from netwright.graph.sizes import describe
+
+
+def decoded(
+    data: bytes, colour: bool | None, path: Path, position: str | None = None, size: tuple[int, int] | None = None
+) -> NDArray[Any]:
+    """(channels, height, width), BGR. `colour` None keeps the file's channels, and `size` is (height, width)."""
+    import cv2
+
+    mode = {True: cv2.IMREAD_COLOR, False: cv2.IMREAD_GRAYSCALE, None: cv2.IMREAD_UNCHANGED}[colour]
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), mode)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise failure(path, position, "is not an image, or is damaged", "Copy it again, or save it as PNG or JPEG.")
+    return np.atleast_3d(cv2.resize(image, size[::-1]) if size else image).transpose(2, 0, 1)
+
+
+class Transform:
+    """Subtracts the mean, crops, mirrors and scales. As in Caffe, it mirrors at random in testing too."""
+
+    def __init__(self, definition: LayerDefinition, mean_file: Path | None, is_training: bool) -> None:
+        self._settings = settings = definition.message.transform_param
+        if (mean_file and settings.mean_value) or (settings.force_color and settings.force_gray):
+            advice = "Give mean_file or mean_value, and force_color or force_gray, but not both."
+            raise definition.failure("has settings that contradict each other", advice, "transform_param")
+        self._is_training, self._has_file = is_training, mean_file is not None
+        mean = read_blob(mean_file) if mean_file else np.array(settings.mean_value or [0], np.float32)[:, None, None]
+        self._mean = mean.reshape(mean.shape[1:]) if mean.ndim == 4 and len(mean) == 1 else mean
+        self.colour = True if settings.force_color else False if settings.force_gray else None
+
+    def __call__(self, sample: NDArray[Any], random: np.random.Generator, path: Path, position: str | None) -> Array:
+        settings, mean, crop = self._settings, self._mean, self._settings.crop_size
+        if mean.shape != sample.shape if self._has_file else len(mean) not in (1, len(sample)):
+            has = f"the mean file is {describe(mean.shape)}" if self._has_file else f"there are {len(mean)} mean values"
+            advice = "Give one mean_value for each channel, or a mean file of the images' size."
+            raise failure(path, position, f"is {describe(sample.shape)}, but {has}", advice)
+        if crop:
+            spare = [size - crop for size in sample.shape[1:]]
+            if min(spare) < 0:
+                raise failure(path, position, f"is smaller than the crop_size of {crop}", "Scale it up, or crop less.")
+            top, left = (random.integers(each + 1) if self._is_training else each // 2 for each in spare)
+            window = np.s_[:, top : top + crop, left : left + crop]
+            sample, mean = sample[window], mean[window] if self._has_file else mean
+        values = np.subtract(sample, mean, dtype=np.float32, order="C")
+        values *= settings.scale
+        return values[:, :, ::-1] if settings.mirror and random.integers(2) else values

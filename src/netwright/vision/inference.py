@@ -1,0 +1,48 @@
+"""Engines for a net that is not being trained."""
+
+import re
+from collections.abc import Sequence
+
+from netwright.diagnostics.findings import failure
+from netwright.engines.onnx.staged import StagedSession
+from netwright.files.parallel import available_cores
+from netwright.graph.model import Array, Graph, Weights
+from netwright.training.options import DEVICE_PATTERN
+from netwright.vision.batches import Engine, Values
+from netwright.vision.network import Network
+
+_MOST_SESSIONS = 8
+
+
+class OnnxEngine:
+    """Its sessions hold the weights as they were when each was made."""
+
+    def __init__(self, weights: Weights, threads: int | None) -> None:
+        self.weights, self._threads = weights, threads or available_cores()
+        self._sessions: dict[int, tuple[Graph, StagedSession]] = {}
+
+    def __call__(self, graph: Graph, values: Values) -> Sequence[Array]:
+        # The graph is kept with its session, so that its id stays its own.
+        entry = self._sessions.pop(id(graph), None) or (graph, StagedSession(graph, self.weights, self._threads))
+        self._sessions[id(graph)] = entry
+        if len(self._sessions) > _MOST_SESSIONS:
+            del self._sessions[next(iter(self._sessions))]
+        return entry[1]({name: values[name] for name in graph.inputs})
+
+
+def require_options(device: str, threads: int | None) -> None:
+    if not re.fullmatch(DEVICE_PATTERN, device):
+        raise failure(None, None, f"--device is {device}", "Give auto, cpu, cuda or cuda:N.")
+    if threads is not None and threads < 1:
+        raise failure(None, None, f"--threads is {threads}", "Give 1 or more.")
+
+
+def inference_engine(network: Network, weights: Weights, device: str, threads: int | None) -> Engine:
+    """It gives NumPy arrays. On the CPU, which `auto` means, torch is not loaded."""
+    require_options(device, threads)
+    if device in ("auto", "cpu") and not network.draws:
+        return OnnxEngine(weights, threads)
+    from netwright.vision.differentiation import TorchEngine, use_threads
+
+    use_threads(threads)
+    return TorchEngine.over(network, weights, device, seed=0).detached

@@ -1,0 +1,181 @@
+"""Reads all of a net's data once: every size against the net, and every value and label."""
+
+import zlib
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from netwright.diagnostics.faults import MAX_PLACES
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, counted, error, warning
+from netwright.formats.caffe.data.source import Block, Source, gathered
+from netwright.formats.caffe.layer import Sizes
+from netwright.graph.sizes import describe
+from netwright.graph.windows import ChannelNorm
+from netwright.vision.indices import index_faults
+from netwright.vision.network import Network, Shapes, channels_last_advice, misfit
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`fingerprint` changes with the content of the data."""
+
+    findings: list[Finding]
+    fingerprint: str
+
+
+@dataclass
+class _Seen:
+    """Of one data layer. A run is samples of one size: where it ends, its sizes by top, and where it begins."""
+
+    source: Source
+    ends: list[int] = field(default_factory=list)
+    sizes: list[tuple[Sizes, ...]] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)
+    faults: list[Finding] = field(default_factory=list)
+    unlabelled: list[Finding] = field(default_factory=list)
+    labelled: set[str] = field(default_factory=set)
+    checksum: int = 0
+
+
+def survey(network: Network, threads: int | None) -> Survey:
+    seen = [own for source in network.feed.sources if (own := _read(network, source, threads)).ends or own.faults]
+    findings = [*network.feed.faults, *network.first.notes.findings]
+    for own in seen:
+        findings += [*gathered(own.faults), *_unlabelled(network, own)]
+    seen = [own for own in seen if own.ends]
+    findings += [*_pairing(seen), *_misfits(network, seen), *_doubts(network, seen)]
+    fingerprint = ", ".join(f"{counted(own.ends[-1], 'sample')} with the checksum {own.checksum:08x}" for own in seen)
+    return Survey(list(dict.fromkeys(findings)), fingerprint or "not in files")
+
+
+def _read(network: Network, source: Source, threads: int | None) -> _Seen:
+    seen, known = _Seen(source), dict[tuple[Sizes, ...], tuple[Sizes, ...]]()
+    for block in source.survey(threads):
+        if not isinstance(block, Block):
+            seen.faults += [block] * (len(seen.faults) < MAX_PLACES)
+            continue
+        sizes, place = tuple(values.shape[1:] for values in block.rows), block.place(0)
+        end = (seen.ends[-1] if seen.ends else 0) + len(block.rows[0])
+        if (
+            seen.ends
+            and seen.sizes[-1] == sizes
+            and (seen.places[-1].path == place.path or len(seen.ends) > MAX_PLACES)
+        ):
+            seen.ends[-1] = end
+        else:
+            seen.ends.append(end)
+            seen.sizes.append(known.setdefault(sizes, sizes))
+            seen.places.append(place)
+        for values in block.rows:
+            seen.checksum = zlib.crc32(np.ascontiguousarray(values).data, seen.checksum)
+        if len(seen.faults) < MAX_PLACES:
+            _check_values(network, block, seen)
+    return seen
+
+
+def _check_values(network: Network, block: Block, seen: _Seen) -> None:
+    rows = dict(zip(seen.source.tops, block.rows, strict=True))
+    for top, values in list(rows.items()):
+        if not (finite := np.isfinite(values)).all():
+            row, *within = map(int, np.unravel_index(finite.argmin(), values.shape))
+            place, at = block.place(row), f" at {within}" if within else ""
+            message = f'"{top}" has a value that is NaN or infinite: {values[(row, *within)]}{at}'
+            seen.faults.append(error(place.path, place.position, message, "Mend or remove the sample."))
+            del rows[top]
+    for top, use in network.indices.given:
+        if top not in rows:
+            continue
+        for fault in index_faults(use, rows[top]):
+            place = block.place(fault.row)
+            seen.faults.append(error(place.path, place.position, f"{fault.message}: {fault.value:g}", fault.advice))
+        counts = (rows[top] != use.ignored).reshape(len(rows[top]), -1).any(1)
+        seen.labelled.update([top] * bool(counts.any()))
+        if not counts.all() and rows[top][0].size > 1 and len(seen.unlabelled) < MAX_PLACES:
+            place, message = block.place(int(counts.argmin())), f'every label in "{top}" is the ignore_label'
+            seen.unlabelled.append(warning(place.path, place.position, message, "Nothing is learnt from that sample."))
+
+
+def _unlabelled(network: Network, seen: _Seen) -> list[Finding]:
+    uses = [(top, use) for top, use in network.indices.given if top in seen.source.tops and top not in seen.labelled]
+    advice = "Check the labels and ignore_label: as it is, there is nothing to learn or to judge."
+    return [
+        use.layer.finding("error", f'ignores every label in "{top}" in the {network.state} phase', advice)
+        for top, use in uses
+        if use.ignored is not None and not seen.faults
+    ] or gathered(seen.unlabelled)
+
+
+def _pairing(seen: list[_Seen]) -> Iterator[Finding]:
+    for own in seen[1:]:
+        first, source = seen[0].source, own.source
+        if source.batch_size != first.batch_size:
+            if any(len(set(each.sizes)) > 1 for each in seen):
+                message = "has another batch_size than the first data layer, while samples differ in size"
+                yield source.definition.finding("error", message, "Give all data layers the same batch_size.")
+        elif len(source) != len(first) or source.is_shuffled != first.is_shuffled:
+            fault = "is shuffled differently" if len(source) == len(first) else f"has {counted(len(source), 'sample')}"
+            message = f"{fault} beside the {len(first):,} of {first.definition.title}, so the two do not stay in step"
+            yield source.definition.finding("warning", message, "If they belong together, give both the same.")
+
+
+def _samples(seen: list[_Seen]) -> Iterator[tuple[dict[str, Sizes], Place]]:
+    """The shapes of a batch of each run, with the layers side by side."""
+    ends = sorted({end for own in seen for end in own.ends})
+    for start in [0, *ends][:-1]:
+        runs = [(own, bisect_right(own.ends, start % own.ends[-1])) for own in seen]
+        shapes = {
+            top: (own.source.batch_size, *sizes)
+            for own, run in runs
+            for top, sizes in zip(own.source.tops, own.sizes[run], strict=True)
+        }
+        yield shapes, runs[0][0].places[runs[0][1]]
+
+
+def _misfits(network: Network, seen: list[_Seen]) -> list[Finding]:
+    verdicts: dict[tuple[Sizes, ...], Finding | None] = {}
+    faults: list[Finding] = []
+    advice: dict[str | None, str] = {}
+    for shapes, place in _samples(seen):
+        if (key := tuple(shapes.values())) not in verdicts:
+            verdicts[key] = _verdict(network, shapes)
+            if len(verdicts) == 2 and (alone := _verdict(network, _single(network.feed.first_shapes))):
+                remedy = "Samples of different sizes run apart, so no layer may count on the batch's size."
+                faults.append(replace(alone, advice=remedy))
+        if (verdict := verdicts[key]) and len(faults) < MAX_PLACES:
+            fault = misfit(verdict, place, shapes)
+            faults.append(replace(fault, advice=advice.setdefault(verdict.position, fault.advice)))
+    return gathered(faults)
+
+
+def _single(shapes: Shapes) -> Shapes:
+    return {top: (1, *shape[1:]) for top, shape in shapes.items()}
+
+
+def _verdict(network: Network, shapes: Shapes) -> Finding | None:
+    for top, shape in shapes.items():
+        if len(shape) != len(first := network.first.inputs[top]):
+            layer = next(source.definition for source in network.feed.sources if top in source.tops)
+            message = f'gave "{top}" as {describe(first)} at first'
+            return layer.finding("error", message, "Give every sample the same number of axes.")
+    try:
+        network.form(shapes)
+    except NetwrightError as problem:
+        return next(finding for finding in problem.findings if finding.severity == "error")
+    return None
+
+
+def _doubts(network: Network, seen: list[_Seen]) -> Iterator[Finding]:
+    for own in seen[:1]:
+        if advice := channels_last_advice(network.feed.first_shapes):
+            shape = describe(next(iter(network.feed.first_shapes.values())))
+            yield warning(
+                own.places[0].path, None, f"gives a batch of {shape}, with more channels than columns", advice
+            )
+        normalises = any(
+            isinstance(node.op, ChannelNorm) and len(node.inputs) == 1 for node in network.first.graph.nodes
+        )
+        if normalises and own.source.batch_size > 1 and len(set(own.sizes)) > 1:
+            message = "mixes sizes in a batch, so batch normalisation sees the samples of each size on their own"
+            yield own.source.definition.finding("note", message, "For few, small samples, use global statistics.")

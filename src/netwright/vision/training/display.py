@@ -1,0 +1,61 @@
+"""What a solver logs, in Caffe's words."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping
+
+from netwright.formats.caffe.lowering import Lowered
+from netwright.vision.evaluation import Judged, Log, Numbers, Tally, output_lines
+from netwright.vision.plan import Plan
+
+
+class Display:
+    def __init__(self, plan: Plan, log: Log) -> None:
+        self._plan, self._own, self._log = plan, plan.solver.message, log
+        self._losses: deque[float] = deque(maxlen=self._own.average_loss)
+        self._last_shown = (0, time.monotonic())
+
+    def begin(self, iteration: int) -> None:
+        self._last_shown = (iteration, time.monotonic())
+        self._log(f"Solving {self._plan.train.definition.message.name}")
+        self._log(f"Learning Rate Policy: {self._own.lr_policy}")
+
+    def is_due(self, iteration: int) -> bool:
+        return bool(self._own.display) and not iteration % self._own.display
+
+    def forget_losses(self) -> None:
+        self._losses.clear()
+
+    def add(self, loss: float) -> None:
+        self._losses.append(loss)
+
+    def show(self, iteration: int, outputs: Mapping[str, Numbers]) -> None:
+        (before, then), self._last_shown = self._last_shown, (iteration, time.monotonic())
+        seconds = max(self._last_shown[1] - then, 1e-6)
+        speed = f"{(iteration - before) / seconds:g} iter/s, {seconds:g}s/{self._own.display} iters"
+        self._log(f"Iteration {iteration} ({speed}), loss = {self._smoothed():g}")
+        self._outputs("Train", self._plan.train.first, outputs)
+        self._log(f"Iteration {iteration}, lr = {self._plan.solver.rate(iteration):g}")
+
+    def finish(self, iteration: int) -> None:
+        if self.is_due(iteration) and self._losses:
+            self._log(f"Iteration {iteration}, loss = {self._smoothed():g}")
+
+    def announce_test(self, iteration: int, index: int) -> None:
+        self._log(f"Iteration {iteration}, Testing net (#{index})")
+
+    def show_test(self, index: int, batches: Iterable[Judged]) -> Tally:
+        tally = Tally(self._plan.tests[index].network.first)
+        for outputs, loss in batches:
+            tally.add(outputs, loss)
+        if self._own.test_compute_loss:
+            self._log(f"Test loss: {tally.loss:g}")
+        self._outputs("Test", tally.lowered, tally.means)
+        return tally
+
+    def _outputs(self, phase: str, lowered: Lowered, outputs: Mapping[str, Numbers]) -> None:
+        for number, line in enumerate(output_lines(lowered, outputs)):
+            self._log(f"    {phase} net output #{number}: {line}")
+
+    def _smoothed(self) -> float:
+        return sum(self._losses) / len(self._losses)

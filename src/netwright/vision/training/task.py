@@ -1,0 +1,202 @@
+"""A solver as a task of the shared loop. A sample is one batch of the data layers, by its number."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from netwright.engines.torch.module import GraphModule
+from netwright.formats.caffe.lowering import Lowered
+from netwright.formats.caffe.parameters import write_weights
+from netwright.graph.model import Parameter, Weights
+from netwright.training.state import RunState
+from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Terms, Watch
+from netwright.vision.batches import Passed, run_batch
+from netwright.vision.differentiation import TorchEngine, as_array
+from netwright.vision.evaluation import Log, Tally, as_plain, checked_batch, judge, output_lines, outputs_of, reported
+from netwright.vision.plan import Plan
+from netwright.vision.training.display import Display
+from netwright.vision.training.rules import SolverRule, clip
+from netwright.vision.training.schedule import SolverSchedule
+from netwright.vision.training.snapshots import write_snapshot
+
+_PLACES_NAMED = 4
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """`sizes` is the number of parts. A micro-batch's tensors are named `PART/INPUT`."""
+
+    number: int
+    position: int
+    sizes: int
+
+
+class _Module(GraphModule):
+    """Its buffers are also the recurrent states, so that checkpoints have them. A pass reports how it changes them."""
+
+    def __init__(self, lowered: Lowered, weights: Weights, passes: int) -> None:
+        graph, carried = lowered.graph, lowered.notes.carried
+        parameters = {**graph.parameters, **{name: Parameter(shape, 0) for name, shape in carried.items()}}
+        zeros = {name: np.zeros(shape, np.float32) for name, shape in carried.items()}
+        super().__init__(replace(graph, parameters=parameters), weights | zeros)
+        self._changing, self._passes = list(lowered.notes.updates), passes
+
+    def track(self, statistics: Mapping[str, Tensor], momentum: float = 0.0) -> None:
+        for name in self._changing:
+            self.get_buffer(name).add_(statistics[name], alpha=self._passes)
+
+
+class SolverTask:
+    """Its passes run one after another. With several `replicas`, each takes its own `iter_size` batches, as in Caffe.
+
+    `written` is the last snapshot, as its iteration and the path of its weights.
+    """
+
+    def __init__(self, plan: Plan, replicas: int, log: Log, writes: bool) -> None:
+        own, first = plan.solver.message, plan.resumed.iteration if plan.resumed else 0
+        self.module = _Module(plan.train.first, plan.weights, own.iter_size)
+        self.schedule = SolverSchedule(plan.solver, first, own.iter_size * replicas)
+        self.terms = _terms(plan)
+        self.display = Display(plan, log)
+        self.written: tuple[int, Path] | None = None
+        self.wants_snapshot = False
+        self._plan, self._log, self._writes = plan, log, writes
+        self._state: RunState | None = None
+        self._carried: list[dict[str, Any]] = [{} for _ in plan.tests]
+        # Of the iteration that is being computed.
+        self._losses: dict[int, Tensor] = {}
+        self._updates: dict[str, Any] = {}
+        self._shown: Passed | None = None
+
+    @property
+    def iteration(self) -> int:
+        return self.schedule.iteration_at(self._state.position if self._state else 0)
+
+    def new_optimiser(self, parallel: Map) -> SolverRule:
+        plan = self._plan
+        self._tensors = self.module.state_dict(keep_vars=True)
+        self._device = next(self.module.parameters()).device
+        self._rule = SolverRule(plan.solver, plan.train.first.owners, self._tensors)
+        if plan.resumed:
+            self._rule.set_history(plan.resumed.history)
+        return self._rule
+
+    def batch_at(self, position: int) -> list[int]:
+        start = self.schedule.first * self.schedule.passes + position
+        return list(range(start, start + self.schedule.passes))
+
+    def split(self, samples: Sequence[int], parts: int) -> list[list[int]]:
+        return [[number] for number in samples]
+
+    def load(self, samples: Sequence[int], position: int) -> MicroBatch:
+        parts = checked_batch(self._plan.train, samples[0])
+        # Copied into torch's own aligned memory: sums can round differently at other alignments.
+        tensors = {f"{index}/{name}": torch.tensor(part[name]) for index, part in enumerate(parts) for name in part}
+        return MicroBatch(tensors, _Pass(samples[0], position, len(parts)))
+
+    def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss:
+        network, own = self._plan.train, batch.host
+        lowered, is_shown = network.first, self.display.is_due(self.schedule.iteration_at(own.position))
+        parts = [{name: batch.tensors[f"{index}/{name}"] for name in lowered.inputs} for index in range(own.sizes)]
+        engine = TorchEngine(network, self._tensors, self._device, self._generator(own.number), watch)
+        before = {name: self._updates.get(name, self._tensors[name]) for name in lowered.notes.updates}
+        wanted = reported(lowered) if is_shown or network.has_effects else lowered.losses
+        # Caffe's arithmetic is in single precision on every device.
+        with torch.autocast(self._device.type, enabled=False):
+            passed = run_batch(network, engine, parts, wanted, before)
+            total = passed.loss()
+        if not total.requires_grad:
+            total = total + 0 * next(self.module.parameters()).sum()  # the guard tells of layers without a gradient
+        after = {name: passed.updates[name].detach() for name in before}
+        after = {name: values if values.shape == before[name].shape else before[name] for name, values in after.items()}
+        if not watch:
+            self._losses[own.number], self._updates, self._shown = total.detach(), after, passed if is_shown else None
+        return Loss(total, 1, {name: values - before[name] for name, values in after.items()})
+
+    def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
+        clip(self._plan.solver, [gradient])
+        self._rule.iteration = self.iteration
+
+    def follow(self, state: RunState) -> None:
+        """Before the first step, and after each."""
+        is_first, self._state = self._state is None, state
+        solver, iteration = self._plan.solver, self.iteration
+        if is_first:
+            self.display.begin(iteration)
+        if not self._losses:
+            return
+        losses, shown, self._losses, self._updates = self._losses, self._shown, {}, {}
+        self.display.add(float(sum(losses.values())) / len(losses))
+        if shown:
+            self.display.show(iteration - 1, outputs_of(shown, as_array))
+        is_last = iteration == solver.message.max_iter
+        if self.wants_snapshot or solver.snapshots_at(iteration) or (is_last and solver.message.snapshot_after_train):
+            self.snapshot()
+        if is_last:
+            self.display.finish(iteration)
+
+    def snapshot(self) -> None:
+        self.wants_snapshot = False
+        if self._writes and not (self.written and self.written[0] == self.iteration):
+            weights = self.module.weights()
+            # Otherwise the guard is about to end the run.
+            if all(np.isfinite(values).all() for values in weights.values()):
+                path = write_snapshot(self._plan, self.iteration, weights, self._rule.history(), self._log)
+                self.written = self.iteration, path
+
+    def evaluate(self, everywhere: Map) -> Evaluation | None:
+        if not self._plan.solver.tests_at(self.iteration):
+            return None
+        tallies = [self._test(index, everywhere) for index in range(len(self._plan.tests))]
+        assert self._state is not None
+        self._state.results = {
+            f"{name}#{index}" if any(name in earlier.means for earlier in tallies[:index]) else name: values
+            for index, tally in enumerate(tallies)
+            for name, values in as_plain(tally.means).items()
+        }
+        tally, accuracy = tallies[0], _accuracy(tallies[0].lowered)
+        lines = "".join(f"<li>{escape(line)}" for each in tallies for line in output_lines(each.lowered, each.means))
+        details = f"<h2>Test outputs at iteration {self.iteration:,}</h2><ul>{lines}</ul>"
+        return Evaluation(1 - float(tally.means[accuracy][0]) if accuracy else tally.loss, tally.loss, True, details)
+
+    def write_model(self, weights: Weights, path: Path) -> None:
+        network = self._plan.train
+        write_weights(path, network.definition.message.name, network.first, weights, False, self._plan.document)
+
+    def sample_name(self, sample: int) -> str:
+        places = self._plan.train.feed.places(sample)
+        named = "; ".join(map(str, places[:_PLACES_NAMED])) + "; ..." * (len(places) > _PLACES_NAMED)
+        return f"batch {sample} ({named})" if places else f"batch {sample}"
+
+    def _test(self, index: int, everywhere: Map) -> Tally:
+        test, own = self._plan.tests[index], self._plan.solver.message
+        tensors = {name: self._tensors[theirs] for name, theirs in test.shared.items()}
+        tensors |= {name: torch.tensor(values, device=self._device) for name, values in test.own.items()}
+        generator = self._generator(self.iteration) if test.network.draws else None
+        engine = TorchEngine(test.network, tensors, self._device, generator).detached
+        # The data goes on from where the test before left it.
+        first = (self.iteration // own.test_interval - (not own.test_initialization)) * own.test_iter[index]
+        self.display.announce_test(self.iteration, index)
+        work = partial(judge, test.network, engine, self._carried[index])
+        return self.display.show_test(index, everywhere(work, range(first, first + own.test_iter[index])))
+
+    def _generator(self, number: int) -> torch.Generator:
+        return torch.Generator().manual_seed(hash((self._plan.seed, number)) % 2**63)
+
+
+def _accuracy(lowered: Lowered) -> str | None:
+    tops = (layer.definition.message.top[0] for layer in lowered.layers if layer.definition.type == "Accuracy")
+    return next((top for top in tops if top in lowered.outputs), None)
+
+
+def _terms(plan: Plan) -> Terms:
+    is_share = bool(plan.tests and _accuracy(plan.tests[0].network.first))
+    score = "test error" if is_share else "test loss"
+    return Terms("batch", score, "best.caffemodel", ".2%" if is_share else ".4g", "Give the solver a lower base_lr")
