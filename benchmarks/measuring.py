@@ -26,6 +26,7 @@ class Measured:
     seconds: float
     megabytes: list[float]
     stdout: str
+    stderr: str
 
     @property
     def peak(self) -> float:
@@ -51,7 +52,7 @@ def measure(*command: object, env: dict[str, str] | None = None) -> Measured:
         out.seek(0), log.seek(0)
         if process.returncode:
             sys.exit(f"{command} ended with status {process.returncode}:\n{log.read()}")
-        return Measured(seconds, megabytes, out.read())
+        return Measured(seconds, megabytes, out.read(), log.read())
 
 
 def netwright(*arguments: object, env: dict[str, str] | None = None) -> Measured:

@@ -138,6 +138,11 @@ def test_a_bad_entry_is_named_by_its_line_or_skipped_on_request(grid, entry):
     assert list(read(lines.replace("scp:", "scp,p:"), say=warnings.append)) == ["a"] and len(warnings) == 1
 
 
+def test_lines_that_end_in_a_carriage_return_alone_are_refused(grid):
+    with pytest.raises(NetwrightError, match="line 1: has a carriage return"):
+        read(script(grid, f"a {grid}:2\rb {grid}:2\r"))
+
+
 def test_pipes(grid):
     assert_same_tables(read(f"ark:cat '{grid}' | cat |"), {"a": GRID}, 0)
     with matrix_writer(f"ark:| gzip > '{grid}.gz'") as write:

@@ -62,6 +62,9 @@ def lines(name: Pathish) -> Iterator[Line]:
             if b"\0" in text:
                 advice = "Save it as UTF-8. If it is an archive, name it with ark:."
                 raise source.failure("is not plain text", advice, f"line {number}")
+            if b"\r" in text.strip():
+                advice = "Save it with Unix or Windows line ends."
+                raise source.failure("has a carriage return alone as a line end", advice, f"line {number}")
             if words := text.strip().split(maxsplit=1):
                 yield Line(source.name, number, os.fsdecode(words[0]), os.fsdecode(b"".join(words[1:])))
 
