@@ -88,12 +88,16 @@ def _detection_output(layer: Layer) -> str:
         suppression.top_k if suppression.HasField("top_k") and suppression.top_k >= 0 else None,
         settings.keep_top_k if settings.keep_top_k >= 0 else None,
     )
-    return layer.add(Host(routine, ((1, 1, routine.most or 1, 7),)), *layer.bottoms[:3])
+    rows = layer.shape(layer.bottoms[0])[0] * (routine.most or 1)
+    return layer.add(Host(routine, ((1, 1, rows, 7),)), *layer.bottoms[:3])
 
 
 @dataclass(frozen=True)
 class _Detections:
-    """Gives (1, 1, boxes, 7): image, class, score and corners, in the order of image, class and falling score."""
+    """Gives (1, 1, boxes, 7): image, class, score and corners, in the order of image, class and falling score.
+
+    As in OpenCV, rows of zeros fill it up to `most` for each image.
+    """
 
     classes: int
     background: int
@@ -122,7 +126,9 @@ class _Detections:
             every = np.concatenate(rows)
             found.append(every[np.sort(np.argsort(-every[:, 2], kind="stable")[: self.most])])
         table = np.concatenate(found)
-        if not len(table):  # SSD then gives a row of -1 for each image
+        if self.most:
+            table = np.pad(table, [(0, self.most * len(scores) - len(table)), (0, 0)])
+        elif not len(table):  # SSD then gives a row of -1 for each image
             table = np.column_stack([np.arange(len(scores)), np.full((len(scores), 6), -1)])
         return [table.astype(np.float32)[None, None]]
 

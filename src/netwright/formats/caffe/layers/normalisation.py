@@ -80,14 +80,12 @@ def _mean_variance(layer: Layer) -> str:
     rows = layer.flattened(x, axis)
     y = layer.apply("subtract", rows, layer.add(ops.Reduce("mean", axis), rows))
     if settings.normalize_variance:
-        deviation = _root(layer, layer.add(ops.Reduce("mean", axis), layer.square(y)))
-        y = layer.apply("divide", y, layer.affine(deviation, 1, settings.eps))
+        # This divides by the deviation plus eps, with the gradient that Caffe has: that of a root.
+        variance = layer.add(ops.Reduce("mean", axis), layer.square(y))
+        deviation = layer.apply("sqrt", layer.apply("stop_gradient", variance))
+        more = layer.affine(deviation, 2 * settings.eps, settings.eps**2)
+        y = layer.apply("divide", y, layer.apply("sqrt", layer.apply("add", variance, more)))
     return layer.view(y, *axes.kept(0, rank, 1), *[1] * (4 - rank), like=[x])
-
-
-def _root(layer: Layer, x: str) -> str:
-    """With a finite gradient at 0."""
-    return layer.apply("sqrt", layer.affine(x, 1, 1e-36))
 
 
 @layer_type("Normalize")
