@@ -313,13 +313,13 @@ def random_net(seed):
 STOCK_CASES, FORK_CASES = _named(_STOCK), _named(_FORKS)
 
 
-def write_hdf5(folder, name, samples):
+def write_hdf5(folder, name, samples, is_local=False):
     """One file for each dict of datasets, and their list."""
     paths = [Path(folder) / f"{name}{index}.h5" for index in range(len(samples))]
     for path, datasets in zip(paths, samples, strict=True):
         with h5py.File(path, "w") as file:
             file.update(datasets)
-    (Path(folder) / f"{name}.txt").write_text("".join(f"{path}\n" for path in paths))
+    (Path(folder) / f"{name}.txt").write_text("".join(f"{path.name if is_local else path}\n" for path in paths))
     return Path(folder) / f"{name}.txt"
 
 
@@ -356,7 +356,7 @@ def write_job(folder, layers=SEGMENTER, solver="max_iter: 40 test_iter: 3 test_i
     random, sizes = np.random.default_rng(0), options.pop("sizes", [(8, 9), (11, 7), (10, 10)])
     text = ""
     for phase in ("TRAIN", "TEST"):
-        listing = write_hdf5(folder, phase.lower(), [blob_sample(random, *own, rows=2) for own in sizes])
+        listing = write_hdf5(folder, phase.lower(), [blob_sample(random, *own, rows=2) for own in sizes], True)
         text += from_hdf5(listing.name, phase=phase, **options)
     (folder / "net.prototxt").write_text(f'name: "toy"\n{text}{layers}')
     (folder / "solver.prototxt").write_text(f"{SOLVER}{solver}\n")

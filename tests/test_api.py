@@ -21,7 +21,7 @@ def line(tmp_path):
     return folder / "0000.png", (folder / "0000.gt.txt").read_text().strip()
 
 
-@pytest.mark.parametrize("package", [netwright, netwright.ocr])
+@pytest.mark.parametrize("package", [netwright, netwright.ocr, netwright.vision])
 def test_the_exported_names_exist_and_no_others(package):
     assert all(getattr(package, name) for name in package.__all__)
     assert not hasattr(package, "nothing")

@@ -6,6 +6,7 @@ import onnxruntime
 
 from netwright.diagnostics.findings import failure
 from netwright.engines.onnx.emission import serialised
+from netwright.graph.blocking import in_blocks
 from netwright.graph.hosting import Host, stages
 from netwright.graph.model import Array, Graph, Node
 
@@ -40,7 +41,9 @@ class StagedSession:
 
 
 def _open(graph: Graph, weights: Mapping[str, Array], options: onnxruntime.SessionOptions) -> object:
-    return onnxruntime.InferenceSession(serialised(graph, weights), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        serialised(in_blocks(graph), weights), options, providers=["CPUExecutionProvider"]
+    )
 
 
 def _run(session: onnxruntime.InferenceSession, feed: Mapping[str, Array]) -> list[Array]:

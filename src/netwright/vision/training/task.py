@@ -69,6 +69,7 @@ class SolverTask:
         self.wants_snapshot = False
         self._plan, self._log, self._writes = plan, log, writes
         self._state: RunState | None = None
+        self._tested = -1
         self._carried: list[dict[str, Any]] = [{} for _ in plan.tests]
         # Of the iteration that is being computed.
         self._losses: dict[int, Tensor] = {}
@@ -152,8 +153,9 @@ class SolverTask:
                 self.written = self.iteration, path
 
     def evaluate(self, everywhere: Map) -> Evaluation | None:
-        if not self._plan.solver.tests_at(self.iteration):
+        if not self._plan.solver.tests_at(self.iteration) or self._tested == self.iteration:
             return None
+        self._tested = self.iteration
         tallies = [self._test(index, everywhere) for index in range(len(self._plan.tests))]
         assert self._state is not None
         self._state.results = {

@@ -49,6 +49,7 @@ class Hdf5Source(Source):
             except NetwrightError as problem:
                 self.faults += problem.findings
         self._counts = np.array(counts, np.int64)
+        self._open.cache_clear()  # which closes them, so that this process may write to them again
         if not counts and not self.faults:
             raise failure(listing, None, "lists no files", "List one HDF5 file on each line.")
 
@@ -62,7 +63,7 @@ class Hdf5Source(Source):
         return [self._place(file, int(rows[0]), 0) for file, rows in self._stretches(number)]
 
     def first_shapes(self) -> list[tuple[int, ...]]:
-        return [(self.batch_size, *each.shape[1:]) for each in self._kept.get(0) or self._open(self._files[0])]
+        return [(self.batch_size, *each.shape[1:]) for each in self._kept.get(0) or self._datasets(self._files[0])]
 
     def first_place(self) -> Place:
         return Place(str(self._files[0]))
@@ -78,6 +79,7 @@ class Hdf5Source(Source):
                     yield Block(rows, partial(self._place, file, start))
             except NetwrightError as problem:
                 yield from problem.findings
+        self._open.cache_clear()
 
     def _place(self, file: int, start: int, row: int) -> Place:
         return Place(str(self._files[file]), f"row {start + row}" if self._counts[file] > 1 else None)
