@@ -56,8 +56,8 @@ def main() -> None:
         options = ["--max-minutes", arguments.minutes, "--device", arguments.device, "--output", folder / "out"]
         run = netwright("speech", "train", "--proto", proto, *data, *options)
         print(
-            f"{netwright('show', proto).json['parameters']:,} parameters: {run.json['frames_per_second']:,.0f} frames a "
-            f"second, frame accuracy {run.json['cv_frame_accuracy']:.1%}, {run.peak:.0f} MB"
+            f"{netwright('show', proto).json['parameters']:,} parameters: {run.json['frames_per_second']:,.0f} "
+            f"frames a second, frame accuracy {run.json['cv_frame_accuracy']:.1%}, {run.peak:.0f} MB"
         )
 
 

@@ -27,6 +27,8 @@ class Pass:
     frozen_statistics: bool = False
     statistics: dict[str, Tensor] = field(default_factory=dict)
     pieces: Tensor | None = None
+    steady_shapes: bool = False  # nearly all passes have the same, so kernels are worth compiling for them
+    repeated: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)  # a scan's dense layers, by weight
 
 
 @dataclass(frozen=True)

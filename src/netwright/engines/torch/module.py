@@ -1,6 +1,7 @@
 """A graph as an nn.Module."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +9,9 @@ from torch import Tensor, nn
 from netwright.engines.torch import kernels
 from netwright.engines.torch.context import Pass, Site
 from netwright.engines.torch.primitives import PRIMITIVES
+from netwright.engines.torch.recurrence import RepeatedLinear
 from netwright.graph.model import Array, Graph, Node, Scan, Weights
-from netwright.graph.ops import Conv, MaxPool
+from netwright.graph.ops import Conv, Linear, MaxPool
 
 STATISTICS_MOMENTUM = 0.1
 
@@ -89,7 +91,9 @@ def _scan(op: Scan, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[T
     first, carried = inputs[-1].select(op.axis, 0), op.states * op.carried
     zeros = (first.new_zeros(*first.shape[:-1], features) for features in op.state_features)  # type: ignore[arg-type]
     states, inputs = tuple(inputs[:carried] or zeros), inputs[carried:]
-    steps = []
+    dense = {node.inputs[1] for node in op.body.nodes if isinstance(node.op, Linear)} & parameters.keys()
+    learning = [name for name in sorted(dense) if parameters[name].requires_grad and torch.is_grad_enabled()]
+    run, steps = replace(run, repeated={name: RepeatedLinear(parameters[name]) for name in learning}), []
     for slices in zip(*(values.unbind(op.axis) for values in inputs), strict=True):
         outputs = evaluate(op.body, run, parameters, (*states, *slices))
         states = outputs[: op.states]

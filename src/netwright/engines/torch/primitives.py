@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netwright.engines.torch import axes, frames, sequences, windows
+from netwright.engines.torch import axes, dense, frames, sequences, windows
 from netwright.engines.torch.context import Site, moved, random_like, real_positions
 from netwright.graph import ops
 from netwright.graph.noise import PERIOD, noise_pattern, pattern_shape
@@ -49,6 +49,14 @@ _ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax}
 _CONVOLUTIONS: dict[int, Callable[..., Tensor]] = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3d}
 _POOLS = {1: functional.max_pool1d, 2: functional.max_pool2d, 3: functional.max_pool3d}
+
+
+def _linear(op: ops.Linear, site: Site, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if repeated := site.run.repeated.get(site.node.inputs[1]):
+        return repeated(x, bias)
+    if site.run.steady_shapes and dense.IS_FASTER and x.is_cpu:
+        return dense.Dense.apply(x, weight, bias)
+    return functional.linear(x, weight, bias)
 
 
 def _hardmax(op: ops.Hardmax, site: Site, x: Tensor) -> Tensor:
@@ -125,7 +133,7 @@ PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
     ops.Hardmax: _hardmax,
     ops.Flip: lambda op, site, *x: sequences.flip(x[0], op.axis, site.lengths().get(op.axis)),
     ops.Concat: lambda op, site, *inputs: torch.cat(inputs, op.axis),
-    ops.Linear: lambda op, site, *inputs: functional.linear(*inputs),
+    ops.Linear: _linear,
     ops.NoisePad: _noise_pad,
     ops.Conv: _conv,
     ops.MaxPool: _max_pool,

@@ -12,6 +12,7 @@ from netwright.graph.model import Array
 from netwright.speech.epoch.examples import Example
 
 _FRAMES_SORTED_AT_ONCE = 360_000
+_FRAMES_TRANSFORMED_AT_ONCE = 1000  # which stay in the cache from one component to the next
 # From utterances to their transformed frames, end to end.
 Transform = Callable[[Sequence[Example]], Array]
 
@@ -71,8 +72,11 @@ class Buffered:
     def __call__(self, examples: Iterable[Example], transform: Transform) -> Iterator[Minibatch]:
         random, left, seen = np.random.default_rng(self.seed % (1 << 32)), list[Frames](), 0
         for group in _groups(examples, self.buffer):
-            frames = Frames.joined([*left, Frames.of(group, transform, seen)])
-            rows, seen = np.flatnonzero(frames.weights), seen + len(group)
+            for few in _groups(group, _FRAMES_TRANSFORMED_AT_ONCE):
+                left.append(Frames.of(few, transform, seen))
+                seen += len(few)
+            frames, left = Frames.joined(left), []
+            rows = np.flatnonzero(frames.weights)
             if self.shuffle:
                 random.shuffle(rows)
             whole = len(rows) - len(rows) % self.size

@@ -20,7 +20,7 @@ from netwright.graph.model import Array
 from netwright.graph.sizes import resolved
 from netwright.graph.streaming import carrying
 from netwright.speech import fit
-from netwright.speech.epoch.batching import Batching, Minibatch, Truncated
+from netwright.speech.epoch.batching import Batching, Minibatch, Truncated, Whole
 from netwright.speech.epoch.examples import Example, Examples, Tables
 from netwright.speech.epoch.objectives import Objective, Totals
 from netwright.speech.passes import through
@@ -102,7 +102,7 @@ class _Steps:
         self.objective, self.device = Objective(plan.objective, plan.network), select_device(plan.device)
         torch.set_flush_denormal(True)
         kernels.keep_freed_memory()
-        limit_operator_caches()
+        limit_operator_caches(is_deep=True)
         lowered, self._plan = lower(plan.network, as_kaldi=bool(plan.update)), plan
         graph = lowered.graph
         if isinstance(plan.batching, Truncated):
@@ -135,10 +135,13 @@ class _Steps:
         features = torch.from_numpy(frames.features).to(self.device)
         lengths = frames.lengths() if self._plan.network.first_with_context() else None
         states = [state * moved(torch.tensor(batch.continued), state)[:, None] for state in self._states]
+        run = replace(self._run, steady_shapes=not isinstance(self._plan.batching, Whole))
         with torch.set_grad_enabled(bool(sgd)):
-            outputs, *last = through(self.module, replace(self._run), features, lengths, *states)
+            outputs, *last = through(self.module, run, features, lengths, *states)
         difference, totals = self.objective(outputs, frames)
-        gradients = torch.autograd.grad(outputs, self._parameters, difference, materialize_grads=True) if sgd else ()
+        # Handing `difference` to autograd as the gradient would make it import sympy, for half a second.
+        pull = outputs.flatten() @ difference.flatten()
+        gradients = torch.autograd.grad(pull, self._parameters, materialize_grads=True) if sgd else ()
         # Any NaN or infinity shows in the sum. This is the one point where a GPU is waited for.
         witness = torch.stack([each.sum() for each in (difference, *gradients)]).sum()
         figures = torch.cat([totals.flatten(), witness[None]]).cpu().numpy()

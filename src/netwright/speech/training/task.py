@@ -118,7 +118,8 @@ class FrameTask:
         return replace(batch, host=replace(batch.host, seed=seed))
 
     def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss:
-        run = Pass(training=True, generator=torch.Generator().manual_seed(batch.host.seed), watch=watch)
+        generator = torch.Generator().manual_seed(batch.host.seed)
+        run = Pass(training=True, generator=generator, watch=watch, steady_shapes=not self._whole)
         labels = batch.tensors["labels"]
         total = functional.nll_loss(self._log_posteriors(self.module, run, batch), labels, reduction="sum")
         return Loss(total, len(labels), run.statistics)

@@ -1,0 +1,38 @@
+"""Dense layers through oneDNN, on processors where PyTorch's usual library, MKL, leaves AVX-512 unused: AMD's."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+_PROCESSOR = getattr(torch.cpu, "get_capabilities", dict)()
+IS_FASTER = bool(
+    "AMD" in _PROCESSOR.get("cpu_name", "")
+    and _PROCESSOR.get("avx512_f")
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+
+
+class Dense(torch.autograd.Function):
+    """oneDNN compiles a kernel for each shape, so this is only for batches that keep theirs."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), rows = ctx.saved_tensors, dy.flatten(0, -2)
+        wants_x, wants_weight, wants_bias = ctx.needs_input_grad
+        return (
+            _product(dy, weight.T) if wants_x else None,
+            _product(rows.T, x.flatten(0, -2).T) if wants_weight else None,
+            rows.sum(0) if wants_bias else None,
+        )
