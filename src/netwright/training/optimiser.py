@@ -5,7 +5,8 @@ its own, and so crawls along the directions in which they differ. Here a layer's
 that the columns of its gradient are uncorrelated, and Adam runs on that.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -17,8 +18,21 @@ from netwright.graph import ops
 from netwright.training.task import Map
 
 WIDEST_ROTATED = 1100  # columns; beyond that the rotation costs more than it gains, and plain Adam runs
-# The inputs' correlations move slowly, except in the first steps, which all count.
-_FIRST_STEPS, _STEPS_PER_COVARIANCE, _STEPS_PER_BASIS = 10, 4, 20
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The inputs' correlations move slowly, except in the `first_steps`, which all count."""
+
+    betas: tuple[float, float] = (0.9, 0.99)
+    weight_decay: float = 0.01
+    first_steps: int = 10
+    steps_per_covariance: int = 4
+    steps_per_basis: int = 20
+    multiply: Callable[[Tensor, Tensor], Tensor] = torch.matmul
+
+
+USUAL_TUNING = Tuning()
 
 
 def layer_groups(module: GraphModule) -> list[dict[str, Any]]:
@@ -42,9 +56,9 @@ class QuickOptimizer(Optimizer):
 class WhitenedAdam(QuickOptimizer):
     """Groups come from `layer_groups`. `parallel` spreads them over threads."""
 
-    def __init__(self, groups: Iterable[dict[str, Any]], parallel: Map) -> None:
-        super().__init__(groups, {"lr": 0.0, "betas": (0.9, 0.99), "eps": 1e-8, "weight_decay": 0.01})
-        self._parallel = parallel
+    def __init__(self, groups: Iterable[dict[str, Any]], parallel: Map, tuning: Tuning = USUAL_TUNING) -> None:
+        super().__init__(groups, {"lr": 0.0, "betas": tuning.betas, "eps": 1e-8, "weight_decay": tuning.weight_decay})
+        self._parallel, self._tuning = parallel, tuning
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         largest_first = sorted(self.param_groups, key=lambda group: -sum(each.numel() for each in group["params"]))
@@ -52,7 +66,7 @@ class WhitenedAdam(QuickOptimizer):
 
     @torch.no_grad()
     def _update(self, group: dict[str, Any]) -> None:
-        parameters, (beta1, beta2) = group["params"], group["betas"]
+        parameters, (beta1, beta2), tuning = group["params"], group["betas"], self._tuning
         gradient = torch.cat([each.grad.reshape(len(each), -1) for each in parameters], dim=1)
         state = self.state[parameters[0]]
         if not state:
@@ -67,22 +81,23 @@ class WhitenedAdam(QuickOptimizer):
                 return  # in its own basis, this gradient would give a degenerate step
         step, basis = int(state["step"].add_(1)), state.get("basis")
 
-        turned = gradient if basis is None else gradient @ basis
+        turned = gradient if basis is None else tuning.multiply(gradient, basis)
         state["mean"].lerp_(turned, 1 - beta1)
         state["square"].mul_(beta2).addcmul_(turned, turned, value=1 - beta2)
         correction = (1 - beta2**step) ** 0.5
         change = state["mean"] / state["square"].sqrt().add_(group["eps"] * correction)
-        change = change if basis is None else change @ basis.T
+        change = change if basis is None else tuning.multiply(change, basis.T)
         for parameter, own in zip(
             parameters, change.split([each[0].numel() for each in parameters], dim=1), strict=True
         ):
             parameter.mul_(1 - group["lr"] * group["weight_decay"] * (parameter.ndim > 1))
             parameter.add_(own.reshape(parameter.shape), alpha=-group["lr"] * correction / (1 - beta1**step))
 
-        if basis is not None and (step < _FIRST_STEPS or step % _STEPS_PER_COVARIANCE == 0):
-            kept = beta2 ** (1 if step < _FIRST_STEPS else _STEPS_PER_COVARIANCE)
+        is_early = step < tuning.first_steps
+        if basis is not None and (is_early or step % tuning.steps_per_covariance == 0):
+            kept = beta2 ** (1 if is_early else tuning.steps_per_covariance)
             state["covariance"].addmm_(gradient.T, gradient, beta=kept, alpha=1 - kept)
-            if step < _FIRST_STEPS or step % _STEPS_PER_BASIS == 0:
+            if is_early or step % tuning.steps_per_basis == 0:
                 _refresh_basis(state)
 
 

@@ -29,6 +29,7 @@ class FittedSchedule:
     evaluation_steps: int
     patience: int
     guard_may_lower_rate: bool = True
+    warm_up_steps: int = WARM_UP_STEPS
 
     @property
     def budget(self) -> list[float | None]:
@@ -41,7 +42,7 @@ class FittedSchedule:
     def rate(self, state: RunState) -> float:
         held = HELD_SHARE if any(self.budget) else 0.0
         falling = (1 - (self.fraction(state) or 0.0)) / (1 - held)
-        rising = (state.step - state.fresh_step + 1) / WARM_UP_STEPS
+        rising = (state.step - state.fresh_step + 1) / self.warm_up_steps
         return self.peak_rate * state.rate_factor * max(min(rising, falling, 1.0), 0.0)
 
     def fraction(self, state: RunState) -> float | None:

@@ -18,6 +18,11 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
+def multiply(left: Tensor, right: Tensor) -> Tensor:
+    """For matrices of shapes that come again and again."""
+    return _product(left, right.T) if IS_FASTER and left.is_cpu else left @ right
+
+
 class Dense(torch.autograd.Function):
     """oneDNN compiles a kernel for each shape, so this is only for batches that keep theirs."""
 

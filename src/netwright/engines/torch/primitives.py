@@ -106,6 +106,12 @@ def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, varia
     if not site.run.training or site.run.frozen_statistics:
         scale = (variance + op.epsilon).rsqrt()
         return torch.addcmul(-mean * scale, x, scale)
+    if not site.lengths():
+        rows = x.float().flatten(0, -2)
+        y, mean, scale = torch.native_batch_norm(rows, None, None, None, None, True, 0.0, op.epsilon)
+        variance = (scale.detach() ** -2 - op.epsilon).clamp_(min=0)
+        site.run.statistics.update(zip(site.node.inputs[1:], (mean.detach(), variance), strict=True))
+        return y.view(x.shape)
     real = real_positions(x.shape, site.lengths()).expand(*x.shape[:-1], 1).flatten().float()
     with torch.autocast(x.device.type, enabled=False):
         share, rows = moved(real / real.sum(), x), x.float().flatten(0, -2)

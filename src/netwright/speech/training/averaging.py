@@ -4,21 +4,26 @@ At a high rate the weights circle around a much better model. Their average find
 budget to be good early, and a long budget does not hide the best model before overfitting begins.
 """
 
+from dataclasses import replace
+
 import torch
 
+from netwright.engines.torch import dense
 from netwright.engines.torch.module import GraphModule
 from netwright.graph.model import Weights
-from netwright.training.optimiser import WhitenedAdam, layer_groups
+from netwright.training.optimiser import Tuning, WhitenedAdam, layer_groups
 from netwright.training.task import Map
 
-_RECENCY = 6  # step t counts as t to this power
+_RECENCY = 3  # step t counts as t to this power
+# The layers are wide and the batches small, so keeping the basis up to date is much of a step's cost.
+_TUNING = Tuning((0.7, 0.99), first_steps=4, steps_per_covariance=8, steps_per_basis=32, multiply=dense.multiply)
 
 
 class AveragingAdam(WhitenedAdam):
     """The averages are part of the first parameter's state, so that checkpoints hold them."""
 
     def __init__(self, module: GraphModule, weight_decay: float, parallel: Map) -> None:
-        super().__init__([group | {"weight_decay": weight_decay} for group in layer_groups(module)], parallel)
+        super().__init__(layer_groups(module), parallel, replace(_TUNING, weight_decay=weight_decay))
         self._module = module
 
     @torch.no_grad()

@@ -28,14 +28,14 @@ from netwright.training.session import Session, open_session
 from netwright.training.state import Listener, Progress
 
 JOB = "speech train"
-SCRATCH_RATE, ADAPTING_RATE = 0.003, 0.0005
+SCRATCH_RATE, ADAPTING_RATE = 0.005, 0.0005
 _FRAMES_PER_THREAD, _FRAMES_PER_GPU, _LARGEST_BATCH = 512, 4096, 16_384
 _STREAMS_PER_THREAD = 8  # a scan costs much the same for one utterance as for several
-_FEWEST_STEPS_PER_EPOCH = 200
-# Judging a frame costs a third of training on it, so this keeps evaluation near 4% of the time.
-_FRAMES_TRAINED_PER_FRAME_JUDGED = 8
+_FEWEST_STEPS_PER_EPOCH = 100
+# Judging a frame costs a fifth of training on it, so this keeps evaluation near 5% of the time.
+_FRAMES_TRAINED_PER_FRAME_JUDGED = 4
 _FEWEST_STEPS_BETWEEN_EVALUATIONS = 25
-_PATIENCE_STEPS = 100
+_PATIENCE_STEPS, _WARM_UP_STEPS = 100, 8
 
 
 @dataclass(frozen=True)
@@ -126,4 +126,5 @@ def _plan(
     between = min(_FRAMES_TRAINED_PER_FRAME_JUDGED * held_out.frames, training.frames) * samples // training.frames
     between = max(-(-between // order.batch_size), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
     kind = HalvingSchedule if request.update else FittedSchedule
-    return order, kind(rate, samples, options.epochs, options.max_minutes, between, max(_PATIENCE_STEPS, between))
+    budget, patience = (options.epochs, options.max_minutes), max(_PATIENCE_STEPS, 2 * between)
+    return order, kind(rate, samples, *budget, between, patience, warm_up_steps=_WARM_UP_STEPS)
