@@ -4,18 +4,19 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
-NATIVE = Path("src/netwright/engines/torch/native")
+ENGINE = Path("src/netwright/engines/torch")
 
 setup(
     ext_modules=[
         Extension(
-            "netwright.engines.torch._native",
-            sources=sorted(path.as_posix() for path in NATIVE.glob("*.c")),
-            depends=sorted(path.as_posix() for path in NATIVE.glob("*.h")),
+            f"netwright.engines.torch._{name}",
+            sources=sorted(path.as_posix() for path in ENGINE.glob(f"{name}/*.c")),
+            depends=sorted(path.as_posix() for path in ENGINE.glob("native*/*.h")),
             extra_compile_args=["-O3", "-ffp-contract=fast", "-fvisibility=hidden", "-Wno-psabi"],
             py_limited_api=True,
             optional=True,
         )
+        for name in ("native", "native_convolution")
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -71,9 +71,7 @@ class Solver:
 
     def apply_update(self) -> None:
         """Ends an iteration with the gradients that the net has."""
-        rule = self._current_rule()
-        rule.iteration = self.iter
-        if not rule.step_on_sums():
+        if not self._current_rule().step_on_sums(self.iter):
             message = f"iteration {self.iter:,} was skipped: the gradient was not finite"
             log(warning(self._plan.solver.path, None, message, "Check the data, or give a lower base_lr."))
         for own in self._machine.parameters.values():

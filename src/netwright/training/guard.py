@@ -36,6 +36,10 @@ class Guard:
     def has_diverged(self) -> bool:
         return self._own.bad_streak >= BAD_STREAK
 
+    @property
+    def watches_gradients(self) -> bool:
+        return self._own.without_gradient != []
+
     def accept(self, batch: Batch, loss: float) -> None:
         own = self._own
         if own.smooth_loss is None or own.lowest_loss is None:
@@ -110,7 +114,7 @@ class Guard:
 
     def _watch_gradients(self) -> None:
         own, layers = self._own, self._diagnosis.layers
-        if own.without_gradient == []:
+        if not self.watches_gradients:
             return
         gradients = {name: each.grad for name, each in zip(layers, self._workers.parameters, strict=True)}
         suspects = own.without_gradient or layers

@@ -163,8 +163,9 @@ class Trainer:
 
     def _update(self, gradient: torch.Tensor, statistics: torch.Tensor, weight: float) -> None:
         self.task.adjust_gradient(gradient, weight)
-        for parameter, own in zip(self.workers.parameters, self.workers.by_parameter(gradient), strict=True):
-            parameter.grad = own
+        if self.conduct.sets_grad or self.guard.watches_gradients:
+            for parameter, own in zip(self.workers.parameters, self.workers.by_parameter(gradient), strict=True):
+                parameter.grad = own
         for group in self.optimiser.param_groups:
             group["lr"] = self.task.schedule.rate(self.state) * group.get("rate_multiplier", 1.0)
         self.optimiser.step()

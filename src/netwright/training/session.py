@@ -55,13 +55,13 @@ class Session:
             lambda: run_folder.require_same_data(folder, self.job, self.settings, self._resolved, data)
         )
         self.ranks.expect_prompt_answers()
-        with thread_pool(self.threads, conduct.is_serial) as pool, _explaining_lack_of_memory():
+        with thread_pool(self.threads, conduct) as pool, _explaining_lack_of_memory():
             task.module.to(self.device)
             machine = {"device": str(self.device), "processes": self.ranks.size, "threads": self.threads}
             budget = {"epochs": self.options.epochs, "max_minutes": self.options.max_minutes}
             shown = {"output": str(output), **self.settings, **self._resolved, **budget, **data, **machine}
             journal = Journal(task, self.options, shown, self.listener, self.ranks.leads)
-            workers = Workers(task, self.ranks, pool, self.threads, conduct.is_serial)
+            workers = Workers(task, self.ranks, pool, self.threads, conduct)
             return Trainer(workers, journal, output, self.options.started, conduct).run()
 
 

@@ -1,6 +1,6 @@
 """What a job gives the loop."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -65,12 +65,21 @@ class Terms:
 class Conduct:
     """Where a job departs from the loop's usual ways.
 
-    `is_serial`: micro-batches run in turn on the loop's own thread, and all threads share each operator.
+    `is_serial`: micro-batches run in turn on the loop's own thread, where `operator_threads` share each operator.
+    `loads_ahead`: false for data in memory, which is quicker to take than to hand over from another thread.
+    `sets_grad`: false if the optimiser takes the one vector that `adjust_gradient` is given.
+    `may_round`: a GPU computes in bfloat16.
+    `constants` are the module's buffers that have no statistics.
     `trusts_user`: only what is not finite counts as a divergence, and the result is not judged.
     `follow` is called before the first step, and after each.
     """
 
     is_serial: bool = False
+    operator_threads: int = 1
+    loads_ahead: bool = True
+    sets_grad: bool = True
+    may_round: bool = True
+    constants: Collection[str] = ()
     trusts_user: bool = False
     writes_output: bool = True
     stop_signals: tuple[int, ...] = STOP_SIGNALS

@@ -8,8 +8,9 @@ not depend on which thread finishes first.
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import torch
@@ -19,7 +20,7 @@ from netwright.diagnostics.findings import failure
 from netwright.engines.torch import kernels
 from netwright.engines.torch.devices import limit_operator_caches
 from netwright.training.ranks import Ranks
-from netwright.training.task import Loss, MicroBatch, Task, Watch
+from netwright.training.task import Conduct, Loss, MicroBatch, Task, Watch
 
 _BATCHES_AHEAD_OF_A_GPU = 4
 _OUT_OF_MEMORY = ("allocate memory", "out of memory", "ALLOC_FAILED", "bad_alloc")
@@ -40,10 +41,16 @@ def is_out_of_memory(problem: Exception) -> bool:
     return typed or any(words in str(problem) for words in _OUT_OF_MEMORY)
 
 
+def _done_at_once(load: Callable[[list[int]], MicroBatch], samples: list[int]) -> Future[MicroBatch]:
+    future: Future[MicroBatch] = Future()
+    future.set_result(load(samples))
+    return future
+
+
 @contextmanager
-def thread_pool(threads: int, is_serial: bool = False) -> Iterator[ThreadPoolExecutor]:
-    """If the work `is_serial`, this thread does it with all the others' help, and the pool only loads."""
-    per_operator = threads if is_serial else 1
+def thread_pool(threads: int, conduct: Conduct) -> Iterator[ThreadPoolExecutor]:
+    """If the work `is_serial`, this thread does it, and the pool only loads."""
+    per_operator, is_serial = conduct.operator_threads, conduct.is_serial
 
     def prepare() -> None:
         torch.set_num_threads(per_operator)
@@ -65,20 +72,22 @@ def thread_pool(threads: int, is_serial: bool = False) -> Iterator[ThreadPoolExe
 class Workers:
     """`sums` gives one vector: the gradient, then the weighted statistics, then the loss and its weight."""
 
-    def __init__(self, task: Task, ranks: Ranks, pool: ThreadPoolExecutor, threads: int, is_serial: bool) -> None:
+    def __init__(self, task: Task, ranks: Ranks, pool: ThreadPoolExecutor, threads: int, conduct: Conduct) -> None:
         self.task = task
         self.ranks = ranks
         self.parameters = list(task.module.parameters())
-        self.buffers = dict(task.module.named_buffers())
+        self.buffers = {name: own for name, own in task.module.named_buffers() if name not in conduct.constants}
         self.device = self.parameters[0].device
         self.on_cpu = self.device.type == "cpu"
-        self.batches_ahead = 1 if self.on_cpu else _BATCHES_AHEAD_OF_A_GPU
-        self._side_by_side = self.on_cpu and not is_serial
+        self._loads_ahead = conduct.loads_ahead or not self.on_cpu
+        self.batches_ahead = int(self._loads_ahead) if self.on_cpu else _BATCHES_AHEAD_OF_A_GPU
+        self._side_by_side = self.on_cpu and not conduct.is_serial
         self.parts = threads if self._side_by_side else 1
         self.gradient_size = sum(parameter.numel() for parameter in self.parameters)
         self._pool = pool
         self._loading: dict[Batch, list[Future[MicroBatch]]] = {}
-        self._bfloat16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        may_round = conduct.may_round and self.device.type == "cuda"
+        self._bfloat16 = may_round and torch.cuda.is_bf16_supported(including_emulation=False)
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return list(self._pool.map(function, items) if self._side_by_side else map(function, items))
@@ -106,7 +115,7 @@ class Workers:
 
     def gradients(self, batch: MicroBatch, watch: Watch | None = None) -> tuple[Loss, Sequence[Tensor]]:
         tensors = {name: tensor.to(self.device, non_blocking=True) for name, tensor in batch.tensors.items()}
-        with torch.enable_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+        with torch.enable_grad(), torch.autocast("cuda", torch.bfloat16) if self._bfloat16 else nullcontext():
             loss = self.task.loss(replace(batch, tensors=tensors), watch)
         return loss, torch.autograd.grad(loss.total, self.parameters, materialize_grads=True)
 
@@ -126,12 +135,12 @@ class Workers:
         running = [self._pool.submit(self._one, future) for future in loading] if self._side_by_side else []
         # Queued behind the work, so that whichever thread is done first prepares the next step.
         self._loading = {batch: self._loading.get(batch) or self._load(batch) for batch in upcoming}
-        size = self.gradient_size + sum(buffer.numel() for buffer in self.buffers.values()) + 2
-        total = torch.zeros(size, device=self.device)
-        wait(running)  # all of them, so that none still holds memory when a failed step is tried again
-        for index, future in enumerate(loading):
-            total += running[index].result() if running else self._one(future)
-        return total
+        if not loading:
+            size = self.gradient_size + sum(buffer.numel() for buffer in self.buffers.values()) + 2
+            return torch.zeros(size, device=self.device)
+        if running:
+            wait(running)  # all of them, so that none still holds memory when a failed step is tried again
+        return reduce(Tensor.add_, map(Future.result, running) if running else map(self._one, loading))
 
     def _load(self, batch: Batch) -> list[Future[MicroBatch]]:
         def load(samples: list[int]) -> MicroBatch:
@@ -142,7 +151,8 @@ class Workers:
                 return replace(loaded, tensors={name: tensor.pin_memory() for name, tensor in loaded.tensors.items()})
 
         own = self.own_samples(batch)
-        return [self._pool.submit(load, samples) for samples in self.task.split(own, self.parts)] if own else []
+        submit = self._pool.submit if self._loads_ahead else _done_at_once
+        return [submit(load, samples) for samples in self.task.split(own, self.parts)] if own else []
 
     def _one(self, loading: Future[MicroBatch]) -> Tensor:
         loss, gradients = self.gradients(loading.result())

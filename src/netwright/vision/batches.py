@@ -50,7 +50,8 @@ class Passed:
         terms = []
         for value, weight in self.lowered.losses.items():
             if value in self.parts[0]:
-                terms += [each.sum() if weight == 1 else each.sum() * weight for each in self.pieces(value)]
+                sums = [each.sum() if each.ndim else each for each in self.pieces(value)]
+                terms += sums if weight == 1 else [each * weight for each in sums]
         return sum(terms[1:], terms[0]) if terms else 0.0
 
     def _is_summary(self, value: str) -> bool:

@@ -11,6 +11,7 @@ from torch import Tensor
 from netwright.diagnostics.findings import failure
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.devices import select_device
+from netwright.engines.torch.fusion import fused
 from netwright.engines.torch.module import evaluate
 from netwright.files.parallel import available_cores
 from netwright.graph.model import Array, Graph, Node, Weights
@@ -42,7 +43,7 @@ class TorchEngine:
         return cls(network, tensors, chosen, torch.Generator().manual_seed(seed) if network.draws else None)
 
     def __call__(self, graph: Graph, values: Values) -> Sequence[Tensor]:
-        computed, done = self.network.indices.computed, 0
+        graph, computed, done = fused(graph), self.network.indices.computed, 0
 
         def watch(node: Node, result: Tensor) -> None:
             nonlocal done

@@ -36,9 +36,13 @@ def _constant(op: axes.Constant, site: Site) -> Tensor:
 
 
 def _crop(op: axes.Crop, site: Site, x: Tensor, like: Tensor) -> Tensor:
-    for axis, offset in enumerate(op.offsets, x.ndim - len(op.offsets)):
-        x = x.narrow(axis, offset, like.shape[axis])
-    return x
+    # One operation for all axes, also on the way back.
+    sizes = list(zip(reversed(op.offsets), reversed(x.shape), reversed(like.shape), strict=False))
+    if any(offset + wanted > size for offset, size, wanted in sizes):
+        raise ValueError(f"{list(like.shape)} does not lie within {list(x.shape)}")
+    return torch.constant_pad_nd(
+        x, [cut for offset, size, wanted in sizes for cut in (-offset, offset + wanted - size)]
+    )
 
 
 def _take(op: axes.Take, site: Site, table: Tensor, indices: Tensor) -> Tensor:

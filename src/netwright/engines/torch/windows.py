@@ -10,21 +10,26 @@ from torch import Tensor
 from torch.nn import functional
 
 from netwright.engines.torch.context import Site, random_like
+from netwright.engines.torch.convolution import LAYOUTS, convolve_if_small
+from netwright.engines.torch.fusion import Block
 from netwright.graph import windows
 from netwright.graph.ops import Op
 
 _LOWEST, _TINY = torch.finfo(torch.float32).min, torch.finfo(torch.float32).tiny
 _MAXIMA: dict[int, Any] = {1: functional.max_pool1d, 2: functional.max_pool2d, 3: functional.max_pool3d}
 _MEANS: dict[int, Any] = {1: functional.avg_pool1d, 2: functional.avg_pool2d, 3: functional.avg_pool3d}
-_LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 _LINEAR = {3: "linear", 4: "bilinear", 5: "trilinear"}
 
 
-def _convolve(op: windows.Convolve, site: Site, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def _block(block: Block, site: Site, x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
+    if (y := convolve_if_small(block, x, weight, *bias)) is not None:
+        return y
     # With the channels innermost, the libraries convolve and pool without rearranging anything.
-    x = x.contiguous(memory_format=_LAYOUTS.get(x.ndim, torch.contiguous_format))
-    no_extra = [0] * len(op.pads)
-    return torch.convolution(x, weight, bias, op.strides, op.pads, op.dilations, op.transposed, no_extra, op.groups)
+    x, op = x.contiguous(memory_format=LAYOUTS.get(x.ndim, torch.contiguous_format)), block.convolve
+    geometry = (op.strides, op.pads, op.dilations, op.transposed, [0] * len(op.pads), op.groups)
+    y = torch.convolution(x, weight, bias[0] if bias else None, *geometry)
+    y = _pool(block.pool, site, y) if block.pool else y
+    return y.relu_() if block.rectifies else y
 
 
 def _pool(op: windows.Pool, site: Site, x: Tensor) -> Tensor:
@@ -139,7 +144,8 @@ def _rectify(op: windows.Rectify, site: Site, x: Tensor, *slopes: Tensor) -> Ten
 
 
 PRIMITIVES: dict[type[Op], Callable[..., Any]] = {
-    windows.Convolve: _convolve,
+    Block: _block,
+    windows.Convolve: lambda op, site, *inputs: _block(Block(op), site, *inputs),
     windows.Pool: _pool,
     windows.Resize: _resize,
     windows.Unpool: _unpool,

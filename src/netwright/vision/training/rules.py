@@ -1,8 +1,7 @@
 """Caffe's six ways from a gradient to an update, with its clipping and weight decay."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -15,47 +14,42 @@ from netwright.graph.model import Array
 from netwright.training.optimiser import QuickOptimizer
 
 _HISTORIES = ("first", "second")
-Tensors = list[Tensor]
 
 
-def clip(solver: Solver, mean_gradients: Sequence[Tensor]) -> None:
-    """The limit holds for the sum over `iter_size` passes, not for their mean."""
-    if (limit := solver.message.clip_gradients / solver.message.iter_size) >= 0:
-        norm = torch.stack(torch._foreach_norm(list(mean_gradients))).norm()
-        torch._foreach_mul_(list(mean_gradients), torch.where(norm > limit, limit / norm, 1.0))
+def grouped(slots: Sequence[Slot]) -> list[list[Slot]]:
+    """Those that learn, by their multipliers."""
+    groups: dict[tuple[float, float], list[Slot]] = {}
+    for slot in (slot for slot in slots if slot.rate):
+        groups.setdefault((slot.rate, slot.decay), []).append(slot)
+    return list(groups.values())
 
 
 class SolverRule(QuickOptimizer):
-    """Set `iteration` before each step. Afterwards each `grad` holds what was subtracted, as Caffe's `diff` does."""
+    """The weights that learn are moved into one vector, so that a step takes a few operations however many they are.
+
+    `prepare` each step. Afterwards the gradient holds what was subtracted, as Caffe's `diff` does.
+    """
 
     def __init__(self, solver: Solver, slots: Sequence[Slot], tensors: Mapping[str, Tensor]) -> None:
-        groups: dict[tuple[float, float], Tensors] = {}
-        for slot in (slot for slot in slots if slot.rate):
-            groups.setdefault((slot.rate, slot.decay), []).append(tensors[slot.name])
-        super().__init__(
-            [{"params": own, "rate_multiplier": rate, "decay": decay} for (rate, decay), own in groups.items()], {}
-        )
-        self.iteration = 0
+        groups = grouped(slots)
+        self._learning = [tensors[slot.name] for own in groups for slot in own]
+        super().__init__([{"params": self._learning}], {})
         self._solver, self._keys = solver, _HISTORIES[: solver.histories]
         self._slots = [(slot, tensors[slot.name]) for slot in slots]
-        for values in (values for own in groups.values() for values in own):
-            self.state[values] = {key: torch.zeros_like(values) for key in self._keys}
+        weights = torch.cat([values.detach().flatten() for values in self._learning])
+        histories = [torch.zeros_like(weights) for _ in self._keys]
+        self._views = [self._shaped(each) for each in histories]
+        for index, (values, view) in enumerate(zip(self._learning, self._shaped(weights), strict=True)):
+            values.data = view
+            self.state[values] = {key: own[index] for key, own in zip(self._keys, self._views, strict=True)}
+        self._sizes = [sum(math.prod(slot.shape) for slot in own) for own in groups]
+        stretches = (each.split(self._sizes) for each in (weights, *histories))
+        self._groups = list(zip((own[0] for own in groups), *stretches, strict=True))
+        self._prepared: tuple[int, Tensor] | None = None
+        self.step = self._step  # type: ignore[assignment, method-assign]
 
     def is_over(self, tensors: Mapping[str, Tensor]) -> bool:
         return all(tensors[slot.name] is values for slot, values in self._slots)
-
-    def step_on_sums(self) -> bool:
-        """For gradients that `iter_size` passes have added up. Does nothing and gives False unless all is finite."""
-        gradients = []
-        for values in (values for group in self.param_groups for values in group["params"]):
-            values.grad = torch.zeros_like(values) if values.grad is None else values.grad
-            gradients.append(values.grad)
-        if not torch.stack(torch._foreach_norm(gradients)).isfinite().all():
-            return False
-        torch._foreach_div_(gradients, self._solver.message.iter_size)
-        clip(self._solver, gradients)
-        self.step()
-        return True
 
     def history(self) -> list[Array]:
         """As a solverstate has it, where blobs that do not learn have their place too."""
@@ -71,76 +65,84 @@ class SolverRule(QuickOptimizer):
             if slot.rate:
                 self.state[values][key].copy_(torch.tensor(stored).view_as(values))
 
-    @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
+    def prepare(self, iteration: int, gradient: Tensor) -> None:
+        """`gradient` is the mean over `iter_size` passes, in the order of `grouped`. The limit holds for their sum."""
         own = self._solver.message
-        for group in self.param_groups:
-            weights: list[Any] = group["params"]
-            updates = [values.grad for values in weights]
-            if decay := own.weight_decay * group["decay"]:
-                penalties = torch._foreach_sign(weights) if own.regularization_type == "L1" else weights
-                torch._foreach_add_(updates, penalties, alpha=decay)
-            rate = self._solver.rate(self.iteration) * group["rate_multiplier"]
-            histories = ([self.state[values][key] for values in weights] for key in self._keys)
-            _RULES[self._solver.type](own, self.iteration + 1, rate, updates, *histories)
-            torch._foreach_sub_(weights, updates)
+        if (limit := own.clip_gradients / own.iter_size) >= 0 and (norm := float(gradient.norm())) > limit:
+            gradient *= limit / norm
+        if self._prepared is None:  # a checkpoint may have put tensors of its own in the history's place
+            for key, views in zip(self._keys, self._views, strict=True):
+                for values, view in zip(self._learning, views, strict=True):
+                    self.state[values][key] = view.copy_(self.state[values][key])
+        self._prepared = iteration, gradient
+
+    def _step(self) -> None:
+        """As `step`, it would be wrapped in hooks for profilers, which take as long as it does."""
+        assert self._prepared is not None
+        (iteration, gradient), own, rule = self._prepared, self._solver.message, _RULES[self._solver.type]
+        rate = self._solver.rate(iteration)
+        for (slot, weights, *histories), update in zip(self._groups, gradient.split(self._sizes), strict=True):
+            if decay := own.weight_decay * slot.decay:
+                update.add_(weights.sign() if own.regularization_type == "L1" else weights, alpha=decay)
+            rule(own, iteration + 1, rate * slot.rate, update, *histories)
+            weights -= update
+
+    def step_on_sums(self, iteration: int) -> bool:
+        """From each `grad`, which `iter_size` passes have added to. Does nothing and gives False if not finite."""
+        sums = [torch.zeros_like(values) if values.grad is None else values.grad for values in self._learning]
+        gradient = torch.cat([each.flatten() for each in sums]) / self._solver.message.iter_size
+        if not gradient.norm().isfinite():
+            return False
+        self.prepare(iteration, gradient)
+        self.step()
+        for values, update in zip(self._learning, self._shaped(gradient), strict=True):
+            values.grad = update
+        return True
+
+    def _shaped(self, vector: Tensor) -> list[Tensor]:
+        pieces = vector.split([values.numel() for values in self._learning])
+        return [piece.view_as(values) for piece, values in zip(pieces, self._learning, strict=True)]
 
 
-def _sgd(own: Message, count: int, rate: float, gradients: Tensors, velocities: Tensors) -> None:
-    _accelerate(own, rate, gradients, velocities)
-    torch._foreach_copy_(gradients, velocities)
-
-
-def _nesterov(own: Message, count: int, rate: float, gradients: Tensors, velocities: Tensors) -> None:
-    _accelerate(own, rate, gradients, velocities)
-    torch._foreach_add_(gradients, velocities, alpha=own.momentum)
-
-
-def _accelerate(own: Message, rate: float, gradients: Tensors, velocities: Tensors) -> None:
+def _sgd(own: Message, count: int, rate: float, gradient: Tensor, velocity: Tensor) -> None:
     """The rate is inside the velocity, which is where PyTorch's own SGD differs."""
-    torch._foreach_mul_(gradients, rate)
-    torch._foreach_mul_(velocities, own.momentum)
-    torch._foreach_add_(velocities, gradients)
+    gradient.copy_(velocity.mul_(own.momentum).add_(gradient, alpha=rate))
 
 
-def _adagrad(own: Message, count: int, rate: float, gradients: Tensors, squares: Tensors) -> None:
-    torch._foreach_addcmul_(squares, gradients, gradients)
-    _divide_by_root(own, rate, gradients, squares)
+def _nesterov(own: Message, count: int, rate: float, gradient: Tensor, velocity: Tensor) -> None:
+    velocity.mul_(own.momentum).add_(gradient.mul_(rate))
+    gradient.add_(velocity, alpha=own.momentum)
 
 
-def _rmsprop(own: Message, count: int, rate: float, gradients: Tensors, squares: Tensors) -> None:
-    _average_squares(squares, gradients, own.rms_decay)
-    _divide_by_root(own, rate, gradients, squares)
+def _adagrad(own: Message, count: int, rate: float, gradient: Tensor, squares: Tensor) -> None:
+    _divide_by_root(own, rate, gradient, squares.addcmul_(gradient, gradient))
 
 
-def _adadelta(own: Message, count: int, rate: float, gradients: Tensors, squares: Tensors, moves: Tensors) -> None:
-    _average_squares(squares, gradients, own.momentum)
-    ratios = torch._foreach_div(torch._foreach_add(moves, own.delta), torch._foreach_add(squares, own.delta))
-    torch._foreach_mul_(gradients, torch._foreach_sqrt(ratios))
-    _average_squares(moves, gradients, own.momentum)
-    torch._foreach_mul_(gradients, rate)
+def _rmsprop(own: Message, count: int, rate: float, gradient: Tensor, squares: Tensor) -> None:
+    _divide_by_root(own, rate, gradient, _average_squares(squares, gradient, own.rms_decay))
 
 
-def _adam(own: Message, count: int, rate: float, gradients: Tensors, means: Tensors, squares: Tensors) -> None:
-    torch._foreach_lerp_(means, gradients, 1 - own.momentum)
-    _average_squares(squares, gradients, own.momentum2)
-    torch._foreach_copy_(gradients, means)
-    _divide_by_root(own, rate * math.sqrt(1 - own.momentum2**count) / (1 - own.momentum**count), gradients, squares)
+def _adadelta(own: Message, count: int, rate: float, gradient: Tensor, squares: Tensor, moves: Tensor) -> None:
+    gradient *= ((moves + own.delta) / (_average_squares(squares, gradient, own.momentum) + own.delta)).sqrt_()
+    _average_squares(moves, gradient, own.momentum)
+    gradient *= rate
 
 
-def _average_squares(average: Tensors, values: Tensors, kept: float) -> None:
-    torch._foreach_mul_(average, kept)
-    torch._foreach_addcmul_(average, values, values, 1 - kept)
+def _adam(own: Message, count: int, rate: float, gradient: Tensor, means: Tensor, squares: Tensor) -> None:
+    _average_squares(squares, gradient, own.momentum2)
+    gradient.copy_(means.lerp_(gradient, 1 - own.momentum))
+    _divide_by_root(own, rate * math.sqrt(1 - own.momentum2**count) / (1 - own.momentum**count), gradient, squares)
 
 
-def _divide_by_root(own: Message, rate: float, gradients: Tensors, squares: Tensors) -> None:
-    roots = torch._foreach_sqrt(squares)
-    torch._foreach_add_(roots, own.delta)
-    torch._foreach_div_(gradients, roots)
-    torch._foreach_mul_(gradients, rate)
+def _average_squares(average: Tensor, values: Tensor, kept: float) -> Tensor:
+    return average.mul_(kept).addcmul_(values, values, value=1 - kept)
 
 
-_RULES: dict[str, Any] = {
+def _divide_by_root(own: Message, rate: float, gradient: Tensor, squares: Tensor) -> None:
+    gradient.div_(squares.sqrt().add_(own.delta)).mul_(rate)
+
+
+_RULES: dict[str, Callable[..., None]] = {
     "SGD": _sgd,
     "Nesterov": _nesterov,
     "AdaGrad": _adagrad,

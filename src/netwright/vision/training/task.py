@@ -22,7 +22,7 @@ from netwright.vision.differentiation import TorchEngine, as_array
 from netwright.vision.evaluation import Log, Tally, as_plain, checked_batch, judge, output_lines, outputs_of, reported
 from netwright.vision.plan import Plan
 from netwright.vision.training.display import Display
-from netwright.vision.training.rules import SolverRule, clip
+from netwright.vision.training.rules import SolverRule, grouped
 from netwright.vision.training.schedule import SolverSchedule
 from netwright.vision.training.snapshots import write_snapshot
 
@@ -43,7 +43,9 @@ class _Module(GraphModule):
 
     def __init__(self, lowered: Lowered, weights: Weights, passes: int) -> None:
         graph, carried = lowered.graph, lowered.notes.carried
-        parameters = {**graph.parameters, **{name: Parameter(shape, 0) for name, shape in carried.items()}}
+        # In the rule's order, which then takes the loop's gradient as it is.
+        learning = {slot.name: graph.parameters[slot.name] for own in grouped(lowered.owners) for slot in own}
+        parameters = {**learning, **graph.parameters, **{name: Parameter(shape, 0) for name, shape in carried.items()}}
         zeros = {name: np.zeros(shape, np.float32) for name, shape in carried.items()}
         super().__init__(replace(graph, parameters=parameters), weights | zeros)
         self._changing, self._passes = list(lowered.notes.updates), passes
@@ -67,6 +69,7 @@ class SolverTask:
         self.display = Display(plan, log)
         self.written: tuple[int, Path] | None = None
         self.wants_snapshot = False
+        self.is_in_memory = all(source.is_in_memory for source in plan.train.feed.sources)
         self._plan, self._log, self._writes = plan, log, writes
         self._state: RunState | None = None
         self._tested = -1
@@ -97,7 +100,9 @@ class SolverTask:
         return [[number] for number in samples]
 
     def load(self, samples: Sequence[int], position: int) -> MicroBatch:
-        parts = checked_batch(self._plan.train, samples[0])
+        network = self._plan.train
+        # What is kept in memory is as the check found it.
+        parts = network.feed.batch(samples[0]) if self.is_in_memory else checked_batch(network, samples[0])
         # Copied into torch's own aligned memory: sums can round differently at other alignments.
         tensors = {f"{index}/{name}": torch.tensor(part[name]) for index, part in enumerate(parts) for name in part}
         return MicroBatch(tensors, _Pass(samples[0], position, len(parts)))
@@ -109,10 +114,8 @@ class SolverTask:
         engine = TorchEngine(network, self._tensors, self._device, self._generator(own.number), watch)
         before = {name: self._updates.get(name, self._tensors[name]) for name in lowered.notes.updates}
         wanted = reported(lowered) if is_shown or network.has_effects else lowered.losses
-        # Caffe's arithmetic is in single precision on every device.
-        with torch.autocast(self._device.type, enabled=False):
-            passed = run_batch(network, engine, parts, wanted, before)
-            total = passed.loss()
+        passed = run_batch(network, engine, parts, wanted, before)
+        total = passed.loss()
         if not total.requires_grad:
             total = total + 0 * next(self.module.parameters()).sum()  # the guard tells of layers without a gradient
         after = {name: passed.updates[name].detach() for name in before}
@@ -122,8 +125,7 @@ class SolverTask:
         return Loss(total, 1, {name: values - before[name] for name, values in after.items()})
 
     def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
-        clip(self._plan.solver, [gradient])
-        self._rule.iteration = self.iteration
+        self._rule.prepare(self.iteration, gradient)
 
     def follow(self, state: RunState) -> None:
         """Before the first step, and after each."""
@@ -134,7 +136,7 @@ class SolverTask:
         if not self._losses:
             return
         losses, shown, self._losses, self._updates = self._losses, self._shown, {}, {}
-        self.display.add(float(sum(losses.values())) / len(losses))
+        self.display.add(sum(map(float, losses.values())) / len(losses))
         if shown:
             self.display.show(iteration - 1, outputs_of(shown, as_array))
         is_last = iteration == solver.message.max_iter

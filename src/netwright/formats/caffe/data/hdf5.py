@@ -48,7 +48,7 @@ class Hdf5Source(Source):
                 self._files.append(path)
             except NetwrightError as problem:
                 self.faults += problem.findings
-        self._counts = np.array(counts, np.int64)
+        self._counts, self.is_in_memory = np.array(counts, np.int64), len(self._kept) == len(counts)
         self._open.cache_clear()  # which closes them, so that this process may write to them again
         if not counts and not self.faults:
             raise failure(listing, None, "lists no files", "List one HDF5 file on each line.")

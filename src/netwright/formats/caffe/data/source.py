@@ -35,6 +35,7 @@ class Source(ABC):
 
     batch_size: int
     is_shuffled = False
+    is_in_memory = False
 
     def __init__(self, definition: LayerDefinition, seed: int) -> None:
         self.definition = definition

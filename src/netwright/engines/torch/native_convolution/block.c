@@ -1,0 +1,86 @@
+/* A convolution with the rectifier and the max-pool that follow it, so that neither takes a pass of its own. */
+#include "block.h"
+#include "team.h"
+
+static Index volume(const Index *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
+static const Index *convolved_sizes(const Block *b) { return b->transposed ? b->windows.large : b->windows.small; }
+static Index channels_of(const Block *b) { return b->transposed ? b->windows.channels : b->windows.filters; }
+
+/* The first of equal values wins, and so does a NaN. */
+INLINE void compete(const float *restrict values, int32_t place, float *restrict best, int32_t *restrict winners,
+                    Index channels, int is_first) {
+    for (Index c = 0; c < channels; c++) {
+        int wins = is_first | (values[c] > best[c]) | (values[c] != values[c]);
+        winners[c] = wins ? place : winners[c];
+        best[c] = wins ? values[c] : best[c];
+    }
+}
+
+static KERNEL void pool(const Block *b, const float *x, float *y) {
+    const Index *sizes = convolved_sizes(b), channels = channels_of(b);
+    int32_t *winners = b->winners;
+    Index at[3], from[3], to[3];
+    for (Index n = 0; n < b->windows.batch; n++)
+        for (at[0] = 0; at[0] < b->pooled[0]; at[0]++)
+            for (at[1] = 0; at[1] < b->pooled[1]; at[1]++)
+                for (at[2] = 0; at[2] < b->pooled[2]; at[2]++, y += channels, winners += channels) {
+                    for (int axis = 0; axis < 3; axis++) {
+                        Index start = at[axis] * b->strides[axis] - b->pads[axis];
+                        from[axis] = -smaller(-start, 0), to[axis] = smaller(start + b->window[axis], sizes[axis]);
+                    }
+                    int is_first = 1;
+                    for (Index i = from[0]; i < to[0]; i++)
+                        for (Index j = from[1]; j < to[1]; j++)
+                            for (Index k = from[2]; k < to[2]; k++, is_first = 0) {
+                                Index place = ((n * sizes[0] + i) * sizes[1] + j) * sizes[2] + k;
+                                compete(x + place * channels, place, y, winners, channels, is_first);
+                            }
+                }
+}
+
+KERNEL int block_forward(const Block *b, const float *x, const float *weight, const float *bias, float *y) {
+    set_team_size(b->threads);
+    Index row = b->windows.batch * channels_of(b);
+    float *convolved = b->winners ? malloc(row * volume(convolved_sizes(b)) * sizeof(float)) : y;
+    if (!convolved) return -1;
+    int status = (b->transposed ? windows_spread : windows_gather)(&b->windows, x, weight, bias, convolved);
+    if (b->winners) {
+        if (!status) pool(b, convolved, y);
+        free(convolved);
+    }
+    if (b->rectifies)
+        for (Index i = 0, count = row * volume(b->pooled); i < count; i++) y[i] = y[i] < 0 ? 0 : y[i];
+    return status;
+}
+
+KERNEL int block_backward(const Block *b, const float *x, const float *weight, const float *y, const float *dy,
+                          float *dx, float *d_weight, float *d_bias) {
+    set_team_size(b->threads);
+    const Windows *w = &b->windows;
+    Index channels = channels_of(b), count = w->batch * volume(b->pooled) * channels;
+    float *passed = b->rectifies ? malloc(count * sizeof(float)) : NULL;
+    float *unpooled = b->winners ? new_floats(w->batch * volume(convolved_sizes(b)) * channels) : NULL;
+    double *sums = calloc(channels, sizeof(double));
+    int status = (passed || !b->rectifies) && (unpooled || !b->winners) && sums ? 0 : -1;
+    if (!status && passed) {
+        for (Index i = 0; i < count; i++) {
+            float own = dy[i];
+            passed[i] = y[i] <= 0 ? 0 : own;
+        }
+        dy = passed;
+    }
+    if (!status && d_bias) {
+        for (Index i = 0; i < count; i += channels)
+            for (Index c = 0; c < channels; c++) sums[c] += dy[i + c];
+        for (Index c = 0; c < channels; c++) d_bias[c] = sums[c];
+    }
+    if (!status && unpooled) {
+        for (Index i = 0; i < count; i += channels)
+            for (Index c = 0; c < channels; c++) unpooled[b->winners[i + c] * channels + c] += dy[i + c];
+        dy = unpooled;
+    }
+    if (!status && dx) status = (b->transposed ? windows_gather : windows_spread)(w, dy, weight, NULL, dx);
+    if (!status && d_weight) status = windows_correlate(w, b->transposed ? dy : x, b->transposed ? x : dy, d_weight);
+    free(passed), free(unpooled), free(sums);
+    return status;
+}
