@@ -15,7 +15,7 @@ from netwright.speech.settings import KALDI_RATE
 from netwright.speech.training.halving import HalvingSchedule
 from netwright.speech.training.ordering import FrameOrder
 from netwright.speech.training.preparing import new_run_mark, prepared
-from netwright.speech.training.request import Request
+from netwright.speech.training.request import Request, Start
 from netwright.speech.training.store import FrameStore
 from netwright.speech.training.task import FrameTask
 from netwright.speech.training.transform import Stages, made_transform
@@ -29,9 +29,11 @@ from netwright.training.state import Listener, Progress
 
 JOB = "speech train"
 SCRATCH_RATE, ADAPTING_RATE = 0.005, 0.0005
+_WEIGHTS_AT_FULL_RATE = 1_000_000
 _FRAMES_PER_THREAD, _FRAMES_PER_GPU, _LARGEST_BATCH = 512, 4096, 16_384
 _STREAMS_PER_THREAD = 8  # a scan costs much the same for one utterance as for several
 _FEWEST_STEPS_PER_EPOCH = 100
+_FEW_UTTERANCES = 8
 # Judging a frame costs a fifth of training on it, so this keeps evaluation near 5% of the time.
 _FRAMES_TRAINED_PER_FRAME_JUDGED = 4
 _FEWEST_STEPS_BETWEEN_EVALUATIONS = 25
@@ -52,7 +54,7 @@ def run_rank(request: Request, listener: Listener, seat: Seat) -> Trained:
         training = prepared(request.training, start, None, session.cache_folder, mark)
         for finding in training.findings:
             listener(finding)
-        held_out = prepared(request.held_out, start, training.statistics.shape[1] - 1, session.cache_folder, mark)
+        held_out = prepared(request.held_out, start, training.width, session.cache_folder, mark)
         highest = int(np.flatnonzero(training.counts)[-1])
         unused = () if request.training.targets.transitions else fit.unused_output_findings(start.network, highest)
         for finding in (*held_out.findings, *unused):
@@ -88,7 +90,7 @@ def _tell_in_frames(listener: Listener, frames: float, event: Finding | Progress
 def _transform_for(request: Request, training: FrameStore, listener: Listener) -> Network:
     network, is_new = request.start.network, request.start.is_new
     # A trained model that takes the features as they are has seen them so.
-    is_spliced = network.inputs != training.statistics.shape[1] - 1
+    is_spliced = network.inputs != training.width
     if is_spliced and not is_new:
         message = f"has no {TRANSFORM} beside it, so a new one is made from the training data"
         listener(warning(network.path, None, message, "If it has one of its own, give it as --feature-transform."))
@@ -101,6 +103,12 @@ def _counts_file(training: FrameStore) -> bytes:
     return bytes(sink)
 
 
+def _default_rate(start: Start) -> float:
+    """Adam moves every weight by about the rate, which changes a large network's result more than a small one's."""
+    weights = sum(values.size for own in start.network.walk() for values in own.tensors.values())
+    return (SCRATCH_RATE if start.is_new else ADAPTING_RATE) * min((_WEIGHTS_AT_FULL_RATE / weights) ** 0.5, 1)
+
+
 def _plan(
     session: Session, request: Request, training: FrameStore, held_out: FrameStore
 ) -> tuple[FrameOrder | SampleOrder, FittedSchedule]:
@@ -109,7 +117,7 @@ def _plan(
     mean_length, is_recurrent = training.frames / len(training.lengths), bool(network.first_of(*RECURRENT_KINDS))
     frames = min(_FRAMES_PER_THREAD * workers, _LARGEST_BATCH)
     if network.first_with_context():
-        frames = max(frames, round(mean_length * workers * (_STREAMS_PER_THREAD if is_recurrent else 1)))
+        frames = max(frames, round(mean_length * workers * (_STREAMS_PER_THREAD if is_recurrent else 2)))
     frames = max(min(frames, training.frames // _FEWEST_STEPS_PER_EPOCH), MINIBATCH // 2)
     # Kaldi's gradients are sums, so its rates only suit its own size of minibatch.
     frames = session.resolve("batch_size", MINIBATCH if request.update else frames)
@@ -117,12 +125,12 @@ def _plan(
     order: FrameOrder | SampleOrder = FrameOrder(training, frames, options.seed)
     samples = training.frames
     if network.first_with_context():
-        # Only a padded batch gains from utterances of one length.
-        sizes = (training.lengths * is_recurrent).astype(np.uint32)
-        order, samples = SampleOrder(sizes, max(round(frames / mean_length), 1), options.seed), len(sizes)
+        # Utterances of one length save padding, and let threads share a small batch evenly. Others mix better.
+        utterances = max(round(frames / mean_length), 1)
+        sizes = (training.lengths * (is_recurrent or utterances <= _FEW_UTTERANCES)).astype(np.uint32)
+        order, samples = SampleOrder(sizes, utterances, options.seed), len(sizes)
 
-    default_rate = KALDI_RATE if request.update else SCRATCH_RATE if request.start.is_new else ADAPTING_RATE
-    rate = session.resolve("learning_rate", default_rate)
+    rate = session.resolve("learning_rate", KALDI_RATE if request.update else _default_rate(request.start))
     between = min(_FRAMES_TRAINED_PER_FRAME_JUDGED * held_out.frames, training.frames) * samples // training.frames
     between = max(-(-between // order.batch_size), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
     kind = HalvingSchedule if request.update else FittedSchedule

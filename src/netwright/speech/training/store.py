@@ -34,6 +34,7 @@ class FrameStore:
         self.starts: Rows = np.concatenate([[0], np.cumsum(self.lengths)])
         self.frames = int(self.starts[-1])
         self.statistics: Statistics = np.array(summary["statistics"])
+        self.width: int = self.statistics.shape[1] - 1
         self.counts: Rows = np.array(summary["counts"])
         self.fingerprint = f"{counted(len(self.lengths), 'utterance')} with checksum {summary['checksum']}"
         self.findings = [

@@ -24,7 +24,7 @@ from netwright.speech.settings import Update
 from netwright.speech.sgd import KaldiSgd
 from netwright.speech.system import without_softmax
 from netwright.speech.training.averaging import AveragingAdam
-from netwright.speech.training.ordering import FRAMES_PER_POOL, FrameOrder
+from netwright.speech.training.ordering import FrameOrder
 from netwright.speech.training.store import FrameStore, Rows
 from netwright.speech.training.transform import Stages
 from netwright.training.ordering import SampleOrder
@@ -33,6 +33,7 @@ from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule,
 GRADIENT_LIMIT = 5.0
 _USABLE_SHARE = 0.95  # of the loss that the priors alone give
 _FRAMES_PER_CPU_BATCH, _FRAMES_PER_GPU_BATCH, _FRAMES_PER_EVALUATION = 4096, 65_536, 1024
+_MOST_VALUES_MAPPED = 1 << 24
 _WORST_SHOWN = 10
 _EPOCHS_TO_FADE, _MOST_DECAY = 5.0, 0.5
 
@@ -92,7 +93,7 @@ class FrameTask:
     def batch_at(self, position: int) -> list[int]:
         samples = self.order.batch_at(position)
         self._frames_loaded += int(self.training.lengths[samples].sum()) if self._whole else 0
-        if self._frames_loaded > FRAMES_PER_POOL:
+        if self._frames_loaded * self.training.width > _MOST_VALUES_MAPPED:
             self._frames_loaded = 0
             self.training.release()
         return samples
