@@ -43,7 +43,7 @@ def write_data(folder: Path, utterances: int) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--minutes", type=float, default=2)
+    parser.add_argument("--minutes", type=float, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, widths = Path(scratch), [INPUTS, *(outputs for _, outputs, _ in LAYERS)]
