@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from netwright.engines.torch.convolution import convolve_if_small, kernel_threads, native
-from netwright.engines.torch.fusion import Block
+from netwright.engines.torch.fusion import Block, Chain
 from netwright.engines.torch.primitives import PRIMITIVES
 from netwright.graph.ops import ShapeProblem
 from netwright.graph.windows import Convolve, Pool
@@ -34,20 +34,27 @@ def test_results_and_gradients(data, rank, channels, filters, groups, transposed
     except ShapeProblem:
         assume(False)
     random, shapes = torch.Generator().manual_seed(0), shapes + [(filters * groups,)] * has_bias
+    chain = Chain((block,), (1 + has_bias,))
+    if data.draw(st.booleans()):
+        chain = Chain((block, Block(Convolve((1,) * rank, (0,) * rank, (1,) * rank))), (1 + has_bias, 1))
+        shapes.append((2, filters * groups, *[1] * rank))
     # Whole numbers keep the sums exact, and make ties common.
     inputs = [torch.randint(-2, 3, shape, generator=random).float().requires_grad_() for shape in shapes]
+    inputs[0].requires_grad_(data.draw(st.booleans()))
     with kernel_threads(threads := data.draw(st.integers(1, 3))):
-        ours = convolve_if_small(block, *inputs)
+        ours = convolve_if_small(chain, *inputs)
     assume(ours is not None)
-    theirs = PRIMITIVES[Block](block, None, *(each.double() for each in inputs)).float()
-    seed = torch.randn(theirs.shape, generator=random)
+    theirs = PRIMITIVES[Chain](chain, None, *(each.double() for each in inputs)).float()
+    seed = torch.randint(-2, 3, theirs.shape, generator=random).float()
     with kernel_threads(threads):
-        found = [[y, *torch.autograd.grad(y, inputs, seed)] for y in (ours, theirs)]
+        found = [
+            [y, *torch.autograd.grad(y, [each for each in inputs if each.requires_grad], seed)] for y in (ours, theirs)
+        ]
     torch.testing.assert_close(*found, rtol=1e-4, atol=5e-4)
 
 
 def test_large_or_unfitting_work_is_left_to_the_library():
-    op = Block(Convolve((1, 1), (1, 1), (1, 1)))
+    op = Chain((Block(Convolve((1, 1), (1, 1), (1, 1))),), (1,))
     assert convolve_if_small(op, torch.zeros(8, 64, 64, 64), torch.zeros(64, 64, 3, 3)) is None
     assert convolve_if_small(op, torch.zeros(1, 3, 4, 4), torch.zeros(2, 4, 3, 3)) is None
     assert convolve_if_small(op, torch.zeros(1, 3, 4, 4).double(), torch.zeros(2, 3, 3, 3).double()) is None

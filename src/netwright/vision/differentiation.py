@@ -43,7 +43,9 @@ class TorchEngine:
         return cls(network, tensors, chosen, torch.Generator().manual_seed(seed) if network.draws else None)
 
     def __call__(self, graph: Graph, values: Values) -> Sequence[Tensor]:
-        graph, computed, done = fused(graph), self.network.indices.computed, 0
+        # Whoever watches, or a failure, must be told the layer itself.
+        graph = graph if self.watch or self.network.has_effects else fused(graph)
+        computed, done = self.network.indices.computed, 0
 
         def watch(node: Node, result: Tensor) -> None:
             nonlocal done

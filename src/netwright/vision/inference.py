@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from netwright.diagnostics.findings import failure
-from netwright.engines.onnx.staged import StagedSession
 from netwright.files.parallel import available_cores
 from netwright.graph.model import Array, Graph, Weights
 from netwright.training.options import DEVICE_PATTERN
 from netwright.vision.batches import Engine, Values
 from netwright.vision.network import Network
+
+if TYPE_CHECKING:
+    from netwright.engines.onnx.staged import StagedSession
 
 _MOST_SESSIONS = 8
 
@@ -23,11 +26,16 @@ class OnnxEngine:
 
     def __call__(self, graph: Graph, values: Values) -> Sequence[Array]:
         # The graph is kept with its session, so that its id stays its own.
-        entry = self._sessions.pop(id(graph), None) or (graph, StagedSession(graph, self.weights, self._threads))
+        entry = self._sessions.pop(id(graph), None) or (graph, self._session(graph))
         self._sessions[id(graph)] = entry
         if len(self._sessions) > _MOST_SESSIONS:
             del self._sessions[next(iter(self._sessions))]
         return entry[1]({name: values[name] for name in graph.inputs})
+
+    def _session(self, graph: Graph) -> "StagedSession":
+        from netwright.engines.onnx.staged import StagedSession  # which training and checking need not wait for
+
+        return StagedSession(graph, self.weights, self._threads)
 
 
 def require_options(device: str, threads: int | None) -> None:

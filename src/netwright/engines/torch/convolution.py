@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from netwright.engines.torch import kernels
-from netwright.engines.torch.fusion import Block
+from netwright.engines.torch.fusion import Block, Chain
 from netwright.graph.ops import ShapeProblem
 from netwright.graph.sizes import known
 
@@ -39,12 +39,12 @@ class _Plan:
     block: tuple[Any, ...]
     result: tuple[int, ...]
     pools: bool
+    has_bias: bool
     layout: torch.memory_format
     work: int
 
 
-@lru_cache(4096)
-def _plan(block: Block, x: tuple[int, ...], weight: tuple[int, ...]) -> _Plan | None:
+def _plan(block: Block, x: tuple[int, ...], weight: tuple[int, ...], *bias: tuple[int, ...]) -> _Plan | None:
     op, pool = block.convolve, block.pool
     if len(x) not in LAYOUTS or len(x) != len(weight) or not min(x):
         return None
@@ -58,6 +58,8 @@ def _plan(block: Block, x: tuple[int, ...], weight: tuple[int, ...]) -> _Plan | 
         convolved, result = (known(each.shapes(x, weight)[0]) for each in (op, block))
     except ShapeProblem:
         return None
+    if bias and bias[0] != result[1:2]:
+        return None
     large, small = (convolved, x) if op.transposed else (x, convolved)
     windows = (
         *map(in_three, (large[2:], small[2:], weight[2:], op.strides)),
@@ -69,14 +71,28 @@ def _plan(block: Block, x: tuple[int, ...], weight: tuple[int, ...]) -> _Plan | 
     fields = (x[0], large[1], small[1], op.groups, *windows, op.transposed, block.rectifies, *pooling)
     lanes = math.prod(max(count // op.groups, _LANES) for count in (large[1], small[1])) * op.groups
     work = lanes * x[0] * max(math.prod((*small[2:], *weight[2:])), math.prod(large[2:]))
-    return _Plan(fields, result, pool is not None, LAYOUTS[len(x)], work)
+    return _Plan(fields, result, pool is not None, bool(bias), LAYOUTS[len(x)], work)
 
 
-def convolve_if_small(block: Block, x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor | None:
-    plan = _plan(block, x.shape, weight.shape) if native and kernels.accept(x, weight, *bias) else None
-    if plan is None or plan.work > _MOST_WORK * _TEAM.get() or (bias and bias[0].numel() != plan.result[1]):
+@lru_cache(1024)
+def _plans(chain: Chain, threads: int, x: tuple[int, ...], *blobs: tuple[int, ...]) -> tuple[_Plan, ...]:
+    """None unless every block is small."""
+    plans = []
+    for block, own in chain.steps(blobs):
+        if (plan := _plan(block, x, *own)) is None or plan.work > _MOST_WORK * threads:
+            return ()
+        plans.append(plan)
+        x = plan.result
+    return tuple(plans)
+
+
+def convolve_if_small(chain: Chain, x: Tensor, *blobs: Tensor) -> Tensor | None:
+    if not (native and kernels.accept(x, *blobs)):
         return None
-    return _Convolution.apply(plan, x.contiguous(memory_format=plan.layout), weight.contiguous(), *bias)
+    if not (plans := _plans(chain, _TEAM.get(), x.shape, *(each.shape for each in blobs))):
+        return None
+    x = x.contiguous(memory_format=plans[0].layout)
+    return _Convolutions.apply(plans, x, *(each.contiguous() for each in blobs))
 
 
 @contextmanager
@@ -93,29 +109,36 @@ def _addresses(*tensors: Tensor | None) -> list[int]:
     return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
 
 
-class _Convolution(torch.autograd.Function):
+class _Convolutions(torch.autograd.Function):
+    """One function for a whole chain, since each costs as much as a small convolution does."""
+
     @staticmethod
-    def forward(ctx: Any, plan: _Plan, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        y = torch.empty(plan.result, dtype=torch.float32, device="cpu", memory_format=plan.layout)
-        ctx.plan, ctx.winners = plan, torch.empty_like(y, dtype=torch.int32) if plan.pools else None
-        bias = None if bias is None else bias.contiguous()
-        native.forward(plan.block, _TEAM.get(), _addresses(ctx.winners, x, weight, bias, y))
-        ctx.save_for_backward(x, weight, y)
-        return y
+    def forward(ctx: Any, plans: tuple[_Plan, ...], x: Tensor, *blobs: Tensor) -> Tensor:
+        values, rest, ctx.plans, ctx.winners = [x], iter(blobs), plans, []
+        for plan in plans:
+            y = torch.empty(plan.result, dtype=torch.float32, device="cpu", memory_format=plan.layout)
+            winners = torch.empty_like(y, dtype=torch.int32) if plan.pools else None
+            weight, bias = next(rest), next(rest) if plan.has_bias else None
+            native.forward(plan.block, _TEAM.get(), _addresses(winners, values[-1], weight, bias, y))
+            values.append(y)
+            ctx.winners.append(winners)
+        ctx.save_for_backward(*values, *blobs)
+        return values[-1]
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError("for gradients of gradients, set NETWRIGHT_NO_KERNELS=1")
-        plan, (x, weight, y), (_, wants_x, wants_weight, *wants_bias) = (
-            ctx.plan,
-            ctx.saved_tensors,
-            ctx.needs_input_grad,
-        )
-        dy = dy.contiguous(memory_format=plan.layout)
-        dx = torch.empty_like(x, memory_format=plan.layout) if wants_x else None
-        d_weight = weight.new_empty(weight.shape) if wants_weight else None
-        d_bias = weight.new_empty(plan.result[1]) if any(wants_bias) else None
-        addresses = _addresses(ctx.winners, x, weight, y, dy, dx, d_weight, d_bias)
-        native.backward(plan.block, _TEAM.get(), addresses)
-        return None, dx, d_weight, d_bias
+        saved, count, wanted = ctx.saved_tensors, len(ctx.plans), list(ctx.needs_input_grad[1:])
+        values, blobs, found = saved[: count + 1], list(saved[count + 1 :]), list[Tensor | None]()
+        dx: Tensor | None = dy.contiguous(memory_format=ctx.plans[0].layout)
+        for index, plan in reversed(list(enumerate(ctx.plans))):
+            own = [(blobs.pop(), wanted.pop()) for _ in range(1 + plan.has_bias)]
+            *d_bias, d_weight = gradients = [blob.new_empty(blob.shape) if wants else None for blob, wants in own]
+            found += gradients
+            x, y, after = values[index], values[index + 1], dx
+            dx = torch.empty_like(x, memory_format=plan.layout) if any(wanted) else None
+            if after is not None:
+                tensors = (ctx.winners[index], x, own[-1][0], y, after, dx, d_weight, *(d_bias or [None]))
+                native.backward(plan.block, _TEAM.get(), _addresses(*tensors))
+        return None, dx, *reversed(found)

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from netwright.engines.torch.context import Site, random_like
 from netwright.engines.torch.convolution import LAYOUTS, convolve_if_small
-from netwright.engines.torch.fusion import Block
+from netwright.engines.torch.fusion import Block, Chain
 from netwright.graph import windows
 from netwright.graph.ops import Op
 
@@ -21,8 +21,16 @@ _MEANS: dict[int, Any] = {1: functional.avg_pool1d, 2: functional.avg_pool2d, 3:
 _LINEAR = {3: "linear", 4: "bilinear", 5: "trilinear"}
 
 
+def _chain(chain: Chain, site: Site, x: Tensor, *blobs: Tensor) -> Tensor:
+    if (y := convolve_if_small(chain, x, *blobs)) is not None:
+        return y
+    for block, own in chain.steps(blobs):
+        x = _block(block, site, x, *own)
+    return x
+
+
 def _block(block: Block, site: Site, x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
-    if (y := convolve_if_small(block, x, weight, *bias)) is not None:
+    if (y := convolve_if_small(Chain((block,), (1 + len(bias),)), x, weight, *bias)) is not None:
         return y
     # With the channels innermost, the libraries convolve and pool without rearranging anything.
     x, op = x.contiguous(memory_format=LAYOUTS.get(x.ndim, torch.contiguous_format)), block.convolve
@@ -144,7 +152,7 @@ def _rectify(op: windows.Rectify, site: Site, x: Tensor, *slopes: Tensor) -> Ten
 
 
 PRIMITIVES: dict[type[Op], Callable[..., Any]] = {
-    Block: _block,
+    Chain: _chain,
     windows.Convolve: lambda op, site, *inputs: _block(Block(op), site, *inputs),
     windows.Pool: _pool,
     windows.Resize: _resize,

@@ -1,5 +1,7 @@
 """`netwright caffe train`."""
 
+import atexit
+import gc
 import signal
 import time
 from collections.abc import Sequence
@@ -125,4 +127,5 @@ def solve(
 def _run_rank(request: Request, listener: Listener, seat: Seat) -> "Trained":
     from netwright.vision.training.rank import run_rank
 
+    atexit.register(gc.freeze)  # collecting torch's objects on the way out takes half a second
     return run_rank(request, listener, seat)

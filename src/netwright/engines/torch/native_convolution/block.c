@@ -2,6 +2,8 @@
 #include "block.h"
 #include "team.h"
 
+#define LEAST_POOLED 4000 /* results that are worth a thread */
+
 static Index volume(const Index *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
 static const Index *convolved_sizes(const Block *b) { return b->transposed ? b->windows.large : b->windows.small; }
 static Index channels_of(const Block *b) { return b->transposed ? b->windows.channels : b->windows.filters; }
@@ -16,26 +18,46 @@ INLINE void compete(const float *restrict values, int32_t place, float *restrict
     }
 }
 
-static KERNEL void pool(const Block *b, const float *x, float *y) {
+typedef struct {
+    const Block *block;
+    const float *x, *weight, *dy;
+    float *y, *dx, *d_weight;
+    int *statuses;
+} Work;
+
+static KERNEL void pool_some_rows(const void *context, Index part, Index parts) {
+    const Work *work = context;
+    const Block *b = work->block;
     const Index *sizes = convolved_sizes(b), channels = channels_of(b);
-    int32_t *winners = b->winners;
-    Index at[3], from[3], to[3];
-    for (Index n = 0; n < b->windows.batch; n++)
-        for (at[0] = 0; at[0] < b->pooled[0]; at[0]++)
-            for (at[1] = 0; at[1] < b->pooled[1]; at[1]++)
-                for (at[2] = 0; at[2] < b->pooled[2]; at[2]++, y += channels, winners += channels) {
-                    for (int axis = 0; axis < 3; axis++) {
-                        Index start = at[axis] * b->strides[axis] - b->pads[axis];
-                        from[axis] = -smaller(-start, 0), to[axis] = smaller(start + b->window[axis], sizes[axis]);
+    Index rows = b->windows.batch * b->pooled[0] * b->pooled[1], from[3], to[3];
+    for (Index row = rows * part / parts; row < rows * (part + 1) / parts; row++) {
+        Index n = row / b->pooled[1] / b->pooled[0], at[3] = {row / b->pooled[1] % b->pooled[0], row % b->pooled[1], 0};
+        for (; at[2] < b->pooled[2]; at[2]++) {
+            for (int axis = 0; axis < 3; axis++) {
+                Index start = at[axis] * b->strides[axis] - b->pads[axis];
+                from[axis] = -smaller(-start, 0), to[axis] = smaller(start + b->window[axis], sizes[axis]);
+            }
+            Index result = (row * b->pooled[2] + at[2]) * channels, is_first = 1;
+            for (Index i = from[0]; i < to[0]; i++)
+                for (Index j = from[1]; j < to[1]; j++)
+                    for (Index k = from[2]; k < to[2]; k++, is_first = 0) {
+                        Index place = ((n * sizes[0] + i) * sizes[1] + j) * sizes[2] + k;
+                        compete(work->x + place * channels, place, work->y + result, b->winners + result, channels,
+                                is_first);
                     }
-                    int is_first = 1;
-                    for (Index i = from[0]; i < to[0]; i++)
-                        for (Index j = from[1]; j < to[1]; j++)
-                            for (Index k = from[2]; k < to[2]; k++, is_first = 0) {
-                                Index place = ((n * sizes[0] + i) * sizes[1] + j) * sizes[2] + k;
-                                compete(x + place * channels, place, y, winners, channels, is_first);
-                            }
-                }
+        }
+    }
+}
+
+/* The first part is the input's gradient, and the last the weight's. */
+static void gradients(const void *context, Index part, Index parts) {
+    const Work *w = context;
+    const Windows *windows = &w->block->windows;
+    int transposed = w->block->transposed;
+    if (w->dx && !part)
+        w->statuses[0] = (transposed ? windows_gather : windows_spread)(windows, w->dy, w->weight, NULL, w->dx);
+    if (w->d_weight && part == parts - 1)
+        w->statuses[1] = windows_correlate(windows, transposed ? w->dy : w->x, transposed ? w->x : w->dy, w->d_weight);
 }
 
 KERNEL int block_forward(const Block *b, const float *x, const float *weight, const float *bias, float *y) {
@@ -45,7 +67,7 @@ KERNEL int block_forward(const Block *b, const float *x, const float *weight, co
     if (!convolved) return -1;
     int status = (b->transposed ? windows_spread : windows_gather)(&b->windows, x, weight, bias, convolved);
     if (b->winners) {
-        if (!status) pool(b, convolved, y);
+        if (!status) in_parts(pool_some_rows, &(Work){b, convolved, .y = y}, row * volume(b->pooled) / LEAST_POOLED);
         free(convolved);
     }
     if (b->rectifies)
@@ -79,8 +101,10 @@ KERNEL int block_backward(const Block *b, const float *x, const float *weight, c
             for (Index c = 0; c < channels; c++) unpooled[b->winners[i + c] * channels + c] += dy[i + c];
         dy = unpooled;
     }
-    if (!status && dx) status = (b->transposed ? windows_gather : windows_spread)(w, dy, weight, NULL, dx);
-    if (!status && d_weight) status = windows_correlate(w, b->transposed ? dy : x, b->transposed ? x : dy, d_weight);
+    /* Two threads do best with a gradient each. More share the products within them. */
+    int statuses[2] = {0};
+    Work work = {b, x, weight, dy, NULL, dx, d_weight, statuses};
+    if (!status) in_parts(gradients, &work, dx && d_weight && b->threads < 4 ? 2 : 1);
     free(passed), free(unpooled), free(sums);
-    return status;
+    return status | statuses[0] | statuses[1];
 }
