@@ -143,6 +143,13 @@ def test_lines_that_end_in_a_carriage_return_alone_are_refused(grid):
         read(script(grid, f"a {grid}:2\rb {grid}:2\r"))
 
 
+def test_a_name_that_ends_in_gz_is_compressed(grid):
+    with matrix_writer(f"ark:{grid}.gz") as write:
+        write("a", GRID)
+    assert gzip.decompress(grid.with_suffix(".gz").read_bytes()) == grid.read_bytes()
+    assert_same_tables(read(f"ark:{grid}.gz"), {"a": GRID}, 0)
+
+
 def test_pipes(grid):
     assert_same_tables(read(f"ark:cat '{grid}' | cat |"), {"a": GRID}, 0)
     with matrix_writer(f"ark:| gzip > '{grid}.gz'") as write:

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,18 @@ def test_a_scheduler_finds_the_shims_and_their_loss(cli):
     """
     loss, kind = subprocess.run(["bash", "-c", script], capture_output=True, check=True, text=True).stdout.split()
     assert (float(loss), kind) == (scheduler_loss(cross_validation("nnet-train-fsmn-streams", "start")), "(Xent),")
+
+
+@pytest.mark.parametrize(
+    "command", ["bin/nnet-forward m scp:train/feats.scp ark:-", "speech forward m --data train -o ark:-"]
+)
+def test_a_reader_that_has_had_enough_ends_a_tool_as_it_does_kaldis(cli, command):
+    cli("shims bin"), write_model("m", affine(4, 500))
+    start = [] if command.startswith("bin") else [sys.executable, "-m", "netwright"]
+    process = subprocess.Popen([*start, *command.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process.stdout.read(10), process.stdout.close()
+    log = process.communicate()[1].decode()
+    assert process.returncode == 141 and "error" not in log.lower()
 
 
 def test_shims_do_not_replace_a_real_tool(cli):

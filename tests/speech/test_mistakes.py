@@ -101,6 +101,8 @@ MISTAKES = {
 
 def test_sound_files_have_no_finding():
     write_model("m.nnet", PLAIN), write_alignments(Path("ali")), write_graph(Path("graph"))
+    Path("train/cmvn-g.stats").write_bytes(Path("train/s0.cmvn").read_bytes())
+    assert netwright.check("train/cmvn-g.stats") == []
     assert netwright.check(["m.nnet", "train", "ali", "graph", "cv/feats.scp", "cv/post.ark", "cv/pdf.ark"]) == []
 
 

@@ -140,6 +140,42 @@ def test_a_segment_is_a_stretch_of_its_recording(recordings):
     assert_same_tables(recordings("whole audio/whole one.wav\n"), expected, 0)
 
 
+def test_a_segment_may_choose_its_channel(recordings):
+    expected, (samples, rate) = recordings("part audio/part.wav\n"), soundfile.read("audio/part.wav", dtype="int16")
+    soundfile.write("audio/stereo.wav", np.stack([samples[::-1], samples], 1), rate)
+    with pytest.raises(NetwrightError, match="has 2 channels"):
+        recordings("both audio/stereo.wav\n")
+    Path("audio/segments").write_text("part both 0 -1 1\n")
+    assert_same_tables(recordings("both audio/stereo.wav\n"), expected, 0)
+
+
+@pytest.mark.parametrize("size", [bytes(4), b"\xff" * 4])
+def test_a_recording_from_a_program_that_did_not_know_its_length(recordings, size):
+    whole = Path("audio/part.wav").read_bytes()
+    Path("audio/open.wav").write_bytes(whole[:4] + size + whole[8:40] + size + whole[44:])
+    assert_same_tables(recordings("part audio/open.wav\n"), recordings("part audio/part.wav\n"), 0)
+
+
+@pytest.mark.parametrize("name", ["cmvn_opts", "train.scp_non_local", "feat_type"])
+def test_a_folder_that_records_no_cmvn_gets_none(name):
+    system("dnn"), Path("model", name).touch()
+    speech.forward("model", "cv", "ark:found.ark"), speech.forward("model", "scp:cv/feats.scp", "ark:raw.ark")
+    assert_same_tables(matrices("ark:found.ark"), matrices("ark:raw.ark"), 0)
+
+
+def test_online_cmvn_is_refused_unless_the_features_come_prepared():
+    system("dnn"), Path("model/online_cmvn_opts").write_text("--cmn-window=600\n")
+    with pytest.raises(NetwrightError, match="apply-cmvn-online"):
+        speech.forward("model", "cv", "ark:out.ark")
+    assert speech.forward("model", "scp:cv/feats.scp", "ark:out.ark").utterances == 12
+
+
+def test_a_linked_graph_finds_the_transition_model_in_its_real_parent():
+    Path("tri").mkdir(), write_graph(Path("tri/graph")), Path("tri/graph/final.mdl").rename("tri/final.mdl")
+    Path("link").symlink_to("tri/graph")
+    assert speech.decode(system("dnn"), "cv", "link", "words").utterances == 12
+
+
 def test_a_command_in_a_listing_runs_only_when_allowed(recordings):
     listing = "part tee ran < audio/part.wav |\n"
     with pytest.raises(NetwrightError, match="--allow-pipes"):

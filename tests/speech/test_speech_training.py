@@ -8,7 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from nnet_tools import assert_same_tables, drop_in, scheduler_loss, tensors
-from speech_toy import MIDDLES, PDFS, affine, classifier, layer, utterances, write_alignments, write_data, write_graph
+from speech_toy import (
+    MIDDLES,
+    PDFS,
+    affine,
+    classifier,
+    layer,
+    utterances,
+    write_alignments,
+    write_data,
+    write_graph,
+    write_model,
+)
 
 from netwright import NetwrightError, speech
 from netwright.formats.kaldi.initialisation import initialised
@@ -81,6 +92,23 @@ def test_alignments_give_the_model_that_their_pdf_ids_give():
     train("plain")
     train(ali=write_alignments(Path("ali")), cv_ali=write_alignments(Path("cv_ali"), 12, seed=1))
     assert model_bytes("out") == model_bytes("plain")
+    assert Path("out/final.mdl").read_bytes() == Path("ali/final.mdl").read_bytes()
+
+
+@pytest.mark.parametrize("transform", [None, "pre/transform"])
+def test_the_preparation_beside_a_transform_or_proto_is_used_and_passed_on(transform):
+    Path("pre").mkdir(), write_model("pre/transform", layer("Rescale", 12, 12, "<InitParam> 1"))
+    recorded = {"cmvn_opts": "--norm-means=true --norm-vars=true\n", "delta_opts": "--delta-order=2 --delta-window=2\n"}
+    for name, text in recorded.items():
+        Path("pre" if transform else ".", name).write_text(text)
+    train(feature_transform=transform)
+    assert {name: Path("out", name).read_text() for name in recorded} == recorded
+    assert read_network("out/final.feature_transform").inputs == 12
+
+
+def test_priors_of_an_earlier_model_are_pointed_out():
+    Path("out").mkdir(), Path("out/prior_counts").write_text("[ 1 1 1 1 ]")
+    assert [own.path for own in train().findings if "earlier model" in own.message] == ["out/prior_counts"]
 
 
 @pytest.mark.parametrize("options", [{}, {"proto": "fsmn.proto", "threads": 2}, {"rule": "kaldi", "momentum": 0.5}])

@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from netwright.cli.streams import StdoutLost, to_stderr, to_stdout
+from netwright.cli.streams import StdoutLost, after_closed_stdout, to_stderr, to_stdout
 from netwright.diagnostics.findings import Finding, NetwrightError, error, has_errors, note
 from netwright.diagnostics.rendering import as_json, as_text, printable
 
@@ -83,6 +83,8 @@ def command(wants_json: bool) -> Iterator[Output]:
         output.report([note(None, None, "stopped by a signal", "No file was left half written.")])
     except StdoutLost as lost:
         output.status = lost.status
+    except BrokenPipeError:  # from a table that is written to stdout
+        output.status = after_closed_stdout()
     except Exception as problem:
         to_stderr(printable(traceback.format_exc()))
         advice = "This is a bug in netwright. Please report it with the traceback from stderr."

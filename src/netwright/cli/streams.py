@@ -35,6 +35,12 @@ def to_stdout(text: str) -> None:
         raise StdoutLost(1) from None
 
 
+def after_closed_stdout() -> int:
+    """The exit status."""
+    _discard(sys.stdout)
+    return CLOSED_PIPE_STATUS
+
+
 def to_stderr(text: str) -> None:
     """Never raises: a run must outlive the reader of its log."""
     try:

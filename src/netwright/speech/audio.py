@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from netwright.diagnostics.findings import failure, missing_extra
+from netwright.diagnostics.findings import counted, failure, missing_extra
 from netwright.formats.kaldi.options import parse_options, read_config
 from netwright.formats.kaldi.source import MAX_OBJECT_BYTES
 from netwright.formats.kaldi.tables import Line, opened_entry
@@ -42,9 +42,10 @@ _OPTIONS = {
     "use-log-fbank": (True, "use_log_fbank"),
     "use-power": (True, "use_power"),
 }
-_OWN_OPTIONS = {"channel": -1, "allow-downsample": False, "allow-upsample": False}
+_OWN_OPTIONS = {"channel": -1, "allow-downsample": False, "allow-upsample": False, "subtract-mean": False}
 _WINDOWS = ("hamming", "hanning", "povey", "rectangular", "sine", "blackman")
 _FULL_SCALE = 32768
+_MAX_HEADER_BYTES, _TO_THE_END = 4096, b"\xff" * 4
 _SAMPLES_AT_ONCE = 1 << 16
 _OVERSHOOT_SECONDS = 0.5  # as extract-segments allows
 
@@ -62,11 +63,14 @@ class FilterBank:
             setattr(getattr(self._options, part) if part else self._options, field, self._given[name])
 
     def samples(self, recording: Line) -> Array:
+        """(samples, channels)."""
         with opened_entry(recording, self._pipes) as source:
             data = source.peek(MAX_OBJECT_BYTES)
         # A program that writes to a pipe cannot know the size, and puts 0 or a huge one there.
         if data[:4] == b"RIFF" and len(data) < int.from_bytes(data[4:8], "little") < 0x7FFFF000:
             raise recording.failure(f"{recording.rest} is cut short", "Copy the recording again.")
+        if data[:4] == b"RIFF" and (at := data.find(b"data\0\0\0\0", 12, _MAX_HEADER_BYTES)) > 0:
+            data = b"".join((data[:4], _TO_THE_END, data[8 : at + 4], _TO_THE_END, data[at + 8 :]))
         try:
             samples, rate = soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)
         except soundfile.LibsndfileError as problem:
@@ -74,24 +78,28 @@ class FilterBank:
         if rate != self._rate:
             message = f"{recording.rest} has {rate} samples a second, but {self._config} is for {self._rate:g}"
             raise recording.failure(message, "Resample it to the rate that the model was trained on.")
-        channel, channels = self._given["channel"], samples.shape[1]
+        return samples * _FULL_SCALE
+
+    def channel(self, samples: Array, line: Line, chosen: int | None = None) -> Array:
+        channel, channels = self._given["channel"] if chosen is None else chosen, samples.shape[1]
         if channel >= channels or (channel < 0 and channels > 1):
-            advice = f"Choose one with --channel in {self._config}, counting from 0."
-            raise recording.failure(f"{recording.rest} has {channels} channels", advice)
-        return samples[:, channel] * _FULL_SCALE
+            advice = f"Choose one with --channel in {self._config}, or in a segment's fifth field, counting from 0."
+            raise line.failure(f"the recording has {counted(channels, 'channel')}", advice)
+        return samples[:, channel]
 
     def segment(self, samples: Array, line: Line) -> Array:
-        """`line` is from `segments`: a recording, and the start and end in seconds."""
-        seconds = len(samples) / self._rate
+        """`line` is from `segments`: a recording, the start and end in seconds, and perhaps a channel."""
+        seconds, fields, chosen = len(samples) / self._rate, line.rest.split(), None
         try:
-            start, end = map(float, line.rest.split()[1:])
+            chosen = int(fields.pop()) if len(fields) == 4 else None
+            start, end = map(float, fields[1:])
         except ValueError:
             start = end = math.nan
         end = seconds if end == -1 else end
         if not 0 <= start < end <= seconds + _OVERSHOOT_SECONDS:
             advice = "Write the utterance, its recording, and its start and end in seconds."
             raise line.failure(f"is not a stretch of a recording of {seconds:.2f} seconds", advice)
-        return samples[int(start * self._rate + 0.5) : int(end * self._rate + 0.5)]
+        return self.channel(samples[int(start * self._rate + 0.5) : int(end * self._rate + 0.5)], line, chosen)
 
     def features(self, samples: Array) -> Array:
         bank = kaldi_native_fbank.OnlineFbank(self._options)
@@ -99,7 +107,10 @@ class FilterBank:
             bank.accept_waveform(self._rate, samples[start : start + _SAMPLES_AT_ONCE].tolist())
         bank.input_finished()
         frames = [bank.get_frame(frame) for frame in range(bank.num_frames_ready)]
-        return np.array(frames, np.float32) if frames else np.zeros((0, 0), np.float32)
+        if not frames:
+            return np.zeros((0, 0), np.float32)
+        features = np.array(frames, np.float32)
+        return features - features.mean(axis=0) if self._given["subtract-mean"] else features
 
     def _require_possible(self) -> None:
         """The library ends the process on any of these."""

@@ -63,6 +63,9 @@ class Data:
 
     def require_listing(self) -> None:
         folder, listing = self.folder, RECORDINGS if self.fbank_config else FEATURES
+        if folder and self.preparation.online:
+            advice = "Give prepared features, as in --data 'ark:apply-cmvn-online ... |', or use the drop-ins."
+            raise failure(self.preparation.online, None, "asks for online CMVN, which netwright does not apply", advice)
         if folder is None or os.path.isfile(folder / listing):  # noqa: PTH113
             return
         if is_data_folder(folder) and not self.fbank_config:
@@ -100,7 +103,7 @@ class Data:
 
         bank = FilterBank(config, self.pipes)
         if listing.name == RECORDINGS:
-            return lambda line: bank.features(bank.samples(line))
+            return lambda line: bank.features(bank.channel(bank.samples(line), line))
         recordings = stack.enter_context(keyed_lines(listing.with_name(RECORDINGS)))
         samples = lru_cache(1)(bank.samples)
 

@@ -10,7 +10,7 @@ from netwright.formats.kaldi import fst
 from netwright.formats.kaldi.components import KINDS
 from netwright.formats.kaldi.source import BINARY_MARK
 
-Kind = Literal["proto", "model", "transitions", "counts", "fst", "table", "data", "alignments", "graph"]
+Kind = Literal["proto", "model", "transitions", "counts", "matrix", "fst", "table", "data", "alignments", "graph"]
 MODEL, TRANSFORM, COUNTS = "final.nnet", "final.feature_transform", "ali_train_pdf.counts"
 FEATURES, RECORDINGS = "feats.scp", "wav.scp"
 ALIGNMENTS, PDFS, TRANSITION_MODEL = "ali.*.gz", "pdf.ark", "final.mdl"
@@ -21,6 +21,7 @@ _ENDINGS: dict[str, Kind] = {
     ".proto": "proto",
     ".mdl": "transitions",
     ".counts": "counts",
+    **dict.fromkeys((".stats", ".mat"), "matrix"),
     ".fst": "fst",
 }
 _FIRST_TOKEN = re.compile(rb"(?:\xef\xbb\xbf|\0B)?(?:\s|#.*\n)*+<(\w+)>\s*(<?)")

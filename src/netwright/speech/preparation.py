@@ -11,7 +11,9 @@ from netwright.diagnostics.findings import failure
 from netwright.formats.kaldi.options import parse_options, read_config
 from netwright.graph.model import Array
 
-CMVN_OPTIONS, DELTA_OPTIONS = "cmvn_opts", "delta_opts"
+CMVN_OPTIONS, DELTA_OPTIONS, _ONLINE_OPTIONS = "cmvn_opts", "delta_opts", "online_cmvn_opts"
+# Kaldi's train.sh leaves these. It writes no cmvn_opts when it applies no CMVN, which is its default.
+_TRACES_OF_A_RECIPE = ("feat_type", "train.scp_non_local")
 Statistics = NDArray[np.float64]  # sums and the count, over sums of squares
 _LEAST_VARIANCE = 1e-20
 _MAX_DELTA = 10
@@ -19,23 +21,28 @@ _MAX_DELTA = 10
 
 @dataclass(frozen=True)
 class Preparation:
-    """Where `means` is None, nothing is recorded, and the data folder decides."""
+    """Where `means` is None, nothing is recorded, and the data folder decides. `online` is a file for online CMVN."""
 
     means: bool | None = None
     variances: bool = False
     delta_order: int = 0
     delta_window: int = 2
+    online: Path | None = None
 
     @classmethod
-    def recorded_in(cls, folder: Path) -> "Preparation":
+    def recorded_in(cls, folder: Path | None) -> "Preparation":
         """An empty file means that the step is left out."""
+        if folder is None:
+            return cls()
         cmvn = _options(folder / CMVN_OPTIONS, {"norm-means": True, "norm-vars": False})
         deltas = _options(folder / DELTA_OPTIONS, {"delta-order": 2, "delta-window": 2})
         order, window = deltas.get("delta-order", 0), deltas.get("delta-window", 2)
         if not (0 <= order <= _MAX_DELTA and 1 <= window <= _MAX_DELTA):
             raise failure(folder / DELTA_OPTIONS, None, "has an impossible order or window", f"Give 1 to {_MAX_DELTA}.")
-        means = cmvn.get("norm-means", False) if (folder / CMVN_OPTIONS).exists() else None
-        return cls(means, cmvn.get("norm-vars", False), order, window)
+        is_recorded = any((folder / name).exists() for name in (CMVN_OPTIONS, *_TRACES_OF_A_RECIPE))
+        means, online = cmvn.get("norm-means", False) if is_recorded else None, folder / _ONLINE_OPTIONS
+        is_online = online.exists() and any(read_config(online, several_on_a_line=True))
+        return cls(means, cmvn.get("norm-vars", False), order, window, online if is_online else None)
 
     def files(self) -> dict[str, bytes]:
         cmvn = f"--norm-means=true --norm-vars={str(self.variances).lower()}\n" if self.means else ""

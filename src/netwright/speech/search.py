@@ -27,7 +27,10 @@ class DecodingGraph:
     @classmethod
     def of(cls, folder: Path, transition_model: Pathish | None = None) -> "DecodingGraph":
         labels, words = read_labels(folder / FST), _words(folder / WORDS)
-        places = (folder / TRANSITION_MODEL, Path(os.path.normpath(folder / os.pardir / TRANSITION_MODEL)))
+        # A link has two parents.
+        places = (
+            own / TRANSITION_MODEL for own in (folder, Path(os.path.normpath(folder / os.pardir)), folder / os.pardir)
+        )
         if not (model := transition_model or next(filter(os.path.lexists, places), None)):
             raise failure(folder, None, f"has no {TRANSITION_MODEL}, nor has its parent", "Give --transition-model.")
         transitions = read_transitions(model)

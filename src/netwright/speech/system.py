@@ -20,7 +20,7 @@ from netwright.speech.kinds import COUNTS, MODEL, TRANSFORM, kind_of
 from netwright.speech.preparation import Preparation
 
 PRIOR_FLOOR = 1e-10
-_CHOSEN_COUNTS = "prior_counts"  # which Kaldi's decode.sh prefers
+CHOSEN_COUNTS = "prior_counts"  # which Kaldi's decode.sh prefers
 _NEVER = np.sqrt(np.finfo(np.float32).max)
 
 
@@ -87,9 +87,8 @@ class System:
 
     @classmethod
     def around(cls, network: Network, model: Pathish, transform: Pathish | None, counts: Pathish | None) -> "System":
-        transform, counts = beside(model, transform, TRANSFORM), beside(model, counts, _CHOSEN_COUNTS, COUNTS)
-        preparation = Preparation.recorded_in(folder) if (folder := folder_of(model)) else Preparation()
-        return replace(cls.named(network, transform, counts), preparation=preparation)
+        transform, counts = beside(model, transform, TRANSFORM), beside(model, counts, CHOSEN_COUNTS, COUNTS)
+        return replace(cls.named(network, transform, counts), preparation=Preparation.recorded_in(folder_of(model)))
 
     @classmethod
     def named(cls, network: Network, transform: Pathish | None, counts: Pathish | None) -> "System":

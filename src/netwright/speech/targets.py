@@ -10,11 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import Pathish, failure
+from netwright.files.atomic import write_bytes
+from netwright.files.reading import read_bytes
 from netwright.formats.kaldi.labels import read_alignment
+from netwright.formats.kaldi.source import MAX_OBJECT_BYTES
 from netwright.formats.kaldi.tables import Shelf, archive
 from netwright.formats.kaldi.transitions import Transitions, read_transitions
 from netwright.speech.kinds import ALIGNMENTS, PDFS, TRANSITION_MODEL
 
+_TREE = "tree"
 Labels = NDArray[np.int32]
 
 
@@ -37,6 +41,13 @@ class Targets:
             advice = f"Give --transition-model, the {TRANSITION_MODEL} that they were made with."
             raise failure(folder, None, f"has alignments, but no {TRANSITION_MODEL} to turn them into pdf ids", advice)
         raise failure(folder, None, f"has neither {ALIGNMENTS} nor {PDFS}", "Name their folder with --ali or --cv-ali.")
+
+    def copy_system(self, folder: Path) -> None:
+        """Kaldi's scripts look for the transition model and its tree beside the network."""
+        if self.transitions and (model := Path(self.transitions.path)).is_file():
+            for source, name in ((model, TRANSITION_MODEL), (model.with_name(_TREE), _TREE)):
+                if source.is_file():
+                    write_bytes(folder / name, read_bytes(source, MAX_OBJECT_BYTES))
 
     @contextmanager
     def opened(self) -> Iterator[Shelf[tuple[int, Labels]]]:

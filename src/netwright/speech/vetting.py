@@ -41,7 +41,7 @@ def width_problem(utterance: Utterance, taker: Network, is_transform: bool) -> N
     if not is_transform and wanted % width == 0:
         advice = f"Give its --feature-transform, which should splice {wanted // width} frames."
     elif wanted in (2 * width, 3 * width):
-        advice = f"If it was made for deltas, put --delta-order={wanted // width - 1} in delta_opts beside the model."
+        advice = f"If it was made for deltas, put --delta-order={wanted // width - 1} in delta_opts beside it."
     return utterance.failure(f"has {width} features a frame, but {taker.path} takes {wanted}", advice)
 
 

@@ -13,7 +13,9 @@ def has_failed(state: RunState) -> bool:
     guard = state.guard
     # The held-out loss also climbs when a few samples are learnt by heart, which is no divergence.
     overfits = state.best is not None and guard.smooth_loss is not None and guard.smooth_loss < state.best[1] / 2
-    return not gained and bool(guard.returns or guard.never_stepped or (guard.evaluated_badly and not overfits))
+    # A good start that was merely not bettered, once the rate had been lowered, is a disappointment.
+    never_recovered = guard.returns and not state.best_is_usable
+    return not gained and bool(never_recovered or guard.never_stepped or (guard.evaluated_badly and not overfits))
 
 
 def divergence(task: Task, state: RunState, folder: Path) -> NetwrightError:

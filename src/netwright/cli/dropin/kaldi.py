@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from netwright.cli.streams import StdoutLost, to_stderr
+from netwright.cli.streams import StdoutLost, after_closed_stdout, to_stderr
 from netwright.diagnostics.findings import Finding, NetwrightError, error, failure
 from netwright.diagnostics.rendering import printable
 from netwright.formats.kaldi.options import Given, parse_options, read_config
@@ -76,6 +76,8 @@ def tool(usage: str, defaults: Mapping[str, Any]) -> Callable[[Callable[[Call], 
                 return FAILURE_STATUS
             except StdoutLost as lost:
                 return lost.status
+            except BrokenPipeError:
+                return after_closed_stdout()
             return 0
 
         return main

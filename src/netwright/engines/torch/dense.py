@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-_PROCESSOR = getattr(torch.cpu, "get_capabilities", dict)()
+_PROCESSOR: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
 IS_FASTER = bool(
     "AMD" in _PROCESSOR.get("cpu_name", "")
     and _PROCESSOR.get("avx512_f")

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO, Any, cast
@@ -62,7 +62,7 @@ def reading(name: Pathish) -> Iterator[Source]:
 
 @contextmanager
 def writing(name: Pathish) -> Iterator[IO[bytes]]:
-    """A file appears whole or not at all."""
+    """A file appears whole or not at all. A reader of stdout that has had enough gives `BrokenPipeError`."""
     try:
         if name == "-":
             yield sys.stdout.buffer
@@ -76,14 +76,22 @@ def writing(name: Pathish) -> Iterator[IO[bytes]]:
                 yield file
         else:
             with replacing(Path(name)) as partial, partial.open("wb") as file:
-                yield file
+                is_zipped = _is_zipped(Path(name))
+                with gzip.GzipFile("", "wb", fileobj=file, mtime=0) if is_zipped else nullcontext(file) as stream:
+                    yield cast(IO[bytes], stream)
     except OSError as problem:
+        if name == "-" and isinstance(problem, BrokenPipeError):
+            raise
         raise unwritable(Path(name), problem) from None
+
+
+def _is_zipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
 
 
 def _opened(path: Path, offset: int) -> BufferedIOBase:
     try:
-        file: BufferedIOBase = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
+        file: BufferedIOBase = gzip.open(path) if _is_zipped(path) else path.open("rb")  # noqa: SIM115
         if offset:
             file.seek(offset)
     except OSError as problem:

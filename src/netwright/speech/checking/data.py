@@ -11,7 +11,8 @@ import numpy as np
 
 from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, note, warning
-from netwright.formats.kaldi.arrays import read_matrix, read_vector
+from netwright.formats.kaldi.arrays import read_array, read_matrix, read_vector
+from netwright.formats.kaldi.channels import reading
 from netwright.formats.kaldi.labels import read_alignment, read_posterior
 from netwright.formats.kaldi.source import Source
 from netwright.formats.kaldi.tables import Say, archive, lines, opened_entry, read_entry
@@ -138,6 +139,14 @@ def check_table(path: Path, pipes: bool) -> Iterator[Finding]:
         if read in (read_matrix, read_vector) and not np.isfinite(value).all():
             faults.add(NOT_FINITE, Place(str(path), f"utterance {key}"))
     yield from faults.findings("error")
+
+
+def check_matrix(path: Path) -> None:
+    """Such as CMVN statistics, or a transform."""
+    with reading(path) as source:
+        source.begin_object()
+        if not np.isfinite(read_array(source, 2, "the matrix", np.float64)).all():
+            raise failure(path, None, "has a number that is not finite", "Check the features, and make it again.")
 
 
 def _check_recordings(listing: Path, pipes: bool) -> None:

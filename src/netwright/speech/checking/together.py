@@ -11,7 +11,7 @@ from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.fst import read_labels
 from netwright.formats.kaldi.transitions import Transitions, read_transitions
 from netwright.speech import fit
-from netwright.speech.checking.data import DataCheck, check_table, targets_in
+from netwright.speech.checking.data import DataCheck, check_matrix, check_table, targets_in
 from netwright.speech.checking.networks import is_transform, remarks
 from netwright.speech.kinds import Kind
 from netwright.speech.preparation import Preparation
@@ -31,6 +31,7 @@ class _Check:
         self._paths, self.findings = paths, list[Finding]()
         self._read(lambda path: self.findings.extend(check_table(path, pipes)), "table")
         self._read(read_labels, "fst")
+        self._read(check_matrix, "matrix")
         transitions = self._read(read_transitions, "transitions")
         named = transitions[0].path if transitions else None
         transitions += [graph.transitions for graph in self._read(lambda path: DecodingGraph.of(path, named), "graph")]
@@ -57,7 +58,9 @@ class _Check:
                     with self._gathering():
                         read_counts(path, network)
         if transform and not systems:  # the data must still fit it
-            systems.append(System(transform, transform, None, Preparation()))
+            systems.append(
+                System(transform, transform, None, Preparation.recorded_in(Path(str(transform.path)).parent))
+            )
         return systems
 
     def _check_data(
@@ -90,8 +93,9 @@ class _Check:
 
 
 def _system_of(network: Network, transform: Network | None) -> System:
-    system = System(network, None, None, Preparation())
-    if not network.is_proto:
+    if network.is_proto:
+        system = System(network, None, None, Preparation.recorded_in(Path(str((transform or network).path)).parent))
+    else:
         system = System.around(network, Path(str(network.path)), "" if transform else None, None)
     if transform:
         fit.refuse(fit.transform_findings(transform, network))

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, warning
-from netwright.formats.kaldi.components import RECURRENT_KINDS, Network
+from netwright.formats.kaldi.components import FSMN_KINDS, RECURRENT_KINDS, Network
 from netwright.formats.kaldi.nnet import network_bytes
 from netwright.formats.kaldi.sink import Sink
 from netwright.speech import fit
@@ -30,6 +30,7 @@ from netwright.training.state import Listener, Progress
 JOB = "speech train"
 SCRATCH_RATE, ADAPTING_RATE = 0.005, 0.0005
 _WEIGHTS_AT_FULL_RATE = 1_000_000
+_KALDI_RELU_RATE, _KALDI_MEMORY_RATE, _KALDI_ADAPTING_DIVISOR = 0.001, 0.0001, 4
 _FRAMES_PER_THREAD, _FRAMES_PER_GPU, _LARGEST_BATCH = 512, 4096, 16_384
 _STREAMS_PER_THREAD = 8  # a scan costs much the same for one utterance as for several
 _FEWEST_STEPS_PER_EPOCH = 100
@@ -75,6 +76,8 @@ def run_rank(request: Request, listener: Listener, seat: Seat) -> Trained:
         frames_per_sample = training.frames / schedule.epoch_size
         session.listener = partial(_tell_in_frames, listener, frames_per_sample)
         outcome = session.train(task, data, request.output / MODEL)
+        if outcome.wrote_output and session.ranks.leads:
+            request.training.targets.copy_system(request.output)
         frames = round(outcome.state.position * frames_per_sample)
         return Trained(outcome, frames, tuple(map(task.sample_name, outcome.state.guard.set_aside)))
 
@@ -101,6 +104,13 @@ def _counts_file(training: FrameStore) -> bytes:
     sink = Sink(binary=False)
     sink.array(training.counts + 0.5)  # as analyze-counts does, so that no class is impossible
     return bytes(sink)
+
+
+def _kaldi_rate(start: Start) -> float:
+    """Kaldi's own default suits sigmoids only."""
+    rate = _KALDI_RELU_RATE if start.network.first_of("ParametricRelu", "RectifiedLinear") else KALDI_RATE
+    rate = _KALDI_MEMORY_RATE if start.network.first_of(*FSMN_KINDS, *RECURRENT_KINDS) else rate
+    return rate if start.is_new else rate / _KALDI_ADAPTING_DIVISOR
 
 
 def _default_rate(start: Start) -> float:
@@ -130,7 +140,9 @@ def _plan(
         sizes = (training.lengths * (is_recurrent or utterances <= _FEW_UTTERANCES)).astype(np.uint32)
         order, samples = SampleOrder(sizes, utterances, options.seed), len(sizes)
 
-    rate = session.resolve("learning_rate", KALDI_RATE if request.update else _default_rate(request.start))
+    rate = session.resolve(
+        "learning_rate", _kaldi_rate(request.start) if request.update else _default_rate(request.start)
+    )
     between = min(_FRAMES_TRAINED_PER_FRAME_JUDGED * held_out.frames, training.frames) * samples // training.frames
     between = max(-(-between // order.batch_size), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
     kind = HalvingSchedule if request.update else FittedSchedule

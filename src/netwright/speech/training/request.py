@@ -1,13 +1,14 @@
 """What the user asked of `speech train`, and the checks on it that need neither all the data nor torch."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from netwright.diagnostics.findings import Finding, Pathish, failure, note
+from netwright.diagnostics.findings import Finding, Pathish, failure, note, warning
 from netwright.files.atomic import require_writable
 from netwright.formats.kaldi.components import SOFTMAX_KINDS, Network
 from netwright.formats.kaldi.initialisation import initialised
@@ -19,7 +20,7 @@ from netwright.speech.folders import Data
 from netwright.speech.kinds import MODEL
 from netwright.speech.preparation import Preparation
 from netwright.speech.settings import Update
-from netwright.speech.system import System
+from netwright.speech.system import CHOSEN_COUNTS, System, folder_of
 from netwright.speech.targets import Targets
 from netwright.training.options import RunOptions
 
@@ -52,7 +53,8 @@ class Start:
         lines = [
             (own.kind, own.inputs, own.outputs, own.numbers, sorted(own.options.items())) for own in described.walk()
         ]
-        return cls(network, True, first, Preparation(), hashlib.sha256(repr(lines).encode()).hexdigest()[:16])
+        preparation = Preparation.recorded_in(folder_of(transform or proto))
+        return cls(network, True, first, preparation, hashlib.sha256(repr(lines).encode()).hexdigest()[:16])
 
 
 @dataclass(frozen=True)
@@ -109,10 +111,15 @@ class Request:
             if part.targets.transitions:
                 fit.refuse(fit.pdf_findings(network, part.targets.transitions))
         require_writable(self.output / MODEL)
-        limited = next((own for own in network.walk() if own["MaxNorm"] > 0), None)
-        if self.update or not limited:
-            return []
-        return [note(network.path, limited.position, "<MaxNorm> has no effect", "It belongs to --rule kaldi.")]
+        return list(self._remarks())
+
+    def _remarks(self) -> Iterator[Finding]:
+        network = self.start.network
+        if not self.update and (limited := next((own for own in network.walk() if own["MaxNorm"] > 0), None)):
+            yield note(network.path, limited.position, "<MaxNorm> has no effect", "It belongs to --rule kaldi.")
+        if (stale := self.output / CHOSEN_COUNTS).exists():
+            message = "is from an earlier model, and decoding prefers it to the new one's counts"
+            yield warning(stale, None, message, "Remove it, or make it again with steps/nnet/make_priors.sh.")
 
 
 def parts_of(
