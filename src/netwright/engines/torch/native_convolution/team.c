@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#define POLLS_BEFORE_SLEEP 5000
+#define POLLS_BEFORE_SLEEP 1500
 
 static struct {
     pthread_mutex_t owner, lock;
@@ -28,9 +28,17 @@ static int take_part(void) {
     return 1;
 }
 
+/* Leaves the core to its other thread, or to another program. */
+static int rest(void) {
+#ifdef __x86_64__
+    for (int i = 0; i < 100; i++) __builtin_ia32_pause();
+#endif
+    return sched_yield();
+}
+
 static void *help(void *unused) {
     for (;;) {
-        for (int polls = 0; polls < POLLS_BEFORE_SLEEP; polls++) take_part() ? polls = 0 : sched_yield();
+        for (int polls = 0; polls < POLLS_BEFORE_SLEEP; polls++) take_part() ? polls = 0 : rest();
         pthread_mutex_lock(&team.lock);
         team.sleepers++;
         while (!team.untaken) pthread_cond_wait(&team.wake, &team.lock);
@@ -69,7 +77,6 @@ void in_parts(Share *share, const void *context, Index most) {
         pthread_mutex_unlock(&team.lock);
     }
     while (take_part()) continue;
-    for (int polls = 0; team.unfinished; polls++)
-        if (polls > POLLS_BEFORE_SLEEP) sched_yield();
+    while (team.unfinished) rest();
     pthread_mutex_unlock(&team.owner);
 }
