@@ -271,6 +271,6 @@ def test_the_schema_has_caffes_numbers_types_and_defaults():
 def test_the_pets_train_where_caffe_crashes(shared_data, tmp_path, monkeypatch):
     monkeypatch.chdir(real_caffe.write_pets(shared_data, tmp_path))
     assert real_caffe.run("caffe", "train", "-solver", "solver.prototxt", check=False).returncode < 0
-    result = netwright.vision.train("solver.prototxt", threads=1)
+    result = netwright.vision.train("solver.prototxt")
     assert (result.iterations, result.skipped_steps, result.findings) == (5000, 0, ())
     assert real_caffe.mean_iou(tmp_path, "pets_fcn_iter_5000.caffemodel") >= 0.75
