@@ -21,7 +21,9 @@ def layer(kind, settings="", bottoms="x", tops="y", name=None, more=""):
     block = BLOCKS.get(kind) or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower()
     wiring = [f'bottom: "{each}"' for each in bottoms.split()] + [f'top: "{each}"' for each in tops.split()]
     own = f"{block}_param {{ {settings} }}" if settings else ""
-    return f'layer {{ name: "{name or (tops or bottoms).split()[0]}" type: "{kind}" {" ".join(wiring)} {own} {more} }}\n'
+    return (
+        f'layer {{ name: "{name or (tops or bottoms).split()[0]}" type: "{kind}" {" ".join(wiring)} {own} {more} }}\n'
+    )
 
 
 def declared(**shapes):
@@ -218,7 +220,9 @@ _STOCK = [
     Case(
         layer("InnerProduct", "num_output: 3", "x", "a", more='param { name: "w" } param { name: "b" }')
         + layer("TanH", "", "a", "a", "squash")
-        + layer("InnerProduct", "num_output: 3", "a", "b", more='param { name: "w" } param { name: "b" } loss_weight: 2')
+        + layer(
+            "InnerProduct", "num_output: 3", "a", "b", more='param { name: "w" } param { name: "b" } loss_weight: 2'
+        )
         + layer("Eltwise", "operation: PROD", "a b"),
         {"x": (4, 3)},
     ),

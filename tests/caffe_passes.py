@@ -17,14 +17,18 @@ def passes(caffe, folder):
             is_statistic = net.layer_dict[name].type in ("BatchNorm", "BN")
             for blob in blobs:
                 spread = np.sqrt(2.0 / max(blob.count // max(len(np.atleast_1d(blob.data)), 1), 4))
-                blob.data[...] = np.random.RandomState(blob.count).uniform(0.5 if is_statistic else -2, 2, blob.data.shape) * spread
+                blob.data[...] = (
+                    np.random.RandomState(blob.count).uniform(0.5 if is_statistic else -2, 2, blob.data.shape) * spread
+                )
         net.save(weights)
     net.copy_from(weights)
     results = {}
     for _ in range(2):
         for name, values in inputs.items():
             net.blobs[name].data[...] = values
-        results.update(("output " + name, values.copy()) for name, values in net.forward().items() if "_split_" not in name)
+        results.update(
+            ("output " + name, values.copy()) for name, values in net.forward().items() if "_split_" not in name
+        )
         if backward:
             for name in sorted(net.outputs):
                 if not net.blob_loss_weights[name]:

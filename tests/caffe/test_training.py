@@ -150,6 +150,7 @@ def test_streamed_rows_are_those_that_were_kept(tmp_path, monkeypatch, shuffle):
     Path("net.prototxt").write_text(from_hdf5(write_hdf5(tmp_path, "rows", files), "x", 4, more=f"shuffle: {shuffle}"))
 
     def rows():
+        caffe.set_random_seed(0)
         net = caffe.Net("net.prototxt", caffe.TRAIN)
         return np.reshape([net.forward()["x"][:, 0].copy() for _ in range(6)], (2, 12))
 

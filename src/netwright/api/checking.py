@@ -46,6 +46,8 @@ def check(
                 models.append(path)
             elif (path / run_folder.DESCRIPTION).is_file():
                 findings += _check_run_folder(path)
+            elif inside := caffe_kinds.files_in(path):
+                caffe |= inside
             elif is_data(path) or not path.is_file() or not path.stat().st_size:
                 data.append(path)
             else:

@@ -1,7 +1,9 @@
-"""The state behind a script's net: its blobs, its place in the data, and its last pass."""
+"""The state behind a script's net: its blobs, its place in the data, and the passes that last ran its layers."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +29,14 @@ if TYPE_CHECKING:
 _MOST_ENGINES = 3
 
 
+@dataclass(eq=False)
+class _Run:
+    """A pass that was fused has no tape until one is needed."""
+
+    inputs: Inputs
+    tape: "TapedPass | None"
+
+
 class Machine:
     """If it `fuses`, inference on the CPU runs in ONNX Runtime, until the net is first taken backwards."""
 
@@ -48,8 +58,7 @@ class Machine:
         self._carried: dict[str, Any] = {}
         self._makers: dict[str, FusedPass | TapedPass] = {}
         self._gradients: dict[str, Any] = {}
-        self._last: Inputs | None = None
-        self._tape: TapedPass | None = None
+        self._runs: dict[int, _Run] = {}
 
     def weights(self) -> Weights:
         self.take_edits()
@@ -61,7 +70,7 @@ class Machine:
     def forward(self, layers: range, wanted: Iterable[str]) -> Passed:
         """The blobs that are `wanted` will be read."""
         self._passes += 1
-        self._last = inputs = self._inputs(layers, feeds=True)
+        inputs = self._inputs(layers, feeds=True)
         tops = inputs.stretch.tops
         # An input is the script's to write, unless a layer works on it in place.
         made = tops.keys() - (name for name in self.inputs if tops.get(name) == name)
@@ -71,12 +80,13 @@ class Machine:
         if engine := self._fusing_engine():
             done = FusedPass(inputs, engine, sorted(made.intersection((*wanted, *looked_at))))
             self._resize(done.sized)
-            self._tape, updates = None, done.passed.updates
+            tape, updates = None, done.passed.updates
         else:
-            self._tape = done = self._taped(inputs)
+            tape = done = self._taped(inputs)
             self._sized, updates = None, done.updates()
             for name, shape in done.shapes().items():
                 self.blobs[name].reshape(*shape)
+        self._runs.update(dict.fromkeys(layers, _Run(inputs, tape)))
         self._makers.update(dict.fromkeys(made, done))
         for name in (*looked_at, *(name for name in self.network.first.outputs if name in made)):
             self._fit(name, done)
@@ -84,31 +94,45 @@ class Machine:
         return done.passed
 
     def backward(self, layers: range) -> None:
+        """Each layer goes back through the pass that last ran it."""
         from netwright.vision.differentiation import as_array
 
-        self._fuses, last = False, self._last
-        stretch = self._stretch(layers, last.parts[0] if last else {})
+        self._fuses = False
         self.take_edits()
-        if not (last and last.stretch.covers(stretch)):
-            self._tape = self._taped(self._inputs(layers, feeds=False))
-            self._last = self._tape.inputs
-        elif not self._tape:
-            self._tape = self._taped(last)
+        pieces = self._pieces(layers)
+        whole = self._stretch(layers, pieces[-1][1].inputs.parts[0])
         given = {
             value: self.blobs[name].diff
-            for name, value in stretch.unread.items()
+            for name, value in whole.unread.items()
             if buffers(self.blobs[name])[1].array is not None or name in self._gradients
         }
-        found = self._tape.backward(stretch, given)
-        for name, value in stretch.firsts.items():
-            if value not in given and stretch.unread.get(name) != value:
-                self._gradients[name] = partial(as_array, found[name]) if name in found else None
+        found: dict[str, Any] = {}
+        for own_layers, run in reversed(pieces):
+            stretch, run.tape = self._stretch(own_layers, run.inputs.parts[0]), run.tape or self._taped(run.inputs)
+            diffs = {value: as_array(found[value]) for value in stretch.values if value in found}
+            diffs |= {value: given[value] for value in stretch.values if value in given}
+            for name, gradient in run.tape.backward(stretch, diffs).items():
+                value = stretch.firsts[name]
+                found[value] = gradient + found[value] if value in found and name in stretch.taken else gradient
+        for name, value in whole.firsts.items():
+            if value not in given and whole.unread.get(name) != value:
+                self._gradients[name] = partial(as_array, found[value]) if value in found else None
                 if (diff := buffers(self.blobs[name])[1]).release():
                     diff.refresh()
 
     def forget_tape(self) -> None:
         """After the weights were changed in a way that autograd sees."""
-        self._tape = None
+        for run in self._runs.values():
+            run.tape = None
+
+    def _pieces(self, layers: range) -> list[tuple[range, _Run]]:
+        """Layers that no pass has run yet are run now, from the blobs as they are."""
+        computing = [index for index in layers if self.network.first.layers[index].bottoms] or [layers.start]
+        if not all(index in self._runs for index in computing):
+            self._runs.update(dict.fromkeys(layers, _Run(self._inputs(layers, feeds=False), None)))
+        firsts = [next(own) for _, own in groupby(computing, self._runs.__getitem__)]
+        edges = pairwise([layers.start, *firsts[1:], layers.stop])
+        return [(range(*ends), self._runs[first]) for ends, first in zip(edges, firsts, strict=True)]
 
     def _data(self, name: str) -> Array | None:
         return maker.data(name) if (maker := self._makers.get(name)) else None

@@ -1,8 +1,10 @@
 """What pycaffe keeps for the whole process: the device, the seed and the log."""
 
 import os
+import random
+import secrets
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from netwright.diagnostics.findings import Finding, warning
 from netwright.formats.caffe.layers.python import UsersCode
@@ -15,7 +17,12 @@ SCRIPTS_CODE = UsersCode(trusts_imported=True)
 class Mode:
     uses_gpu: bool = False
     index: int = 0
-    seed: int = 0
+    seed: int = field(default_factory=lambda: secrets.randbits(63))
+
+    def next_seed(self) -> int:
+        """As in Caffe, no two nets begin alike, and nothing repeats unless a seed was set."""
+        seed, self.seed = self.seed, random.Random(self.seed).getrandbits(63)
+        return seed
 
     @property
     def device(self) -> str:

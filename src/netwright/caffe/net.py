@@ -14,7 +14,7 @@ from netwright.caffe.mode import MODE, SCRIPTS_CODE, log
 from netwright.caffe.parameter import Parameter
 from netwright.diagnostics.findings import Pathish, failure
 from netwright.formats.caffe import parameters
-from netwright.formats.caffe.buffers import Blob
+from netwright.formats.caffe.buffers import Blob, BlobList
 from netwright.formats.caffe.data.made import MemorySource
 from netwright.formats.caffe.schema import TEST, TRAIN
 from netwright.formats.caffe.text import did_you_mean
@@ -47,15 +47,15 @@ class Net:
         phase, level, stages, weights = rest + [phase, level, stages, weights][len(rest) :]
         if phase not in (TRAIN, TEST):
             raise failure(network_file, None, f"is opened in the phase {phase!r}", "Give caffe.TRAIN or caffe.TEST.")
-        net = open_net(Path(network_file))
-        network = Network(net, net.state(phase, stages or (), level), SCRIPTS_CODE, MODE.seed)
+        net, seed = open_net(Path(network_file)), MODE.next_seed()
+        network = Network(net, net.state(phase, stages or (), level), SCRIPTS_CODE, seed)
         network.require_data()
         stored = [read_weights(Path(weights))] if weights else []
         found, findings = parameters.loaded(network.first, stored)
         for finding in (*network.first.notes.findings, *findings):
             log(finding)
-        own = {name: Parameter(each) for name, each in parameters.completed(network.first, found, MODE.seed).items()}
-        self._open(Machine(network, own, MODE.seed, fuses=True), parameters.document_for(network.first, stored))
+        own = {name: Parameter(each) for name, each in parameters.completed(network.first, found, seed).items()}
+        self._open(Machine(network, own, seed, fuses=True), parameters.document_for(network.first, stored))
 
     @classmethod
     def _over(cls, machine: Machine, document: bytes | None) -> "Net":
@@ -85,6 +85,8 @@ class Net:
             if blobs := [machine.parameters[slot.name].blob for slot in layer.slots]:
                 self.params[layer.definition.name] = blobs
             users = machine.network.python_layer(layer.definition)
+            if users is not None:
+                users.blobs = BlobList(blobs)
             self.layers.append(_BuiltInLayer(layer.definition.type, blobs) if users is None else users)
         self.layer_dict = OrderedDict(zip(self._layer_names, self.layers, strict=True))
 

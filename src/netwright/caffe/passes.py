@@ -52,10 +52,6 @@ class Stretch:
         read = {value for layer in self.layers for value in layer.bottoms}
         return {name: value for name, value in self.tops.items() if value not in read}
 
-    def covers(self, other: "Stretch") -> bool:
-        computing = [index for index in other.indices if self.lowered.layers[index].bottoms]
-        return all(index in self.indices for index in computing[:1] + computing[-1:])
-
 
 @dataclass(frozen=True)
 class Inputs:

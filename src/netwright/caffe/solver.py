@@ -28,7 +28,7 @@ class Solver:
     _TYPE: ClassVar[str | None] = None
 
     def __init__(self, solver_file: Pathish) -> None:
-        self._plan = plan = make_plan(Start(Path(solver_file), code=SCRIPTS_CODE), surveys=False, seed=MODE.seed)
+        self._plan = plan = make_plan(Start(Path(solver_file), code=SCRIPTS_CODE), surveys=False, seed=MODE.next_seed())
         self.param, self.iter = plan.solver.message, 0
         for finding in plan.findings:
             log(finding)

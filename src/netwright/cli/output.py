@@ -5,7 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
 import typer
@@ -72,7 +72,9 @@ def command(wants_json: bool) -> Iterator[Output]:
     """However the block ends, there is one exit status and at most one JSON object. Slow imports belong inside it."""
     output = Output(wants_json)
     try:
-        yield output
+        # Users' own layers print, too.
+        with redirect_stdout(sys.stderr) if wants_json else nullcontext():
+            yield output
     except NetwrightError as problem:
         output.report(problem.findings)
         output.status = 1

@@ -20,6 +20,13 @@ _TELLING_FIELD = re.compile(rb"\blayers?\s*:?\s*\{|\b(?:base_lr|lr_policy|max_it
 _LISTED_FILE = re.compile(rb"\s*+.*\.(?:h5|hdf5)[ \t]*(?:[\r\n]|$)", re.IGNORECASE)
 
 
+def files_in(folder: Path) -> dict[Path, Kind]:
+    """A model's folder stands for its nets and weights."""
+    return {
+        path: _ENDINGS[ending] for ending in (".prototxt", ".caffemodel") for path in sorted(folder.glob(f"*{ending}"))
+    }
+
+
 def kind_of(path: Path) -> Kind | None:
     if exists(path / "data.mdb"):
         return "lmdb"

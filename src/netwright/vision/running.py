@@ -22,6 +22,7 @@ from netwright.formats.caffe.paths import exists
 from netwright.graph.model import Array
 from netwright.graph.sizes import describe
 from netwright.vision.batches import shapes_of
+from netwright.vision.kinds import kind_of
 from netwright.vision.model import Excerpt, Predictor
 from netwright.vision.network import misfit
 from netwright.vision.opening import open_net
@@ -94,6 +95,8 @@ def _batch(files: Sequence[Path], declared: Sizes | None, preparation: Preparati
 
 
 def _read(path: Path, declared: Sizes | None, size: tuple[int, int] | None) -> Array:
+    if kind_of(path) in ("hdf5", "hdf5 list", "lmdb"):
+        raise failure(path, None, "is data for a data layer", "Give .npy files or images, or use `caffe test`.")
     if path.suffix.lower() != ".npy" and not read_head(path).startswith(np.lib.format.MAGIC_PREFIX):
         is_colour = not declared or declared[1:2] != (1,)
         return decoded(read_bytes(path, MAX_IMAGE_BYTES), is_colour, path, size=size)[None].astype(np.float32)

@@ -88,11 +88,12 @@ class Blob:
         return self._size(3)
 
     def reshape(self, *sizes: int) -> None:
-        """The values stay if their number does."""
+        """The first values stay, unless the blob grows."""
         if (shape := tuple(map(int, sizes))) != self._shape:
             for buffer in (self._data, self._diff):
                 if buffer.array is not None:
-                    buffer.array = buffer.array.reshape(shape) if buffer.array.size == math.prod(shape) else None
+                    flat, count = buffer.array.reshape(-1), math.prod(shape)
+                    buffer.array = flat[:count].reshape(shape) if count <= len(flat) else None
             self._shape = shape
 
     def _read(self, buffer: Buffer) -> Array:

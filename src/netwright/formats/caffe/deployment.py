@@ -30,7 +30,8 @@ def needed_for(net: NetDefinition, state: State, blobs: Sequence[str]) -> tuple[
     layers = [layer for layer in net.layers if layer.is_in(state)]
     known = [top for layer in layers for top in layer.message.top]
     if not blobs:
-        raise failure(net.path, None, f"has no outputs in the {state} phase", "Name the blobs that you want.")
+        advice = "Name the blobs that you want. Layers that need a stage are left out, so remove that rule."
+        raise failure(net.path, None, f"has no outputs in the {state} phase", advice)
     if unknown := next((name for name in blobs if name not in known), None):
         advice = did_you_mean(unknown, known, "`netwright show` lists the layers.")
         raise failure(net.path, None, f'has no blob "{unknown}" in the {state} phase', advice)

@@ -37,6 +37,8 @@ class SolverState:
 
 
 def read_weights(path: Path) -> StoredWeights:
+    if path.name.lower().endswith((".solverstate", ".solverstate.h5")):
+        raise failure(path, None, "is a solver's state, not weights", "Give it as --snapshot, or give its .caffemodel.")
     if blobs.is_hdf5(path):
         return StoredWeights(path, _read_hdf5(path))
     layers: LayerBlobs = {}

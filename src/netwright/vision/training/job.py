@@ -109,6 +109,9 @@ def solve(
     request = Request(start, options, effects, plan, log)
     if replaces_other_run and request.is_another_run():
         request.options = replace(options, restart=True)
+    if not request.options.restart and request.overshoots():
+        message = f"holds a run that is already past the max_iter of {plan.solver.message.max_iter:,}"
+        raise failure(options.run_dir, None, message, "Raise max_iter, or add --restart to begin anew.")
     output = plan.solver.snapshot_paths(0)[0]
     trained, findings = run_job(request.options, output, lambda: plan.findings, partial(_run_rank, request), listener)
     state = trained.outcome.state

@@ -1,15 +1,18 @@
 """What `caffe train` was asked for, and what makes two such requests the same run."""
 
 import hashlib
+import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from google.protobuf import text_format
 
 from netwright.formats.caffe.lowering import Lowered
-from netwright.training import run_folder
+from netwright.training import checkpoints, run_folder
 from netwright.training.options import RunOptions
+from netwright.training.state import RunState
 from netwright.vision.evaluation import Log
 from netwright.vision.plan import Plan, Start, make_plan
 
@@ -52,7 +55,27 @@ class Request:
         if not (folder / run_folder.DESCRIPTION).exists():
             return False
         earlier = run_folder.read_description(folder)
-        return earlier.get("job") == JOB and (earlier["settings"], earlier["data"]) != (self.settings, self.data)
+        if earlier.get("job") != JOB:
+            return False
+        if (earlier["settings"], earlier["data"]) != (self.settings, self.data) or self.overshoots():
+            return True
+        # What a Python layer reads or does cannot be compared, so a finished run says nothing about this one.
+        network, state = self.own_plan().train, self._state
+        has_code = any(network.python_layer(layer.definition) for layer in network.first.layers)
+        return bool(has_code and state and state.finished_budget == [self.own_plan().solver.message.max_iter])
+
+    def overshoots(self) -> bool:
+        """Whether the run in the run folder is already past the solver's `max_iter`."""
+        plan, state = self.own_plan(), self._state
+        first = plan.resumed.iteration if plan.resumed else 0
+        return bool(state and state.step and first + state.step > plan.solver.message.max_iter)
+
+    @cached_property
+    def _state(self) -> RunState | None:
+        if not os.path.exists(self.options.run_dir / run_folder.DESCRIPTION):  # noqa: PTH110
+            return None
+        sound = filter(None, map(checkpoints.read, checkpoints.checkpoint_paths(self.options.run_dir)))
+        return next((checkpoint.state for checkpoint in sound), None)
 
 
 def _settings(plan: Plan) -> dict[str, Any]:

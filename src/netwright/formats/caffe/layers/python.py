@@ -145,6 +145,9 @@ class _Adapter:
         self._definition = definition = layer.definition
         self._bottoms = [Blob(shape) for shape in shapes]
         self.tops = [Blob() for _ in range(max(layer.top_count, LAYER_TYPES[definition.type].is_loss))]
+        bottoms = dict(zip(definition.message.bottom, self._bottoms, strict=True))
+        for index, name in enumerate(definition.message.top):
+            self.tops[index] = bottoms.get(name, self.tops[index])  # in place, the two are one blob
         self._last_inputs: Sequence[Array] | None = None
         with _users_code(definition, "be set up"):
             self.own = own = layer_class()
@@ -154,20 +157,30 @@ class _Adapter:
             }
             own.type, own.blobs = definition.type, BlobList()
             own.setup(self._bottoms, self.tops)
-        self.first_values = [blob.data.copy() for blob in own.blobs]
+        self._blobs, self.first_values = own.blobs, [blob.data.copy() for blob in own.blobs]
+
+    @contextmanager
+    def _running(self, doing: str) -> Iterator[None]:
+        """Between passes, a script's net shows its parameters as the layer's `blobs`."""
+        shown, self.own.blobs = self.own.blobs, self._blobs
+        try:
+            with _users_code(self._definition, doing):
+                yield
+        finally:
+            self.own.blobs = shown
 
     def shapes_for(self, shapes: Sequence[tuple[int, ...]]) -> tuple[tuple[int, ...], ...]:
         self._last_inputs = None
         for blob, shape in zip(self._bottoms, shapes, strict=True):
             blob.reshape(*shape)
-        with _users_code(self._definition, "reshape"):
+        with self._running("reshape"):
             self.own.reshape(self._bottoms, self.tops)
         return tuple(top.shape for top in self.tops)
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
-        for blob, values in zip((*self._bottoms, *self.own.blobs), inputs, strict=True):
+        for blob, values in zip((*self._bottoms, *self._blobs), inputs, strict=True):
             assign(blob, values)
-        with _users_code(self._definition, "run forward"):
+        with self._running("run forward"):
             self.own.reshape(self._bottoms, self.tops)
             self.own.forward(self._bottoms, self.tops)
         self._last_inputs = inputs
@@ -179,11 +192,11 @@ class _Adapter:
         # The layer remembers only its last pass, which may have been another part of the batch.
         if inputs is not self._last_inputs:
             self.forward(inputs)
-        blobs, count = (*self._bottoms, *self.own.blobs), len(self._bottoms)
+        blobs, count = (*self._bottoms, *self._blobs), len(self._bottoms)
         for blob in blobs:
             blob.diff[...] = 0
         for top, gradient in zip(self.tops, gradients, strict=False):
             top.diff[...] = gradient
-        with _users_code(self._definition, "run backward"):
+        with self._running("run backward"):
             self.own.backward(self.tops, list(wanted[:count]), self._bottoms)
         return [blob.diff.copy() if needed else None for blob, needed in zip(blobs, wanted, strict=True)]
