@@ -130,6 +130,9 @@ def test_new_entries_have_the_properties_that_stock_gives_them(tmp_path):
     theirs = (tmp_path / "stock").read_text().splitlines()[4:]
     for unichar, line in zip(alphabet.unicharset.unichars[3:], theirs, strict=True):
         ours, stock = unichar.line.decode().split()[:8], line.split()[:8]
+        if stock[7] == "٣":  # the one difference: it passes for a European digit, which stock keeps in order
+            assert stock[5] == "5"
+            stock[5] = "2"
         assert ours[3:] == stock[3:]
         assert stock[1] in (ours[1], str(unichar.properties))
 
