@@ -11,6 +11,7 @@ import numpy as np
 from netwright.caffe.mode import MODE
 from netwright.caffe.parameter import Parameter
 from netwright.caffe.passes import FusedPass, Inputs, Stretch
+from netwright.files.parallel import blas_threads
 from netwright.formats.caffe.buffers import Blob, buffers
 from netwright.formats.caffe.data.feed import Part
 from netwright.formats.caffe.lowering import Lowered
@@ -187,7 +188,7 @@ class Machine:
         if weights is None or any(own.array is not weights[name] for name, own in self.parameters.items()):
             self._engines += 1
             self._fuses = self._engines <= _MOST_ENGINES and all(own.tensor is None for own in self.parameters.values())
-            self._engine = OnnxEngine(self.weights(), MODE.threads) if self._fuses else None
+            self._engine = OnnxEngine(self.weights(), blas_threads()) if self._fuses else None
         return self._engine
 
     def _taped(self, inputs: Inputs) -> "TapedPass":

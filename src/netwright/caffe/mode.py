@@ -1,6 +1,5 @@
 """What pycaffe keeps for the whole process: the device, the seed and the log."""
 
-import os
 import random
 import secrets
 import sys
@@ -27,12 +26,6 @@ class Mode:
     @property
     def device(self) -> str:
         return f"cuda:{self.index}" if self.uses_gpu else "cpu"
-
-    @property
-    def threads(self) -> int | None:
-        """As Caffe's BLAS takes them."""
-        given = os.environ.get("OMP_NUM_THREADS", "")
-        return int(given) or None if given.isdecimal() else None
 
 
 MODE = Mode()

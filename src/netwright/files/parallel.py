@@ -24,6 +24,12 @@ def available_cores() -> int:
     return cores
 
 
+def blas_threads() -> int | None:
+    """The limit that scripts for Kaldi and Caffe set on each of the programs that they run at once."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return int(given) or None if given.isdecimal() else None
+
+
 def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, size)), [])

@@ -1,6 +1,5 @@
 """Reading lines with a Tesseract model."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -21,7 +20,7 @@ from netwright.imaging.decoding import Pixels, from_pillow, read_image
 from netwright.ocr.decoding import Decoder, mean_confidence
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry, reading_batches
 from netwright.ocr.network_check import checked
-from netwright.training.options import DEVICE_PATTERN
+from netwright.training.options import require_options
 
 INVERT_BELOW = 0.7  # stock's invert_threshold
 _LINES_PER_CHUNK = 24
@@ -34,10 +33,7 @@ class LineReader:
     """Reads as `tesseract --psm 13` does without dictionaries. On the CPU, which `auto` means, torch is not loaded."""
 
     def __init__(self, model: Pathish, device: str = "auto", threads: int | None = None) -> None:
-        if not re.fullmatch(DEVICE_PATTERN, device):
-            raise failure(None, None, f"--device is {device}", "Give auto, cpu, cuda or cuda:N.")
-        if threads is not None and threads < 1:
-            raise failure(None, None, f"--threads is {threads}", "Give 1 or more.")
+        require_options(device, threads)
         self.file = read_model(find_model(model))
         recogniser = self.file.require_recogniser()
         self.lowered, _ = checked(recogniser.network, self.file.path, int8=recogniser.is_int8)

@@ -1,6 +1,5 @@
 """Runs a network on utterances, whole or in chunks. On the CPU, torch is not loaded."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from netwright.graph.sizes import resolved
 from netwright.graph.streaming import Streamed, streamed
 from netwright.speech.folders import Utterance
 from netwright.speech.vetting import first_not_finite, width_problem
-from netwright.training.options import DEVICE_PATTERN
+from netwright.training.options import require_options
 
 Run = Callable[[Sequence[Array], Mapping[str, Sequence[int]]], list[Array]]
 
@@ -27,10 +26,7 @@ class Scorer:
     """`transform`, for messages, is the part at the front of `network` that has a file of its own."""
 
     def __init__(self, network: Network, transform: Network | None, device: str, threads: int | None) -> None:
-        if not re.fullmatch(DEVICE_PATTERN, device):
-            raise failure(None, None, f"--device is {device}", "Give auto, cpu, cuda or cuda:N.")
-        if threads is not None and threads < 1:
-            raise failure(None, None, f"--threads is {threads}", "Give 1 or more.")
+        require_options(device, threads)
         self.network, self._transform, self._device, self._threads = network, transform, device, threads
         self.lowered = lower(network)
         self.graph = replace(self.lowered.graph, ragged=())  # one utterance at a time needs no lengths

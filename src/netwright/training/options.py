@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from netwright.diagnostics.findings import NetwrightError, error, missing_extra
+from netwright.diagnostics.findings import NetwrightError, error, failure, missing_extra
 
 DEVICE_PATTERN = r"auto|cpu|cuda(:[0-9]{1,4})?"
 CHECKPOINT_SECONDS = 30.0
@@ -53,6 +53,14 @@ class RunOptions:
             raise NetwrightError(
                 *(error(None, None, f"{flag(name)} is {getattr(self, name)}", f"Give {what}.") for name, what in wrong)
             )
+
+
+def require_options(device: str, threads: int | None) -> None:
+    """For inference, which has no `RunOptions`."""
+    if not re.fullmatch(DEVICE_PATTERN, device):
+        raise failure(None, None, f"--device is {device}", "Give auto, cpu, cuda or cuda:N.")
+    if threads is not None and threads < 1:
+        raise failure(None, None, f"--threads is {threads}", "Give 1 or more.")
 
 
 def flag(name: str) -> str:

@@ -38,7 +38,7 @@ def disappointment(task: Task, state: RunState) -> Finding | None:
     score = f"{task.terms.score} is {state.best[0]:.1%}"
     effort = f"{counted(state.step, 'step')} at a learning rate of {task.schedule.peak_rate:g}"
     if not state.best_is_usable:
-        advice = f"Give a longer budget. If that does not help, check the rate and the {task.terms.sample}s."
+        advice = f"Give a longer budget. If that does not help, check the rate and the {plural(task.terms.sample)}."
         return warning(None, None, f"the model is of no use yet: its {score} after {effort}", advice)
     if not state.best_step:
         message = f"{effort} did not improve on the starting weights, so those were written: their {score}"

@@ -1,13 +1,11 @@
 """Engines for a net that is not being trained."""
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from netwright.diagnostics.findings import failure
 from netwright.files.parallel import available_cores
 from netwright.graph.model import Array, Graph, Weights
-from netwright.training.options import DEVICE_PATTERN
+from netwright.training.options import require_options
 from netwright.vision.batches import Engine, Values
 from netwright.vision.network import Network
 
@@ -36,13 +34,6 @@ class OnnxEngine:
         from netwright.engines.onnx.staged import StagedSession  # which training and checking need not wait for
 
         return StagedSession(graph, self.weights, self._threads)
-
-
-def require_options(device: str, threads: int | None) -> None:
-    if not re.fullmatch(DEVICE_PATTERN, device):
-        raise failure(None, None, f"--device is {device}", "Give auto, cpu, cuda or cuda:N.")
-    if threads is not None and threads < 1:
-        raise failure(None, None, f"--threads is {threads}", "Give 1 or more.")
 
 
 def inference_engine(network: Network, weights: Weights, device: str, threads: int | None) -> Engine:

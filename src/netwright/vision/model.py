@@ -15,8 +15,9 @@ from netwright.formats.caffe.deployment import fed_with, needed_for, predictions
 from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.schema import TEST
 from netwright.graph.model import Array, Graph, Weights
+from netwright.training.options import require_options
 from netwright.vision.batches import Engine, run_batch, shapes_of
-from netwright.vision.inference import inference_engine, require_options
+from netwright.vision.inference import inference_engine
 from netwright.vision.network import Network, Shapes
 from netwright.vision.opening import open_net, states_with_data, weights_for
 

@@ -15,9 +15,10 @@ from netwright.formats.caffe.deployment import has_loss
 from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.schema import TEST, TRAIN
 from netwright.graph.model import Graph, Weights
+from netwright.training.options import require_options
 from netwright.vision.batches import Engine, Values, run_batch, shapes_of
 from netwright.vision.evaluation import Log, as_plain, checked_batch, outputs_of, reported
-from netwright.vision.inference import inference_engine, require_options
+from netwright.vision.inference import inference_engine
 from netwright.vision.network import Network
 from netwright.vision.opening import open_net
 

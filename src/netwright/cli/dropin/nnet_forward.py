@@ -1,11 +1,10 @@
 """nnet-forward."""
 
-import os
-
 import numpy as np
 
 from netwright.cli.dropin.kaldi import Call, tool
 from netwright.diagnostics.findings import failure, warning
+from netwright.files.parallel import blas_threads
 from netwright.formats.kaldi.arrays import read_matrix
 from netwright.formats.kaldi.lowering import LOG_FLOOR
 from netwright.formats.kaldi.nnet import read_network
@@ -42,7 +41,7 @@ def forward(call: Call) -> None:
         advice = "For log-likelihoods, add --no-softmax=true or --apply-log=true."
         call.say(warning(network.path, None, "gives probabilities, and log priors are subtracted from them", advice))
     priors = 0 if system.counts is None else log_priors(system.counts, call["prior-floor"]) * call["prior-scale"]
-    scorer = Scorer(after(system.transform, network), system.transform, _device(call), _threads())
+    scorer = Scorer(after(system.transform, network), system.transform, _device(call), blas_threads())
     utterances = (Utterance(key, values, features) for key, values in entries(features, read_matrix, True, call.say))
     done = 0
     with matrix_writer(output) as write:
@@ -63,9 +62,3 @@ def _device(call: Call) -> str:
 
     call.log(f"Running on {(device := select_device('auto'))}")
     return str(device)
-
-
-def _threads() -> int | None:
-    """Recipes run many of these at once, and limit each in this way."""
-    given = os.environ.get("OMP_NUM_THREADS", "")
-    return int(given) or None if given.isdecimal() else None

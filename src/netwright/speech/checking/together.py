@@ -58,9 +58,7 @@ class _Check:
                     with self._gathering():
                         read_counts(path, network)
         if transform and not systems:  # the data must still fit it
-            systems.append(
-                System(transform, transform, None, Preparation.recorded_in(Path(str(transform.path)).parent))
-            )
+            systems.append(System(transform, transform, None, _preparation_beside(transform)))
         return systems
 
     def _check_data(
@@ -92,9 +90,13 @@ class _Check:
             self.findings += problem.findings
 
 
+def _preparation_beside(network: Network) -> Preparation:
+    return Preparation.recorded_in(Path(str(network.path)).parent)
+
+
 def _system_of(network: Network, transform: Network | None) -> System:
     if network.is_proto:
-        system = System(network, None, None, Preparation.recorded_in(Path(str((transform or network).path)).parent))
+        system = System(network, None, None, _preparation_beside(transform or network))
     else:
         system = System.around(network, Path(str(network.path)), "" if transform else None, None)
     if transform:

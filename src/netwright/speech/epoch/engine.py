@@ -139,9 +139,11 @@ class _Steps:
         with torch.set_grad_enabled(bool(sgd)):
             outputs, *last = through(self.module, run, features, lengths, *states)
         difference, totals = self.objective(outputs, frames)
-        # Handing `difference` to autograd as the gradient would make it import sympy, for half a second.
-        pull = outputs.flatten() @ difference.flatten()
-        gradients = torch.autograd.grad(pull, self._parameters, materialize_grads=True) if sgd else ()
+        gradients: Sequence[torch.Tensor] = ()
+        if sgd:
+            # Handing `difference` to autograd as the gradient would make it import sympy, for half a second.
+            pull = outputs.flatten() @ difference.flatten()
+            gradients = torch.autograd.grad(pull, self._parameters, materialize_grads=True)
         # Any NaN or infinity shows in the sum. This is the one point where a GPU is waited for.
         witness = torch.stack([each.sum() for each in (difference, *gradients)]).sum()
         figures = torch.cat([totals.flatten(), witness[None]]).cpu().numpy()

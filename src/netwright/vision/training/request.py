@@ -1,7 +1,6 @@
 """What `caffe train` was asked for, and what makes two such requests the same run."""
 
 import hashlib
-import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, Literal
 from google.protobuf import text_format
 
 from netwright.formats.caffe.lowering import Lowered
+from netwright.formats.caffe.paths import exists
 from netwright.training import checkpoints, run_folder
 from netwright.training.options import RunOptions
 from netwright.training.state import RunState
@@ -60,9 +60,9 @@ class Request:
         if (earlier["settings"], earlier["data"]) != (self.settings, self.data) or self.overshoots():
             return True
         # What a Python layer reads or does cannot be compared, so a finished run says nothing about this one.
-        network, state = self.own_plan().train, self._state
-        has_code = any(network.python_layer(layer.definition) for layer in network.first.layers)
-        return bool(has_code and state and state.finished_budget == [self.own_plan().solver.message.max_iter])
+        plan, state = self.own_plan(), self._state
+        has_code = any(plan.train.python_layer(layer.definition) for layer in plan.train.first.layers)
+        return bool(has_code and state and state.finished_budget == [plan.solver.message.max_iter])
 
     def overshoots(self) -> bool:
         """Whether the run in the run folder is already past the solver's `max_iter`."""
@@ -72,7 +72,7 @@ class Request:
 
     @cached_property
     def _state(self) -> RunState | None:
-        if not os.path.exists(self.options.run_dir / run_folder.DESCRIPTION):  # noqa: PTH110
+        if not exists(self.options.run_dir / run_folder.DESCRIPTION):
             return None
         sound = filter(None, map(checkpoints.read, checkpoints.checkpoint_paths(self.options.run_dir)))
         return next((checkpoint.state for checkpoint in sound), None)
