@@ -1,0 +1,1 @@
+"""Whole pages: layout, reading order and output formats, on top of line recognition."""

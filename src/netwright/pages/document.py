@@ -1,0 +1,153 @@
+"""A page that has been read: blocks, paragraphs, lines and words, each in reading order.
+
+All positions are pixels of the input image (as its EXIF data turns it), from the top left, however the text lies on it.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+Point = tuple[float, float]
+"""(x, y)"""
+
+Outline = tuple[Point, Point, Point, Point]
+"""The top left, top right, bottom right and bottom left corners, as a reader who holds the text upright names them."""
+
+
+class Box(NamedTuple):
+    """Parallel to the image's sides and within them. `right` and `bottom` are the first pixels outside."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @classmethod
+    def around(cls, points: Iterable[Point]) -> "Box":
+        xs, ys = zip(*points, strict=True)
+        return cls(math.floor(min(xs)), math.floor(min(ys)), math.ceil(max(xs)), math.ceil(max(ys)))
+
+    @classmethod
+    def union(cls, boxes: Iterable["Box"]) -> "Box":
+        lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+        return cls(min(lefts), min(tops), max(rights), max(bottoms))
+
+    @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+
+@dataclass(frozen=True)
+class Word:
+    """`confidence` runs from 0 to 1. `language` names the model that read the word, such as "eng"."""
+
+    text: str
+    outline: Outline
+    confidence: float
+    language: str
+    right_to_left: bool = False
+
+    @property
+    def box(self) -> Box:
+        return Box.around(self.outline)
+
+
+@dataclass(frozen=True)
+class Line:
+    """It has at least one word. `baseline` runs from the left end to the right, also in right-to-left text.
+
+    `ascent` and `descent` are how far the tall and the hanging letters reach from the baseline.
+    """
+
+    words: tuple[Word, ...]
+    outline: Outline
+    baseline: tuple[Point, Point]
+    x_height: float
+    ascent: float
+    descent: float
+    right_to_left: bool = False
+
+    @property
+    def box(self) -> Box:
+        return Box.around(self.outline)
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.text for word in self.words)
+
+    @property
+    def confidence(self) -> float:
+        return fmean(word.confidence for word in self.words)
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """It has at least one line. `language` is that of most of its words."""
+
+    lines: tuple[Line, ...]
+    language: str
+    right_to_left: bool = False
+
+    @property
+    def box(self) -> Box:
+        return Box.union(line.box for line in self.lines)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(line.text for line in self.lines)
+
+
+@dataclass(frozen=True)
+class Block:
+    """A column, a heading or a caption. It has at least one paragraph."""
+
+    paragraphs: tuple[Paragraph, ...]
+
+    @property
+    def box(self) -> Box:
+        return Box.union(paragraph.box for paragraph in self.paragraphs)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(paragraph.text for paragraph in self.paragraphs)
+
+
+@dataclass(frozen=True)
+class Page:
+    """`source` is the file's name as it was given, or empty, and `number` counts that file's pages from 1.
+
+    To stand upright, the image must be turned clockwise by `turn` (0, 90, 180 or 270) plus `skew` degrees.
+    `dpi` is the file's own or, where it has no plausible one, an estimate from the size of the text.
+    """
+
+    blocks: tuple[Block, ...]
+    width: int
+    height: int
+    dpi: float
+    turn: int = 0
+    skew: float = 0.0
+    source: str = ""
+    number: int = 1
+
+    @property
+    def paragraphs(self) -> tuple[Paragraph, ...]:
+        return tuple(paragraph for block in self.blocks for paragraph in block.paragraphs)
+
+    @property
+    def lines(self) -> tuple[Line, ...]:
+        return tuple(line for paragraph in self.paragraphs for line in paragraph.lines)
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        return tuple(word for line in self.lines for word in line.words)
+
+    @property
+    def text(self) -> str:
+        """As Tesseract prints it: each line ends in a line break, and a blank line stands between paragraphs."""
+        return "\n".join(f"{paragraph.text}\n" for paragraph in self.paragraphs)
