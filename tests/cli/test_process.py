@@ -61,7 +61,8 @@ def test_a_closed_pipe_gives_no_traceback(command):
 def test_a_full_disk_is_reported():
     with Path("/dev/full").open("w") as full:
         result = subprocess.run([*NETWRIGHT, "show", "toy.traineddata"], stdout=full, stderr=subprocess.PIPE, text=True)
-    assert (result.returncode, result.stderr) == (1, "error: the output cannot be written: no space left on device\n")
+    assert result.returncode == 1
+    assert result.stderr.startswith("error: the output cannot be written: no space left on device\n")
 
 
 @posix_only

@@ -13,11 +13,11 @@ from netwright.caffe.machine import Machine
 from netwright.caffe.mode import MODE, SCRIPTS_CODE, log
 from netwright.caffe.parameter import Parameter
 from netwright.diagnostics.findings import Pathish, failure
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe import parameters
 from netwright.formats.caffe.buffers import Blob, BlobList
 from netwright.formats.caffe.data.made import MemorySource
 from netwright.formats.caffe.schema import TEST, TRAIN
-from netwright.formats.caffe.text import did_you_mean
 from netwright.formats.caffe.weights import StoredWeights, read_weights
 from netwright.graph.model import Array
 from netwright.vision.network import Network

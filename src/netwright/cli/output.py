@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from netwright.cli.streams import StdoutLost, after_closed_stdout, to_stderr, to_stdout
+from netwright.cli.streams import after_closed_stdout, to_stderr, to_stdout
 from netwright.diagnostics.findings import Finding, NetwrightError, error, has_errors, note
 from netwright.diagnostics.rendering import as_json, as_text, printable
 
@@ -62,8 +62,11 @@ class Output:
             values = {**self.values, "findings": findings, "text": "\n".join(self._lines)}
             try:
                 to_stdout(json.dumps(values, default=os.fspath))
-            except StdoutLost as lost:
-                return lost.status
+            except BrokenPipeError:
+                return after_closed_stdout()
+            except NetwrightError as problem:
+                self.report(problem.findings)
+                return 1
         return self.status or int(has_errors(self.findings))
 
 
@@ -83,9 +86,7 @@ def command(wants_json: bool) -> Iterator[Output]:
     except SystemExit as stop:  # from a signal
         output.status = int(stop.code or 0)
         output.report([note(None, None, "stopped by a signal", "No file was left half written.")])
-    except StdoutLost as lost:
-        output.status = lost.status
-    except BrokenPipeError:  # from a table that is written to stdout
+    except BrokenPipeError:
         output.status = after_closed_stdout()
     except Exception as problem:
         to_stderr(printable(traceback.format_exc()))

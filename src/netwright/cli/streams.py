@@ -6,12 +6,9 @@ import signal
 import sys
 from typing import TextIO
 
+from netwright.diagnostics.findings import failure
+
 CLOSED_PIPE_STATUS = 128 + 13  # what a shell reports for SIGPIPE
-
-
-class StdoutLost(Exception):
-    def __init__(self, status: int) -> None:
-        self.status = status
 
 
 def prepare_process() -> None:
@@ -24,15 +21,15 @@ def prepare_process() -> None:
 
 
 def to_stdout(text: str) -> None:
-    """Raises `StdoutLost`, since a command whose results go nowhere may as well stop."""
+    """Raises `BrokenPipeError` if the reader has had enough, since the command may then as well stop."""
     try:
         print(text, flush=True)
+    except BrokenPipeError:
+        raise
     except OSError as problem:
         _discard(sys.stdout)
-        if isinstance(problem, BrokenPipeError):
-            raise StdoutLost(CLOSED_PIPE_STATUS) from None
-        to_stderr(f"error: the output cannot be written: {(problem.strerror or str(problem)).lower()}")
-        raise StdoutLost(1) from None
+        message = f"the output cannot be written: {(problem.strerror or str(problem)).lower()}"
+        raise failure(None, None, message, "Free some space, or send it elsewhere.") from None
 
 
 def after_closed_stdout() -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, Pathish, note, warning
 from netwright.files.atomic import require_writable
-from netwright.formats.tesseract.model import read_model, write_model
+from netwright.formats.tesseract.model import Model, read_model, write_model
 from netwright.formats.tesseract.tessdata import find_model
 from netwright.ocr.network_check import checked
 
@@ -26,14 +26,19 @@ def convert(model: Pathish, output: Pathish, *, int8: bool = False) -> Conversio
     """Writes a .traineddata or a .lstm file, by the ending of `output`. Only the network changes."""
     source, target, findings = read_model(find_model(model)), Path(output), ending_findings(Path(output))
     if int8:
-        recogniser = source.require_recogniser()
-        checked(recogniser.network, source.path)
-        if recogniser.is_int8:
-            findings.append(note(source.path, None, "is an int8 model already", "It is written unchanged."))
-        elif any(layer.kind in ("Relu", "Linear") for layer in recogniser.network.walk()):
-            message = "has ReLU or linear layers, whose outputs Tesseract cuts off at 1 in an int8 model"
-            findings.append(warning(source.path, None, message, "Compare both forms with `ocr eval`; tanh is safe."))
-        source = replace(source, recogniser=recogniser.as_int8())
+        checked(source.require_recogniser().network, source.path)
+        source, more = in_int8(source)
+        findings += more
     require_writable(target)
     write_model(source, target)
     return ConversionResult(target, tuple(findings))
+
+
+def in_int8(model: Model) -> tuple[Model, list[Finding]]:
+    recogniser, findings = model.require_recogniser(), []
+    if recogniser.is_int8:
+        findings.append(note(model.path, None, "is an int8 model already", "It is written unchanged."))
+    elif any(layer.kind in ("Relu", "Linear") for layer in recogniser.network.walk()):
+        message = "has ReLU or linear layers, whose outputs Tesseract cuts off at 1 in an int8 model"
+        findings.append(warning(model.path, None, message, "Compare both forms with `ocr eval`; tanh is safe."))
+    return replace(model, recogniser=recogniser.as_int8()), findings

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Place, error
 from netwright.files.reading import as_paths
 from netwright.imaging.decoding import Pixels
 from netwright.ocr import vetting
-from netwright.ocr.geometry import MAX_SCALED_WIDTH
+from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry
 from netwright.ocr.metrics import Confusion, ErrorTally, LineResult
 from netwright.ocr.recognition import LineReader
 from netwright.ocr.sources.lines import BadLine, Line
@@ -41,19 +42,10 @@ def evaluate(
         next(scan(path))  # a mistyped path fails now, not after the others have been read
     tally, bad, lacking = ErrorTally(), Faults(), Faults()
 
-    def lines() -> Iterator[Line]:
-        for line in (line for path in paths for source in scan(path) for line in source.read()):
-            if isinstance(line, BadLine):
-                bad.add(line.fault, line.place)
-            elif reader.geometry.scaling.size(line.image.shape)[1] > MAX_SCALED_WIDTH:
-                bad.add(vetting.TOO_WIDE, line.place)
-            else:
-                yield line
-
     def scaled(line: Line) -> Pixels:
         return reader.geometry.scaling.apply(line.image)
 
-    for line, text in reader.stream(lines(), scaled):
+    for line, text in reader.stream(readable_lines(paths, reader.geometry, bad), scaled):
         tally.add(str(line.place), line.text, text)
         if missing := reader.alphabet.missing(labels_of(line.text)):
             lacking.add(vetting.LACKING, Place(line.place.path, line.place.position, vetting.named(missing)))
@@ -64,3 +56,14 @@ def evaluate(
         )
     confusions, worst = tuple(tally.confusions(top)), tuple(tally.worst(top))
     return EvaluationResult(tally.lines, tally.cer, tally.wer, len(bad), confusions, worst, findings)
+
+
+def readable_lines(paths: Sequence[Path], geometry: Geometry, bad: Faults) -> Iterator[Line]:
+    """The others are added to `bad`."""
+    for line in (line for path in paths for source in scan(path) for line in source.read()):
+        if isinstance(line, BadLine):
+            bad.add(line.fault, line.place)
+        elif geometry.scaling.size(line.image.shape)[1] > MAX_SCALED_WIDTH:
+            bad.add(vetting.TOO_WIDE, line.place)
+        else:
+            yield line

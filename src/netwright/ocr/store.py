@@ -141,6 +141,10 @@ def cached(data: Sequence[Path], scaling: Scaling, folder: Path, threads: int) -
         yield LineStore(connection, scaling, path)
 
 
+def labels_for(line: Line) -> str:
+    return labels_of(line.text) if line.visual is None else clean(line.visual)
+
+
 def _sources(data: Sequence[Path], problems: list[NetwrightError] | None = None) -> Iterator[tuple[int, Source]]:
     for argument, path in enumerate(data):
         try:
@@ -197,11 +201,17 @@ def _prepared(line: Line, scaling: Scaling | None) -> _Prepared:
     size = line.image.shape[:2]
     digest = hashlib.sha256(np.ascontiguousarray(line.image).data)
     digest.update(repr(line.image.shape).encode())
-    labels = labels_of(line.text) if line.visual is None else clean(line.visual)
     pixels = None
     if scaling and scaling.size(size)[1] <= MAX_SCALED_WIDTH:
         packer = zlib.compressobj(strategy=zlib.Z_RLE)  # scans have runs of paper, and little else that repeats
         pixels = packer.compress(scaling.apply(line.image).tobytes()) + packer.flush()
     # Paths are kept as bytes, because not every file name is valid Unicode.
-    fields = (os.fsencode(line.place.path), line.place.position, line.text, labels, *size, digest.digest()[:16])
+    fields = (
+        os.fsencode(line.place.path),
+        line.place.position,
+        line.text,
+        labels_for(line),
+        *size,
+        digest.digest()[:16],
+    )
     return _Prepared(fields, pixels)

@@ -4,12 +4,13 @@ import hashlib
 import unicodedata
 from array import array
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from netwright.diagnostics.faults import Fault, Faults
-from netwright.diagnostics.findings import Finding, Pathish, Place, counted, note
+from netwright.diagnostics.findings import Finding, Pathish, counted, note
 from netwright.formats.tesseract.alphabet import Alphabet
-from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry, LineSize
+from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry
 from netwright.ocr.store import LineStore, Row
 
 STOCK_WIDEST_IN_HEIGHTS = 128
@@ -33,6 +34,10 @@ IN_BOTH = Fault(
 UNTRAINED = Fault(
     "the held-out text has a character that no training line has",
     "Training cannot teach it. Add lines with it to the training data, unless the start model knows it.",
+)
+UNSPELLED = Fault(
+    "the text has a character that is not in the character set",
+    "Make the starter again from all the transcriptions; in tesstrain, remove all-gt and the unicharset.",
 )
 LACKING = Fault(
     "the text has a character that the model lacks",
@@ -79,18 +84,18 @@ def characters_of(store: LineStore) -> set[str]:
 
 
 def vet(store: LineStore, geometry: Geometry, alphabet: Alphabet, training_arguments: int) -> Vetted:
-    """`alphabet` must cover the data. Lines of the first `training_arguments` are for training, the rest held out."""
+    """Lines of the first `training_arguments` are for training, the rest held out."""
     vetted, trained = Vetted(), set[str]()
     for argument, line in store.bad_lines():
         vetted.bad.add(line.fault, line.place)
         vetted.bad_in_training += argument < training_arguments
     for row in store.rows():
-        size, codes = geometry.scaling.size((row.height, row.width)), alphabet.encode(row.labels)
         is_training = row.argument < training_arguments
-        if unfit := _unfit(row, size, codes, geometry):
-            vetted.bad.add(*unfit)
+        if found := unfit(row.labels, (row.height, row.width), geometry, alphabet):
+            vetted.bad.add(found[0], row.place(found[1]))
             vetted.bad_in_training += is_training
             continue
+        size, codes = geometry.scaling.size((row.height, row.width)), alphabet.encode(row.labels)
         if 0 < geometry.fixed_width < size[1]:
             vetted.doubtful.add(CROPPED, row.place(f"{size[1]} pixels"))
         elif size[1] > STOCK_WIDEST_IN_HEIGHTS * size[0]:
@@ -135,14 +140,18 @@ def named(characters: set[str], most: int = 6) -> str:
     return ", ".join(shown) + ", ..." * (len(characters) > most)
 
 
-def _unfit(row: Row, size: LineSize, codes: list[int], geometry: Geometry) -> tuple[Fault, Place] | None:
-    if not codes:
-        return NO_LABELS, row.place()
-    steps, needed = geometry.steps(size), geometry.steps_needed(codes)
+def unfit(labels: str, shape: Sequence[int], geometry: Geometry, alphabet: Alphabet) -> tuple[Fault, str] | None:
+    """Why a line whose image has this shape can be neither trained on nor scored, and the detail of that."""
+    if not labels:
+        return NO_LABELS, ""
+    if missing := alphabet.missing(labels):
+        return UNSPELLED, named(missing)
+    size = geometry.scaling.size(shape)
+    steps, needed = geometry.steps(size), geometry.steps_needed(alphabet.encode(labels))
     if size[1] > MAX_SCALED_WIDTH or not steps:
-        return TOO_WIDE if steps else TOO_SMALL, row.place(f"{row.width} x {row.height}")
+        return TOO_WIDE if steps else TOO_SMALL, f"{shape[1]} x {shape[0]}"
     if steps < needed:
-        return TOO_NARROW, row.place(f"{counted(steps, 'step')} for {needed} needed")
+        return TOO_NARROW, f"{counted(steps, 'step')} for {needed} needed"
     return None
 
 

@@ -1,7 +1,8 @@
 """Acoustic models in Kaldi's nnet1 format: training them, and getting log-likelihoods and words from them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from netwright.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from netwright.speech.decoding import decode
@@ -10,11 +11,4 @@ if TYPE_CHECKING:
 
 __all__ = ["decode", "forward", "train"]
 
-# Imported on first use, so that each pays only for its own libraries.
-_HOMES = {"decode": "decoding", "forward": "forwarding", "train": "training.job"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'netwright.speech' has no attribute {name!r}")
-    return getattr(import_module(f"netwright.speech.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, {"decode": "decoding", "forward": "forwarding", "train": "training.job"})

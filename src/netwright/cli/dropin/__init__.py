@@ -2,6 +2,8 @@
 
 # Each tool's module here, and the function in it that takes the tool's name and arguments and gives the exit status.
 TOOLS = {
+    "lstmtraining": ("lstm_tools", "lstmtraining"),
+    "lstmeval": ("lstm_tools", "lstmeval"),
     "nnet-initialize": ("nnet_models", "initialize"),
     "nnet-info": ("nnet_models", "info"),
     "nnet-copy": ("nnet_models", "copy"),

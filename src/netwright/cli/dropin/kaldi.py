@@ -8,8 +8,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from netwright.cli.streams import StdoutLost, after_closed_stdout, to_stderr
-from netwright.diagnostics.findings import Finding, NetwrightError, error, failure
+from netwright.cli.dropin.flags import exit_status
+from netwright.cli.streams import to_stderr
+from netwright.diagnostics.findings import Finding, failure
 from netwright.diagnostics.rendering import printable
 from netwright.formats.kaldi.options import Given, parse_options, read_config
 
@@ -56,29 +57,22 @@ def tool(usage: str, defaults: Mapping[str, Any]) -> Callable[[Callable[[Call], 
         @wraps(body)
         def main(name: str, arguments: Sequence[str]) -> int:
             call, known = Call(name, {}, ()), {**defaults, **_STANDARD}
-            try:
-                call = _parsed(name, arguments, known)
-                if call["help"]:
+
+            def run() -> int:
+                parsed = _parsed(name, arguments, known)
+                if parsed["help"]:
                     to_stderr(_help(name, usage, body.__doc__, known))
                     return 0
-                if call["print-args"]:
+                if parsed["print-args"]:
                     to_stderr(printable(shlex.join([name, *arguments])))
-                body(call)
+                body(parsed)
+                return 0
+
+            try:
+                return exit_status(run, call.say, FAILURE_STATUS)
             except WrongUsage as problem:
                 to_stderr(f"{_help(name, usage, body.__doc__, known)}\n\n{name} {problem}.")
                 return USAGE_STATUS
-            except NetwrightError as problem:
-                for finding in problem.findings:
-                    call.say(finding)
-                return FAILURE_STATUS
-            except MemoryError:
-                call.say(error(None, None, "there is not enough memory", "Use a smaller minibatch or buffer."))
-                return FAILURE_STATUS
-            except StdoutLost as lost:
-                return lost.status
-            except BrokenPipeError:
-                return after_closed_stdout()
-            return 0
 
         return main
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from netwright.diagnostics.findings import failure
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe.definition import LayerDefinition, NetDefinition, State
 from netwright.formats.caffe.layer import LAYER_TYPES, Sizes
 from netwright.formats.caffe.layers.endpoints import SOURCES, declared_shapes
 from netwright.formats.caffe.schema import MESSAGES
-from netwright.formats.caffe.text import did_you_mean
 
 
 def predictions(net: NetDefinition, state: State) -> list[str]:

@@ -9,10 +9,10 @@ from urllib.parse import quote
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe.definition import LayerDefinition, State
 from netwright.formats.caffe.fillers import FILLERS, filler_fault
 from netwright.formats.caffe.schema import MESSAGES, TRAIN, Message
-from netwright.formats.caffe.text import did_you_mean
 from netwright.graph import axes, ops
 from netwright.graph.builder import Builder
 from netwright.graph.model import Array

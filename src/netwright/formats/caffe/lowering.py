@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from netwright.diagnostics.findings import NetwrightError, counted, has_errors
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe import layers as _every_layer_type  # noqa: F401
 from netwright.formats.caffe.definition import LayerDefinition, NetDefinition
 from netwright.formats.caffe.layer import LAYER_TYPES, MANY, MAX_VALUES, Layer, LayerType, Notes, Setting, Sizes, Slot
 from netwright.formats.caffe.schema import MESSAGES, Message
-from netwright.formats.caffe.text import did_you_mean
 from netwright.graph.builder import Builder
 from netwright.graph.model import Graph, Origin
 from netwright.graph.sizes import describe, known

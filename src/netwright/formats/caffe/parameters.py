@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, has_errors
+from netwright.diagnostics.suggestions import nearest
 from netwright.formats.caffe import weights as files
 from netwright.formats.caffe.blobs import fits
 from netwright.formats.caffe.fillers import filled
 from netwright.formats.caffe.layer import Slot
 from netwright.formats.caffe.layers.convolution import TRANSPOSED
 from netwright.formats.caffe.lowering import Lowered
-from netwright.formats.caffe.text import nearest
 from netwright.formats.caffe.weights import LayerBlobs, StoredWeights
 from netwright.graph.model import Array, Weights
 from netwright.graph.sizes import describe

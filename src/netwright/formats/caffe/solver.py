@@ -7,10 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Severity, failure, has_errors
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe.definition import NetDefinition, State, net_from, read_net
 from netwright.formats.caffe.paths import exists, is_folder, missing_file_advice
 from netwright.formats.caffe.schema import MESSAGES, TEST, TRAIN, Message, choice
-from netwright.formats.caffe.text import Entry, did_you_mean, fill, read_entries
+from netwright.formats.caffe.text import Entry, fill, read_entries
 
 TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
 POLICIES = ("fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid")

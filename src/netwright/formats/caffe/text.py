@@ -4,7 +4,6 @@ The library's own parser stops at the first fault, keeps no positions, and can o
 So the structure is read here, and the library reads the values and holds the result.
 """
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from google.protobuf import text_encoding, text_format
 from google.protobuf.descriptor import FieldDescriptor
 
 from netwright.diagnostics.findings import Finding, NetwrightError, error, failure
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.files.reading import read_text
 from netwright.formats.caffe.schema import Message
 
@@ -75,16 +75,6 @@ def parse_entries(text: str, path: Path | None) -> Entry:
     root = Entry("", 1, 1)
     _Parser(text, path).block(root, "", 0)
     return root
-
-
-def nearest(name: str, known: Iterable[str]) -> str | None:
-    by_lower = {each.lower(): each for each in known}
-    return next((by_lower[match] for match in difflib.get_close_matches(name[:100].lower(), by_lower, 1, 0.7)), None)
-
-
-def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:
-    match = nearest(name, known)
-    return f"Did you mean {match}?" if match else otherwise
 
 
 def fill(message: Message, entries: Iterable[Entry], path: Path | None, faults: list[Finding]) -> None:

@@ -1,12 +1,12 @@
 """nnet1 models, text and binary, to and from `Network`."""
 
-import difflib
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from netwright.diagnostics.findings import Pathish
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.kaldi import wekws
 from netwright.formats.kaldi.arrays import read_array, read_integers
 from netwright.formats.kaldi.channels import reading, writing
@@ -55,8 +55,8 @@ def network_bytes(network: Network, binary: bool) -> bytes:
 def kind_of(marker: str, source: Source) -> str:
     if marker[:1] + marker[-1:] == "<>" and (kind := KINDS.get(marker[1:-1].lower())):
         return kind
-    near = difflib.get_close_matches(marker.strip("<>").lower(), KINDS, 1)
-    advice = f"Did you mean <{KINDS[near[0]]}>?" if near else "Check that this is an nnet1 file, saved as UTF-8."
+    markers = [f"<{kind}>" for kind in KINDS.values()]
+    advice = did_you_mean(f"<{marker.strip('<>')}>", markers, "Check that this is an nnet1 file, saved as UTF-8.")
     raise source.failure(f"{quoted(marker)} is not a kind of component", advice)
 
 

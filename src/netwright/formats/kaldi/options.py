@@ -1,6 +1,5 @@
 """Kaldi's `--name=value` options, on a command line and in config files."""
 
-import difflib
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from netwright.diagnostics.findings import NetwrightError, failure
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.files.reading import read_text
 from netwright.formats.kaldi.source import quoted
 
@@ -50,8 +50,8 @@ def parse_options(options: Iterable[Given], defaults: Mapping[str, Any]) -> dict
     values = dict(defaults)
     for given in options:
         if given.name not in defaults:
-            near = difflib.get_close_matches(given.name, defaults, 1)
-            advice = f"Did you mean --{near[0]}?" if near else f"The options are --{', --'.join(sorted(defaults))}."
+            known = [f"--{name}" for name in sorted(defaults)]
+            advice = did_you_mean(f"--{given.name}", known, f"The options are {', '.join(known)}.")
             raise given.failure(f"there is no option {quoted('--' + given.name)}", advice)
         values[given.name] = _converted(given, type(defaults[given.name]))
     return values

@@ -1,6 +1,5 @@
 """Protos: one component on each line, with the options for its first weights."""
 
-import difflib
 import io
 import re
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.kaldi.arrays import read_array, read_integers, read_matrix
 from netwright.formats.kaldi.channels import reading
 from netwright.formats.kaldi.components import DEFAULTS, FOREIGN_OPTIONS, KINDS, Component, Network, option_names
@@ -172,8 +172,8 @@ def _options(source: Source, kind: str, known: dict[str, Any]) -> dict[str, Any]
     while source.peek_word():
         _refuse_comment(source)
         if not (name := spellings.get((token := source.word("an option")).lower())):
-            near = difflib.get_close_matches(token.lower(), spellings, 1)
-            advice = f"Did you mean <{spellings[near[0]]}>?" if near else f"Its options are <{'>, <'.join(known)}>."
+            tokens = [f"<{name}>" for name in known]
+            advice = did_you_mean(token, tokens, f"Its options are {', '.join(tokens)}.")
             advice = "Begin a new line for each component." if token.strip("<>").lower() in KINDS else advice
             raise source.failure(f"<{kind}> has no option {quoted(token)}", advice)
         if known[name] is list:

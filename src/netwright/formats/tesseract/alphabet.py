@@ -87,6 +87,18 @@ class Alphabet:
         spellings = self.recoder.spellings
         return [code for index in ids for code in spellings[index].codes]
 
+    def codes_by_text(self) -> dict[str, tuple[int, ...]]:
+        return {text: self.recoder.spellings[index].codes for text, index in self._ids.items()}
+
+    def sources_in(self, old: "Alphabet") -> list[int | None]:
+        """For each code, the one that spells the same part of the same character in `old`, if there is one."""
+        sources, before = {self.null: old.null}, old.codes_by_text()
+        # Shortest first: a character's own code says more than its place in a cluster.
+        for text, codes in sorted(self.codes_by_text().items(), key=lambda item: len(item[1])):
+            if len(before.get(text, ())) == len(codes):
+                sources |= {new: source for new, source in zip(codes, before[text], strict=True) if new not in sources}
+        return [sources.get(code) for code in range(self.classes)]
+
     def extended(self, characters: Iterable[str]) -> "Alphabet":
         """With a new code, from `classes` up, for each new code point. Old ids and codes keep their numbers.
 

@@ -46,6 +46,14 @@ class Dawg:
     def to_bytes(self) -> bytes:
         return _HEADER.pack(_MAGIC, self.unichar_count, len(self.edges)) + self.edges.astype("<i8").tobytes()
 
+    def node(self, first_edge: int) -> Iterator[tuple[int, int, bool]]:
+        """Each edge's unichar and target, and whether it ends a word."""
+        bits = _id_bits(self.unichar_count)
+        for edge in map(int, self.edges[first_edge:]):
+            yield edge & ((1 << bits) - 1), edge >> (bits + _FLAG_BITS), bool(edge >> bits & _WORD_END)
+            if edge >> bits & _LAST_OF_NODE:
+                return
+
     def words(self) -> Iterator[tuple[int, ...]]:
         """One at a time, since a small graph can hold more words than memory does."""
         unichars, flags, targets = self.unichars.tolist(), self.flags.tolist(), self.targets.tolist()

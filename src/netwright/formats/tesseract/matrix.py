@@ -47,6 +47,13 @@ class Matrix:
         return struct.pack("<Bii", self.mode, *self.shape) + self.filler + values + scales + self.optimiser
 
 
+def ready_for_adam(matrix: Matrix) -> Matrix:
+    """With the arrays of a checkpoint: no momentum, and second moments so large that the steps begin gently."""
+    header = struct.pack("<ii", *matrix.shape) + bytes(8)
+    arrays = (header + np.full(matrix.shape, value, "<f8").tobytes() for value in (0, 1))
+    return Matrix(matrix.stored, optimiser=b"".join(arrays))
+
+
 def read_matrix(reader: Reader, in_training: bool) -> Matrix:
     mode = reader.integer("B", "a weight matrix")
     if not mode & _DOUBLE:

@@ -1,5 +1,6 @@
 """Readying a tree for training: fresh weights, more outputs, or a new top."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,19 +33,27 @@ def initialised(network: Layer, random: np.random.Generator) -> Layer:
 
 
 def with_classes(network: Layer, classes: int) -> Layer:
-    """Adds outputs after the old ones. Each starts as the mean of the old rows, so that it is no likelier than they."""
+    """Adds outputs after the old ones."""
+    return with_outputs(network, [*range(network.last.outputs), *[None] * (classes - network.last.outputs)])
+
+
+def with_outputs(network: Layer, sources: Sequence[int | None]) -> Layer:
+    """`sources` has the old output for each new one. None starts as their mean, so that it is no likelier than they."""
     if network.kind in DENSE:
         values = network.matrices[0].values()
-        grown = np.vstack([values, *[values.mean(axis=0)] * (classes - len(values))])
-        return replace(network, outputs=classes, matrices=(Matrix(grown),))
-    layer = replace(
-        network, outputs=classes, children=(*network.children[:-1], with_classes(network.children[-1], classes))
-    )
+        rows = np.vstack([values, values.mean(axis=0)])[[-1 if source is None else source for source in sources]]
+        return replace(network, outputs=len(sources), matrices=(Matrix(rows),))
+    last = with_outputs(network.children[-1], sources)
+    layer = replace(network, outputs=len(sources), children=(*network.children[:-1], last))
     if layer.kind not in FEEDBACK:
         return layer
-    new_columns = [network.inputs + network.feedback] * (layer.feedback - network.feedback)
-    matrices = tuple(Matrix(np.insert(matrix.values(), new_columns, 0, axis=1)) for matrix in layer.matrices)
-    return replace(layer, matrices=matrices, numbers=(layer.numbers[0] + len(new_columns),))
+    bits = [bit if bit < network.feedback else None for bit in range(layer.feedback)]
+    fed_back = [
+        -1 if each is None else network.inputs + each for each in (sources if layer.kind == "LSTMSoftmax" else bits)
+    ]
+    columns = [*range(network.inputs), *fed_back, *range(network.inputs + network.feedback, network.numbers[0] + 1)]
+    matrices = tuple(Matrix(np.pad(matrix.values(), ((0, 0), (0, 1)))[:, columns]) for matrix in layer.matrices)
+    return replace(layer, matrices=matrices, numbers=(len(columns) - 1,))
 
 
 def cut(network: Layer, index: int, path: Pathish | None) -> tuple[Layer, Extent]:

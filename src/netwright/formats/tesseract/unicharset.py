@@ -53,6 +53,16 @@ class Unichar:
     bidi_class: int
     line: bytes
 
+    @property
+    def plain(self) -> str:
+        """The normalised form, which `lstmeval` prints."""
+        fields = self.line.split()
+        return (
+            fields[7].decode(errors="replace")
+            if fields[7:] and fields[2].count(b",") == 9 and self.text != " "
+            else self.text
+        )
+
 
 @dataclass(frozen=True)
 class Unicharset:

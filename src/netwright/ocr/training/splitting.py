@@ -14,6 +14,7 @@ HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = 2000
 _FEWEST_HELD_OUT = 16  # or a tenth of the lines, if that is fewer
 _FEWEST_TEXTS = 100
+_MOST_TRAINED_AND_READ = 100
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ def split_by_hash(lines: Lines) -> Split:
     if len(keys) == 1:
         finding = warning(None, None, "the only line is both trained on and evaluated", "Add more lines.")
     return _split(lines, kept, lines, chosen, [finding])
+
+
+def split_none(lines: Lines) -> Split:
+    """Every line is trained on, and a few of them choose the best model."""
+    chosen = np.argsort(lines.image_keys, kind="stable")[:_MOST_TRAINED_AND_READ]
+    return _split(lines, np.ones(len(lines), np.bool_), lines, chosen, [])
 
 
 def _split(

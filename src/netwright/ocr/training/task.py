@@ -42,10 +42,15 @@ _COLUMNS_PER_CPU_BATCH, _COLUMNS_PER_GPU_BATCH = 7_000, 200_000
 
 @dataclass(frozen=True)
 class _Lines:
+    ids: list[int]
     sizes: dict[str, list[int]]
-    label_counts: list[int]
+    codes: list[list[int]]
     noise_seed: int = 0
     frozen_statistics: bool = True
+
+    @property
+    def label_counts(self) -> list[int]:
+        return list(map(len, self.codes))
 
 
 @dataclass
@@ -96,7 +101,7 @@ class LineTask:
             codes.append(self.start.alphabet.encode(row.labels))
             narrowest = self._geometry.narrowest(pixels.shape, codes[-1])
             images.append(augmented(pixels, narrowest, random) if self.augment else normalise(pixels))
-        batch = self._micro_batch(images, codes)
+        batch = self._micro_batch([int(self.lines.training[sample]) for sample in samples], images, codes)
         frozen = position >= STEPS_WITH_BATCH_STATISTICS * self.order.batch_size
         noise_seed = int(random.integers(1 << 62))
         return replace(batch, host=replace(batch.host, noise_seed=noise_seed, frozen_statistics=frozen))
@@ -135,20 +140,20 @@ class LineTask:
         """Held-out lines' texts and their summed loss, by the weights as they would be written."""
         rows: list[Row] = [self.store.row(line) for line in ids]
         images = [normalise(self.store.pixels(row)) for row in rows]
-        batch = self._micro_batch(images, [self.start.alphabet.encode(row.labels) for row in rows])
+        batch = self._micro_batch(ids, images, [self.start.alphabet.encode(row.labels) for row in rows])
         batch = MicroBatch({name: tensor.to(self._device) for name, tensor in batch.tensors.items()}, batch.host)
         (logits,) = self._plain.compute(self._pass(batch, training=False), batch.tensors[IMAGE])
         sequences = self._geometry.sequences(logits.cpu().numpy(), batch.host.sizes)
         return list(map(self._decoder.best_path, sequences)), float(self._summed_loss(logits, batch))
 
-    def _micro_batch(self, images: list[Array], codes: list[list[int]]) -> MicroBatch:
+    def _micro_batch(self, ids: list[int], images: list[Array], codes: list[list[int]]) -> MicroBatch:
         batch, sizes = self._geometry.batch(images)
         labels = np.full((len(codes), max(map(len, codes))), self.start.alphabet.null, np.int64)
         for target, own in zip(labels, codes, strict=True):
             target[: len(own)] = own
         # Copied into torch's own aligned memory: sums can round differently at other alignments.
         tensors = {IMAGE: torch.tensor(batch), "labels": torch.tensor(labels)}
-        return MicroBatch(tensors, _Lines(sizes, list(map(len, codes))))
+        return MicroBatch(tensors, _Lines(ids, sizes, codes))
 
     def _pass(self, batch: MicroBatch, training: bool, watch: Watch | None = None) -> Pass:
         lengths = {name: torch.tensor(values) for name, values in batch.host.sizes.items()}

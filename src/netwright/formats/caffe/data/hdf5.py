@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Place, counted, error, failure, warning
+from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe.blobs import hdf5_faults, is_hdf5, open_hdf5
 from netwright.formats.caffe.data.source import Block, Rows, Source, listed
 from netwright.formats.caffe.definition import LayerDefinition
 from netwright.formats.caffe.layer import MAX_VALUES
 from netwright.formats.caffe.paths import exists, missing_file_advice
-from netwright.formats.caffe.text import did_you_mean
 from netwright.graph.sizes import describe
 
 _BLOCK = "hdf5_data_param"

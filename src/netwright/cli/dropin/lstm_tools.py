@@ -1,0 +1,183 @@
+"""`lstmtraining` and `lstmeval`, with their flags and their log."""
+
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from netwright.cli.dropin.flags import Flags, Kind, exit_status, parse, required
+from netwright.cli.streams import to_stderr, to_stdout
+from netwright.diagnostics.findings import Finding, failure, warning
+from netwright.diagnostics.rendering import as_text, printable
+from netwright.training.options import RunOptions, require_options
+
+if TYPE_CHECKING:
+    from netwright.ocr.tesstrain.scoring import Scored
+
+_VERSION = "5.3.0"
+_CHECKPOINT_SECONDS = 10
+# Images stay on disk, so any --max_image_MB is kept.
+_COMMON: dict[str, Kind] = {"help": bool, "version": bool, "v": bool, "max_image_MB": int, "threads": int}
+_WITHOUT_EFFECT: dict[str, tuple[Kind, str]] = {
+    **dict.fromkeys(("momentum", "adam_beta"), (float, "netwright has an optimiser of its own.")),
+    "net_mode": (int, "netwright has an optimiser of its own."),
+    "weight_range": (float, "Each layer's first weights are scaled to its inputs."),
+    "perfect_sample_delay": (int, "Every line is trained on."),
+    "sequential_training": (bool, "The lines are shuffled anew for each pass."),
+    "debug_float": (bool, "A step that is not finite is always skipped and explained."),
+}
+_TRAINING: dict[str, Kind] = {
+    **dict.fromkeys(("traineddata", "model_output", "train_listfile", "eval_listfile", "net_spec"), str),
+    **dict.fromkeys(("continue_from", "old_traineddata", "device"), str),
+    **dict.fromkeys(("append_index", "max_iterations", "debug_interval", "seed"), int),
+    **dict.fromkeys(("learning_rate", "target_error_rate"), float),
+    **dict.fromkeys(("reset_learning_rate", "stop_training", "convert_to_int", "debug_network"), bool),
+    **dict.fromkeys(("randomly_rotate", "restart"), bool),
+    **{name: kind for name, (kind, _) in _WITHOUT_EFFECT.items()},
+}
+_EVALUATION: dict[str, Kind] = {"model": str, "traineddata": str, "eval_listfile": str, "verbosity": int}
+# Findings that are shared with `ocr train` name its options.
+_OWN_NAMES = {
+    "--spec": "--net_spec",
+    "--from": "--continue_from",
+    "--eval": "--eval_listfile",
+    "--append-index": "--append_index",
+    "--run-dir": "--model_output",
+    "--output or --run-dir": "--model_output",
+}
+_OPTION = re.compile(rf"(?<!ocr train )(?:{'|'.join(_OWN_NAMES)})(?![\w-])")
+
+
+def lstmtraining(name: str, arguments: Sequence[str]) -> int:
+    return _main(name, arguments, _TRAINING, _training)
+
+
+def lstmeval(name: str, arguments: Sequence[str]) -> int:
+    return _main(name, arguments, _EVALUATION, _evaluation)
+
+
+def _main(
+    name: str, arguments: Sequence[str], own: Mapping[str, Kind], body: Callable[[Flags, Callable[[object], None]], int]
+) -> int:
+    said: set[Finding] = set()
+
+    def say(event: object) -> None:
+        if isinstance(event, Finding) and event not in said:
+            said.add(event)
+            message, advice = (
+                _OPTION.sub(lambda old: _OWN_NAMES[old[0]], text) for text in (event.message, event.advice)
+            )
+            path = _OWN_NAMES.get(event.path or "", event.path)
+            # tesstrain's plots take any line with these two words for a checkpoint's.
+            text = as_text(replace(event, path=path, message=message, advice=advice), every_place=True)
+            to_stderr(text.replace("best model", "best network"))
+
+    def run() -> int:
+        words, flags = parse(arguments, kinds := {**own, **_COMMON})
+        if flags.get("version") or flags.get("v"):
+            to_stdout(f"{_VERSION} (netwright)")
+        elif flags.get("help") or not arguments:
+            to_stdout(f"Usage: {name} [--FLAG VALUE]... This is netwright's {name}; it takes stock's flags.")
+            to_stdout("\n".join(f"  --{flag}  (type:{getattr(kind, '__name__', '')})" for flag, kind in kinds.items()))
+        elif words:
+            advice = "Put a spec in quotes, and give a switch its value as --switch=false."
+            raise failure(None, None, f"{words[0]!r} belongs to no flag", advice)
+        else:
+            return body(flags, say)
+        return 0
+
+    return exit_status(run, say)
+
+
+def _path(flags: Flags, name: str) -> Path | None:
+    return Path(flags[name]) if name in flags else None
+
+
+def _log(line: str) -> None:
+    to_stderr(printable(line))
+
+
+def _training(flags: Flags, say: Callable[[object], None]) -> int:
+    starter, output = Path(required(flags, "traineddata")), flags.get("model_output", "lstmtrain")
+    if flags.get("debug_network") or flags.get("stop_training"):
+        from netwright.ocr.tesstrain.finishing import finish, weight_statistics
+
+        checkpoint = Path(required(flags, "continue_from"))
+        if flags.get("debug_network"):
+            _log("\n".join(weight_statistics(checkpoint)))
+        else:
+            for finding in finish(checkpoint, starter, Path(output), flags.get("convert_to_int", False)):
+                say(finding)
+        return 0
+    if flags.get("randomly_rotate"):
+        advice = "It is for the orientation model. Train that with stock's lstmtraining."
+        raise failure(None, None, "--randomly_rotate is not supported", advice)
+    for finding in _unheeded(flags):
+        say(finding)
+
+    from netwright.ocr.tesstrain.job import train
+    from netwright.ocr.tesstrain.request import Request
+
+    options = RunOptions(
+        Path(f"{output}.run"),
+        time.monotonic(),
+        restart=flags.get("restart", False),
+        checkpoint_seconds=_CHECKPOINT_SECONDS,
+        threads=flags.get("threads"),
+        device=flags.get("device", "auto"),
+        seed=flags.get("seed", 0),
+    )
+    request = Request(
+        traineddata=starter,
+        model_output=output,
+        train_listfile=Path(required(flags, "train_listfile")),
+        eval_listfile=_path(flags, "eval_listfile"),
+        net_spec=flags.get("net_spec"),
+        continue_from=_path(flags, "continue_from"),
+        old_traineddata=_path(flags, "old_traineddata"),
+        append_index=flags["append_index"] if flags.get("append_index", -1) >= 0 else None,
+        learning_rate=flags.get("learning_rate"),
+        reset_learning_rate=flags.get("reset_learning_rate", False),
+        max_iterations=flags.get("max_iterations", 0),
+        target_error_rate=flags.get("target_error_rate", 0.01),
+        shows_each_line=bool(flags.get("debug_interval")),
+        options=options,
+    )
+    signal = train(request, say, _log)
+    return 128 + signal if signal else 0
+
+
+def _unheeded(flags: Flags) -> list[Finding]:
+    reasons = {name: reason for name, (_, reason) in _WITHOUT_EFFECT.items() if flags.get(name)}
+    if flags.get("convert_to_int"):
+        reasons["convert_to_int"] = "It goes with --stop_training."
+    if "old_traineddata" in flags and "continue_from" not in flags:
+        reasons["old_traineddata"] = "It goes with --continue_from."
+    findings = [warning(None, None, f"--{name} has no effect", reason) for name, reason in reasons.items()]
+    if flags.get("debug_interval", 0) > 0:
+        findings.append(warning(None, None, "--debug_interval opens no viewer", "Each line is printed, as with -1."))
+    return findings
+
+
+def _evaluation(flags: Flags, say: Callable[[object], None]) -> int:
+    model, data = Path(required(flags, "model")), Path(required(flags, "eval_listfile"))
+    require_options("cpu", flags.get("threads"))
+    from netwright.ocr.tesstrain.scoring import model_to_score, score
+
+    show = partial(_show, flags.get("verbosity", 1))
+    result, findings = score(model_to_score(model, _path(flags, "traineddata")), data, flags.get("threads"), show)
+    for finding in findings:
+        say(finding)
+    _log(result)
+    return 0
+
+
+def _show(verbosity: int, scored: "Scored") -> None:
+    level = verbosity + (not scored.is_perfect)
+    if verbosity > 0 and level > 1:
+        _log(f"Truth:{scored.truth}\nOCR  :{scored.output}")
+    if level > 2:
+        _log(f"Line BCER={scored.character_error:f}, BWER={scored.word_error:f}\n")

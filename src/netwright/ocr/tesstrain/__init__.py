@@ -1,0 +1,1 @@
+"""What `lstmtraining` and `lstmeval` do, with their files, counters and error rates."""
