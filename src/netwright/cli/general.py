@@ -117,13 +117,16 @@ def export(
 
 def shims(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder for them alone.", readable=False)],
+    tesseract: Annotated[
+        bool, typer.Option("--tesseract", help="Also `tesseract`, which shadows the real one.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Write drop-ins with the original tools' names, and print the line that puts them first on PATH."""
     with command(json) as output:
         from netwright.cli.dropin.shims import path_line, python_path_line, write_shims
 
-        output.values["written"] = write_shims(folder)
+        output.values["written"] = write_shims(folder, tesseract)
         # A comment, so that all of the output can go to `eval` or to the end of a file.
         output.line("# For `import caffe`:")
         output.line(python_path_line(folder))

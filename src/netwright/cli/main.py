@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from netwright.cli import caffe, general, ocr, speech
+from netwright.cli import caffe, devices, general, ocr, speech
 from netwright.cli.output import Output
 from netwright.cli.streams import prepare_process
 from netwright.diagnostics.findings import error
@@ -29,6 +29,7 @@ app = typer.Typer(
 app.command()(general.check)
 app.command()(general.show)
 app.command()(general.export)
+app.command()(devices.devices)
 app.command()(general.shims)
 app.add_typer(ocr.app, name="ocr")
 app.add_typer(speech.app, name="speech")

@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from netwright.cli.dropin import TOOLS
+from netwright.cli.dropin import ON_REQUEST, TOOLS
 from netwright.diagnostics.findings import failure
 from netwright.files.atomic import require_writable, unwritable, write_bytes
 
@@ -16,12 +16,12 @@ _PYCAFFE = ("python/caffe/__init__.py", "caffe.py")
 _ALIASING = b"from netwright.caffe.aliasing import install\n\ninstall()\n"
 
 
-def write_shims(folder: Path) -> list[Path]:
+def write_shims(folder: Path, tesseract: bool = False) -> list[Path]:
     if os.pathsep in str(folder.absolute()):
         raise failure(
             folder, None, f"has a {os.pathsep} in its path, so it cannot be on PATH", "Choose another folder."
         )
-    paths = [folder / name for name in TOOLS]
+    paths = [folder / name for name in TOOLS if tesseract or name != ON_REQUEST]
     modules = [folder / name for name in _PYCAFFE]
     for path in (*paths, *modules):
         if os.path.lexists(path) and not _is_shim(path):

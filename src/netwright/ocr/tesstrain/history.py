@@ -27,6 +27,11 @@ class Marks:
     evaluation: str = ""
 
 
+def is_imperfect(errors: list[float]) -> bool:
+    """Stock goes by delta alone. Here an untrained network's targets are too diffuse for that."""
+    return errors[1] > 0 or errors[3] > 0
+
+
 def last_line(best: float) -> str:
     return f"Finished! Selected model with minimal training error rate (BCER) = {best:g}"
 
@@ -52,7 +57,7 @@ class History:
         counters = self.counters
         counters.trained += 1
         if errors:
-            counters.imperfect += errors[1] > 0
+            counters.imperfect += is_imperfect(errors)
             counters.recent.append(errors)
             del counters.recent[:-RECENT_LINES]
         if counters.trained % LINES_PER_LOG_LINE == 0 and not is_last:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import secrets
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -72,7 +73,7 @@ class Request:
             missing = "--net_spec" if self.append_index is None else "--continue_from"
             advice = "Give --net_spec for a new network, --continue_from to fine-tune, or both with --append_index."
             raise failure(None, None, f"{missing} is missing", advice)
-        return self._begin(Start.of(starter, self.net_spec, None), self.learning_rate or STOCK_RATE, [])
+        return self._begin(Start.of(starter, self._spec(starter), None), self.learning_rate or STOCK_RATE, [])
 
     def _at_checkpoint(self, starter: Model) -> Beginning:
         try:
@@ -96,7 +97,7 @@ class Request:
         rate = self.learning_rate or STOCK_RATE
         if self.append_index is not None:
             model = replace(starter, recogniser=saved.recogniser, path=saved.path)
-            return self._begin(Start.of(model, self.net_spec, self.append_index), rate, [])
+            return self._begin(Start.of(model, self._spec(starter), self.append_index), rate, [])
         old = read_starter(self.old_traineddata) if self.old_traineddata else None
         advice = "Give --old_traineddata the model that this network was taken from."
         recogniser, findings = adapted(saved, starter, old, advice)
@@ -110,6 +111,11 @@ class Request:
                 findings.append(note(saved.path, None, message, "As in stock, --reset_learning_rate changes that."))
         model = replace(starter, recogniser=recogniser, path=saved.path)
         return self._begin(Start.of(model, None, None), rate, findings)
+
+    def _spec(self, starter: Model) -> str | None:
+        """tesstrain states the number of unichars for that of the classes, which is nothing to warn its users of."""
+        alphabet = starter.require_alphabet()
+        return self.net_spec and re.sub(rf"(?<=O1c){len(alphabet.unicharset)}\b", str(alphabet.classes), self.net_spec)
 
     def _begin(self, start: Start, rate: float, findings: list[Finding]) -> Beginning:
         network = start.network_for(set(), self.options.seed)

@@ -12,7 +12,7 @@ from netwright.files.atomic import write_bytes
 from netwright.formats.tesseract.checkpoint import Counters, Trainer, checkpoint_bytes
 from netwright.graph.model import Array, Weights
 from netwright.ocr.tesstrain.bags import character_error, eval_line, word_error, words_of
-from netwright.ocr.tesstrain.history import History
+from netwright.ocr.tesstrain.history import History, is_imperfect
 from netwright.ocr.training.task import LineTask
 from netwright.training.schedule import FittedSchedule
 from netwright.training.state import RunState
@@ -145,4 +145,4 @@ class StockTask(LineTask):
         log(f"Iteration {self.history.counters.trained}: GROUND  TRUTH : {row.text}")
         if text != row.text:
             log(f"Iteration {self.history.counters.trained}: BEST OCR TEXT : {text}")
-        log(f"File {row.place()} {'' if errors[1] else '(Perfect)'}:")
+        log(f"File {row.place()} {'' if is_imperfect(errors) else '(Perfect)'}:")
