@@ -89,10 +89,14 @@ class Select(Op):
 
 @dataclass(frozen=True)
 class Largest(Op):
-    """The `count` largest values along the axis, in falling order, and their indices. The earlier one wins a tie."""
+    """The `count` largest values along the axis, in falling order, and their indices.
+
+    The earlier one wins a tie, unless `any_tie`, which is far quicker on a long axis.
+    """
 
     axis: int
     count: int
+    any_tie: bool = False
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
         return (changed(inputs[0], {self.axis: self.count}),) * 2

@@ -56,14 +56,22 @@ class Builder:
         return output
 
     def scan(
-        self, axis: int, cell: Cell, state_features: Sequence[int], *inputs: str, initial: Sequence[str] = ()
+        self,
+        axis: int,
+        cell: Cell,
+        state_features: Sequence[int],
+        *inputs: str,
+        initial: Sequence[str] = (),
+        whole: Sequence[str] = (),
+        ragged: Sequence[str] = (),
     ) -> tuple[str, ...]:
-        """With `initial` states, the last ones follow the results."""
+        """With `initial` states, the last ones follow the results. The cell gets `whole` before its slices."""
         body = Builder(self.path, self)
         sliced = [self.shapes[name][:axis] + self.shapes[name][axis + 1 :] for name in inputs]
         states = [body.input((*sliced[0][:-1], features)) for features in state_features]
-        outputs = cell(body, states, [body.input(shape) for shape in sliced])
-        return self.add_many(Scan(axis, body.graph(*outputs), len(states), bool(initial)), *initial, *inputs)
+        outputs = cell(body, states, [body.input(shape) for shape in (*map(self.shapes.__getitem__, whole), *sliced)])
+        scan = Scan(axis, body.graph(*outputs, ragged=ragged), len(states), bool(initial), len(whole))
+        return self.add_many(scan, *initial, *whole, *inputs)
 
     def graph(self, *outputs: str, ragged: Sequence[str] = ()) -> Graph:
         return Graph(self._inputs, tuple(self._nodes), outputs, self._parameters, tuple(ragged))

@@ -88,13 +88,15 @@ class Scan(Op):
 
     The body takes the states, which start at zero, and then the slices. It gives the new states and then its
     results. It sees the parameters of the graph around it. If the states are `carried`, the first ones come before
-    the other inputs, and the last ones after the results.
+    the other inputs, and the last ones after the results. The next `whole` inputs are not sliced: each step sees
+    all of them, after its states.
     """
 
     axis: int
     body: Graph
     states: int
     carried: bool = False
+    whole: int = 0
 
     @property
     def state_features(self) -> list[Size]:

@@ -66,6 +66,7 @@ class Clip(Op):
 @dataclass(frozen=True)
 class Softmax(Op):
     axis: int
+    log: bool = False
 
 
 @dataclass(frozen=True)
@@ -235,18 +236,22 @@ class Lstm(Op):
     Every line along `axis` is a sequence of its own. `last_only` keeps the last step computed. The cell is clipped
     to `cell_limit` only by the compiled kernel: no library's LSTM can, and it takes a cell that grows at full rate
     for that many steps to tell the difference.
+
+    `with_state` is for (batch, time, features), forwards: the last output and the last cell are further results.
     """
 
     axis: int
     reverse: bool = False
     last_only: bool = False
     cell_limit: float = math.inf
+    with_state: bool = False
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
         x, input_weight, recurrent_weight, _ = inputs
         _require_features(x, input_weight[1])
         shape = (*x[:-1], recurrent_weight[1])
-        return (changed(shape, {self.axis: 1}) if self.last_only else shape,)
+        last = changed(shape, {self.axis: 1})
+        return (last if self.last_only else shape, *[last] * (2 * self.with_state))
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,9 @@ def summarise(graph: Graph, sizes: Mapping[str, int]) -> list[LayerSummary]:
     for node in graph.nodes:
         layers.setdefault(node.origin, []).append(node)
     owned = {origin: set[str]() for origin in layers}
-    for _, node in graph.all_nodes():
-        owned[node.origin].update(name for name in node.inputs if name in graph.parameters)
+    for node in graph.nodes:
+        inner = [each for _, each in node.op.body.all_nodes()] if isinstance(node.op, Scan) else []
+        owned[node.origin].update(name for each in (node, *inner) for name in each.inputs if name in graph.parameters)
     return [
         LayerSummary(
             origin.key,

@@ -108,7 +108,7 @@ class Guard:
         if steps >= STEPS_TO_START_LEARNING and not (self._run.best_is_usable or self._own.warned_of_stall):
             self._own.warned_of_stall = True
             terms, rate = self._task.terms, self._task.schedule.peak_rate * self._run.rate_factor
-            message = f"the run is not learning: {terms.score} is {evaluation.score:.1%} after {steps:,} steps"
+            message = f"the run is not learning: {terms.stated(evaluation.score)} after {steps:,} steps"
             advice = f"Check that each {terms.sample} has its own label, and the learning rate of {rate:g}."
             self._say(warning(None, None, message, advice))
 

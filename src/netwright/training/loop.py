@@ -191,7 +191,7 @@ class Trainer:
         if self.task.schedule.observe(state, evaluation):
             self._begin_at_best()
         self.guard.review(evaluation)
-        self.journal.record(state, held_out_score=evaluation.score, held_out_loss=evaluation.loss)
+        self.journal.record(state, held_out_score=self.task.terms.shown(evaluation.score), held_out_loss=evaluation.loss)
 
     def _everywhere(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Shares items among all ranks' threads. A signal cuts it short, and the resumed run evaluates again."""
@@ -239,7 +239,8 @@ class Trainer:
         fraction = schedule.fraction(state)
         steps_in_fraction = state.step - (0 if any(schedule.budget) else state.stalled_step or 0)
         left = state.training_seconds * steps_in_fraction / state.step * (1 / fraction - 1) if fraction else None
-        speed, score = state.position / max(state.training_seconds, 1e-6), state.best[0] if state.best else None
+        speed = state.position / max(state.training_seconds, 1e-6)
+        score = self.task.terms.shown(state.best[0]) if state.best else None
         progress = Progress(
             state.step, state.position, speed, state.seconds, fraction, left, state.guard.smooth_loss, score
         )

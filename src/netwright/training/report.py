@@ -42,9 +42,9 @@ def render_report(task: Task, state: RunState, status: str, settings: Mapping[st
 
 
 def _figures(task: Task, state: RunState) -> str:
-    noun = plural(task.terms.sample)
+    terms, noun = task.terms, plural(task.terms.sample)
     figures = {
-        f"best {task.terms.score}": format(state.best[0], task.terms.score_format) if state.best else "none",
+        f"best {terms.score}": format(terms.shown(state.best[0]), terms.score_format) if state.best else "none",
         f"{noun} seen": f"{state.position:,}",
         f"{noun} a second": f"{state.position / state.training_seconds:,.0f}" if state.position else "none",
         "time": str(timedelta(seconds=round(state.seconds))),
@@ -59,7 +59,7 @@ def _charts(task: Task, state: RunState) -> str:
     plain, percent = "{:,.4g}".format, lambda value: f"{100 * value:.4g}%"
     score = percent if task.terms.score_format.endswith("%") else plain
     charts = [
-        (f"Held-out {task.terms.score}", {"": curves["held_out_score"]}, score, True),
+        (f"Held-out {task.terms.score}", {"": curves["held_out_score"]}, score, task.terms.shown is float),
         ("Loss", {"training": curves["loss"], "held out": curves["held_out_loss"]}, plain, True),
         (f"Speed, in {noun} a second", {"": curves["samples_per_second"]}, plain, False),
         ("Learning rate", {"": curves["rate"]}, plain, False),

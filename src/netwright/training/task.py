@@ -52,13 +52,17 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Terms:
-    """The job's own words, for messages and the report."""
+    """The job's own words, for messages and the report. A score is `shown` as users know it, which may be rising."""
 
     sample: str
     score: str
     model_name: str
     score_format: str = ".2%"
     lowering_the_rate: str = "Give a lower --learning-rate, or none"
+    shown: Callable[[float], float] = float
+
+    def stated(self, score: float) -> str:
+        return f"{self.score} is {self.shown(score):{self.score_format.replace('2%', '1%')}}"
 
 
 @dataclass(frozen=True)

@@ -28,14 +28,14 @@ def divergence(task: Task, state: RunState, folder: Path) -> NetwrightError:
     if guard.returns:
         lowest = rate * state.rate_factor
         message += f". Lowering the rate {counted(guard.returns, 'time')}, to {lowest:g}, did not help"
-    kept = folder / task.terms.model_name
+    kept = folder / Path(task.terms.model_name).parts[0]
     advice = f"{task.terms.lowering_the_rate}, with --restart. The best model so far is intact in {kept}."
     return NetwrightError(error(None, None, message, advice))
 
 
 def disappointment(task: Task, state: RunState) -> Finding | None:
     assert state.best is not None
-    score = f"{task.terms.score} is {state.best[0]:.1%}"
+    score = task.terms.stated(state.best[0])
     effort = f"{counted(state.step, 'step')} at a learning rate of {task.schedule.peak_rate:g}"
     if not state.best_is_usable:
         advice = f"Give a longer budget. If that does not help, check the rate and the {plural(task.terms.sample)}."

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from netwright.engines.onnx import axes, windows
+from netwright.engines.onnx import attention, axes, windows
+from netwright.engines.onnx.integers import integer_product
 from netwright.engines.onnx.writer import Writer
 from netwright.graph import ops
 from netwright.graph.model import Node
@@ -58,7 +59,10 @@ def _flip(op: ops.Flip, emit: Writer, node: Node) -> str:
 
 def _linear(op: ops.Linear, emit: Writer, node: Node) -> str:
     x, weight, *bias = node.inputs
-    product = emit("MatMul", x, emit("Transpose", weight))
+    if weight in emit.rounded_weights:
+        product = integer_product(emit, x, emit.rounded_weights[weight])
+    else:
+        product = emit("MatMul", x, emit("Transpose", weight))
     return emit("Add", product, *bias) if bias else product
 
 
@@ -150,7 +154,7 @@ def _fold(op: ops.Fold, emit: Writer, node: Node) -> str:
     return x
 
 
-def _lstm(op: ops.Lstm, emit: Writer, node: Node) -> str:
+def _lstm(op: ops.Lstm, emit: Writer, node: Node) -> list[str]:
     x, rank = node.inputs[0], emit.rank(node)
     units, features = (emit.graph.parameters[name].shape[1] for name in (node.inputs[2], node.inputs[1]))
     # ONNX orders the gates input, output, forget, cell, and has a second bias.
@@ -167,11 +171,12 @@ def _lstm(op: ops.Lstm, emit: Writer, node: Node) -> str:
         lengths = emit("Cast", emit("Reshape", each_sequence, [-1]), to=TensorProto.INT32)
     sequences = emit("Reshape", time_first, [0, -1, features])
     direction = "reverse" if op.reverse else "forward"
-    every, last = emit.many(
-        2, "LSTM", sequences, input_weight, recurrent_weight, biases, lengths, hidden_size=units, direction=direction
+    every, last, cell = emit.many(
+        3, "LSTM", sequences, input_weight, recurrent_weight, biases, lengths, hidden_size=units, direction=direction
     )
-    y = emit("Reshape", last if op.last_only else every, emit("Concat", [-1], others, [units], axis=0))
-    return emit("Transpose", y, perm=np.argsort(order).tolist())
+    results = [last if op.last_only else every, last, cell][: len(node.outputs)]
+    shape = emit("Concat", [-1], others, [units], axis=0)
+    return [emit("Transpose", emit("Reshape", y, shape), perm=np.argsort(order).tolist()) for y in results]
 
 
 def _standardize(op: ops.Standardize, emit: Writer, node: Node) -> str:
@@ -180,6 +185,7 @@ def _standardize(op: ops.Standardize, emit: Writer, node: Node) -> str:
 
 
 PRIMITIVES: dict[type[ops.Op], Callable[[Any, Writer, Node], str | list[str]]] = {
+    **attention.PRIMITIVES,
     **axes.PRIMITIVES,
     **windows.PRIMITIVES,
     ops.Elementwise: _elementwise,
@@ -192,7 +198,7 @@ PRIMITIVES: dict[type[ops.Op], Callable[[Any, Writer, Node], str | list[str]]] =
     ops.Reduce: _reduce,
     ops.Splice: _splice,
     ops.Memory: _memory,
-    ops.Softmax: lambda op, emit, node: emit("Softmax", *node.inputs, axis=op.axis),
+    ops.Softmax: lambda op, emit, node: emit("LogSoftmax" if op.log else "Softmax", *node.inputs, axis=op.axis),
     ops.Hardmax: lambda op, emit, node: emit("Hardmax", *node.inputs, axis=op.axis),
     ops.Flip: _flip,
     ops.Concat: lambda op, emit, node: emit("Concat", *node.inputs, axis=op.axis),

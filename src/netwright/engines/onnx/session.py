@@ -16,13 +16,23 @@ _ERRORS_ONLY = 3
 class Session:
     """A call releases the GIL. It uses one thread by default: small networks go faster side by side than split up."""
 
-    def __init__(self, graph: Graph, weights: Mapping[str, Array], threads: int = 1) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        weights: Mapping[str, Array],
+        threads: int = 1,
+        *,
+        int8: bool = False,
+        keeps_memory: bool = False,
+    ) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = _ERRORS_ONLY
         # Both only pay when sizes repeat, and they hold on to the memory of the largest input.
-        options.enable_mem_pattern = options.enable_cpu_mem_arena = False
-        model = to_onnx(pool_before_activation(graph), weights).SerializeToString()
+        options.enable_mem_pattern, options.enable_cpu_mem_arena = False, keeps_memory
+        # Without VNNI, the quick way to multiply bytes can overflow.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        model = to_onnx(pool_before_activation(graph), weights, int8=int8).SerializeToString()
         self._graph = graph
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 

@@ -1,13 +1,14 @@
 """Collects ONNX nodes under fresh names."""
 
 import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from netwright.graph.model import Graph, Node
+from netwright.graph.model import Array, Graph, Node
 
 
 def lengths_name(size: str) -> str:
@@ -16,13 +17,18 @@ def lengths_name(size: str) -> str:
 
 
 class Writer:
-    """One for each graph, so that a scan's body has its own nodes. Constants all live in the outermost."""
+    """One for each graph, so that a scan's body has its own nodes. Constants all live in the outermost.
+
+    Dense layers whose weight is among the `rounded_weights` compute in 8-bit integers.
+    """
 
     def __init__(self, graph: Graph, outer: "Writer | None" = None) -> None:
         self.graph = graph
         self.open_sizes: bool = outer.open_sizes if outer else graph.open_axes is not None
+        self.rounded_weights: Mapping[str, Array] = outer.rounded_weights if outer else {}
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = outer.constants if outer else []
+        self.read: set[str] = outer.read if outer else set()
         self._numbers: itertools.count[int] = outer._numbers if outer else itertools.count()
 
     def fresh(self) -> str:
@@ -41,8 +47,13 @@ class Writer:
 
     def many(self, count: int, operator: str, *inputs: str | int | list[int], **attributes: Any) -> list[str]:
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        self.read.update(names)
         self.nodes.append(helper.make_node(operator, names, [self.fresh() for _ in range(count)], **attributes))
         return list(self.nodes[-1].output)
+
+    def rename(self, values: Sequence[str], names: Sequence[str]) -> None:
+        self.read.update(values)
+        self.nodes += [helper.make_node("Identity", [old], [new]) for old, new in zip(values, names, strict=True)]
 
     def rank(self, node: Node) -> int:
         return len(self.graph.shapes[node.inputs[0]])

@@ -50,7 +50,10 @@ def _take(op: axes.Take, site: Site, table: Tensor, indices: Tensor) -> Tensor:
 
 
 def _largest(op: axes.Largest, site: Site, x: Tensor) -> tuple[Tensor, Tensor]:
-    values, indices = x.max(op.axis, True) if op.count == 1 else x.sort(dim=op.axis, descending=True, stable=True)
+    if op.count == 1:
+        values, indices = x.max(op.axis, True)
+    else:
+        values, indices = x.topk(op.count, op.axis) if op.any_tie else x.sort(dim=op.axis, descending=True, stable=True)
     return values.narrow(op.axis, 0, op.count), indices.narrow(op.axis, 0, op.count).to(x.dtype)
 
 

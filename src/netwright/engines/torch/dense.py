@@ -12,6 +12,7 @@ IS_FASTER = bool(
     and _PROCESSOR.get("avx512_f")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
+HAS_BFLOAT16 = bool(_PROCESSOR.get("avx512_bf16") or _PROCESSOR.get("amx_bf16"))
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -37,7 +37,10 @@ def _addresses(*tensors: Tensor | None) -> tuple[int, ...]:
 
 
 class Lstm(torch.autograd.Function):
-    """`x` is (outer, steps, inner, inputs), and `lengths` has one entry for each (outer, inner)."""
+    """`x` is (outer, steps, inner, inputs), and `lengths` has one entry for each (outer, inner).
+
+    The second result is each sequence's last cell if `with_cell`, and else None.
+    """
 
     @staticmethod
     def forward(
@@ -50,7 +53,8 @@ class Lstm(torch.autograd.Function):
         reverse: bool,
         last_only: bool,
         cell_limit: float,
-    ) -> Tensor:
+        with_cell: bool,
+    ) -> tuple[Tensor, Tensor | None]:
         outer, steps, inner, inputs = x.shape
         units = recurrent_weight.shape[1]
         assert input_weight.shape == (4 * units, inputs) and lengths.shape == (outer * inner,)
@@ -60,18 +64,19 @@ class Lstm(torch.autograd.Function):
         ctx.sizes = (outer, steps, inner, inputs, units, reverse, last_only, cell_limit)
         ctx.save_for_backward(*arrays)
         x, bias, y = x.contiguous(), bias.contiguous(), x.new_zeros(outer, 1 if last_only else steps, inner, units)
-        native.lstm_forward(ctx.sizes + _addresses(*arrays), *_addresses(x, bias, y))
-        return y
+        cell = x.new_zeros(outer * inner, units) if with_cell else None
+        native.lstm_forward(ctx.sizes + _addresses(*arrays, cell), *_addresses(x, bias, y))
+        return y, cell
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, dy: Tensor, d_cell: Tensor | None) -> tuple[Tensor | None, ...]:
         inputs, units = ctx.sizes[3:5]
-        dy, arrays = dy.contiguous(), ctx.saved_tensors
+        dy, arrays = dy.contiguous(), (*ctx.saved_tensors, None if d_cell is None else d_cell.contiguous())
         dx = dy.new_zeros(ctx.sizes[:4]) if ctx.needs_input_grad[0] else None
         gradients = (dx, dy.new_empty(4 * units, inputs), dy.new_empty(4 * units, units), dy.new_empty(4 * units))
         native.lstm_backward(ctx.sizes + _addresses(*arrays), *_addresses(dy, *gradients))
-        return *gradients, None, None, None, None
+        return *gradients, None, None, None, None, None
 
 
 class PooledConv(torch.autograd.Function):

@@ -90,12 +90,12 @@ def _fusable_pool(graph: Graph, index: int) -> Node | None:
 def _scan(op: Scan, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
     first, carried = inputs[-1].select(op.axis, 0), op.states * op.carried
     zeros = (first.new_zeros(*first.shape[:-1], features) for features in op.state_features)  # type: ignore[arg-type]
-    states, inputs = tuple(inputs[:carried] or zeros), inputs[carried:]
+    states, whole = tuple(inputs[:carried] or zeros), inputs[carried : carried + op.whole]
     dense = {node.inputs[1] for node in op.body.nodes if isinstance(node.op, Linear)} & parameters.keys()
     learning = [name for name in sorted(dense) if parameters[name].requires_grad and torch.is_grad_enabled()]
     run, steps = replace(run, repeated={name: RepeatedLinear(parameters[name]) for name in learning}), []
-    for slices in zip(*(values.unbind(op.axis) for values in inputs), strict=True):
-        outputs = evaluate(op.body, run, parameters, (*states, *slices))
+    for slices in zip(*(values.unbind(op.axis) for values in inputs[carried + op.whole :]), strict=True):
+        outputs = evaluate(op.body, run, parameters, (*states, *whole, *slices))
         states = outputs[: op.states]
         steps.append(outputs[op.states :])
     return [*(torch.stack(results, op.axis) for results in zip(*steps, strict=True)), *states[:carried]]

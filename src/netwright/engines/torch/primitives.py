@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netwright.engines.torch import axes, dense, frames, sequences, windows
+from netwright.engines.torch import attention, axes, dense, frames, sequences, windows
 from netwright.engines.torch.context import Site, moved, random_like, real_positions
 from netwright.graph import ops
 from netwright.graph.noise import PERIOD, noise_pattern, pattern_shape
@@ -64,9 +64,10 @@ def _hardmax(op: ops.Hardmax, site: Site, x: Tensor) -> Tensor:
 
 
 def _dropout(op: ops.Dropout, site: Site, x: Tensor) -> Tensor:
-    if not (site.run.training and op.rate):
+    rate = op.rate * site.run.dropout_share
+    if not (site.run.training and rate):
         return x
-    return x * random_like(x, site.run).ge_(op.rate).div_(1 - op.rate)
+    return x * random_like(x, site.run).ge_(rate).div_(1 - rate)
 
 
 def _reduce(op: ops.Reduce, site: Site, x: Tensor) -> Tensor:
@@ -123,6 +124,7 @@ def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, varia
 
 
 PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
+    **attention.PRIMITIVES,
     **axes.PRIMITIVES,
     **windows.PRIMITIVES,
     ops.Elementwise: lambda op, site, *inputs: _ELEMENTWISE[op.function](*inputs),
@@ -135,7 +137,7 @@ PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
     ops.Reduce: _reduce,
     ops.Splice: frames.splice,
     ops.Memory: frames.memory,
-    ops.Softmax: lambda op, site, *x: x[0].softmax(op.axis),
+    ops.Softmax: lambda op, site, *x: x[0].log_softmax(op.axis) if op.log else x[0].softmax(op.axis),
     ops.Hardmax: _hardmax,
     ops.Flip: lambda op, site, *x: sequences.flip(x[0], op.axis, site.lengths().get(op.axis)),
     ops.Concat: lambda op, site, *inputs: torch.cat(inputs, op.axis),

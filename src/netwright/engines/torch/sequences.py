@@ -5,6 +5,7 @@ import warnings
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from netwright.engines.torch import kernels
 from netwright.engines.torch.context import Site, along, moved, real_positions
@@ -21,19 +22,32 @@ def flip(x: Tensor, axis: int, lengths: Tensor | None) -> Tensor:
     return x.gather(axis, moved(index, x).expand_as(x))
 
 
-def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor:
+def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor | tuple[Tensor, ...]:
     lengths = site.lengths()
     # Rounding adds up from step to step, so bfloat16 stops here. cuDNN may still multiply in TF32.
     x = x.to(weights[0].dtype)
     outer, steps, inner = x.shape[: op.axis], x.shape[op.axis], x.shape[op.axis + 1 : -1]
     if not kernels.accept(x, *weights):
         with torch.autocast(x.device.type, enabled=False):
-            return _library_lstm(op, x, lengths.get(op.axis), *weights)
+            return (_library_state if op.with_state else _library_lstm)(op, x, lengths.get(op.axis), *weights)
     # A sequence that lies wholly in another axis's padding gets length 0, and costs nothing.
     each = real_positions(x.shape, lengths).expand(*x.shape[:-1], 1).sum(op.axis).flatten()
     grouped = x.reshape(math.prod(outer), steps, math.prod(inner), -1)
-    y = kernels.Lstm.apply(grouped, *weights, each, op.reverse, op.last_only, op.cell_limit)
-    return y.view(*outer, y.shape[1], *inner, -1)
+    y, cell = kernels.Lstm.apply(grouped, *weights, each, op.reverse, op.last_only, op.cell_limit, op.with_state)
+    y = y.view(*outer, y.shape[1], *inner, -1)
+    return (y, y[torch.arange(len(y)), each - 1, None], cell[:, None]) if op.with_state else y
+
+
+def _library_state(op: Lstm, x: Tensor, lengths: Tensor | None, *weights: Tensor) -> tuple[Tensor, ...]:
+    """The library gives a sample's own last cell only if the batch is packed."""
+    lengths = torch.full((len(x),), x.shape[1]) if lengths is None else lengths
+    packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+    zeros, parameters = x.new_zeros(1, len(x), weights[1].shape[1]), [*weights, torch.zeros_like(weights[2])]
+    y, *state = torch.lstm(
+        packed.data, packed.batch_sizes, (zeros, zeros), parameters, True, 1, 0.0, torch.is_grad_enabled(), False
+    )
+    y, _ = pad_packed_sequence(packed._replace(data=y), batch_first=True, total_length=x.shape[1])
+    return y, *(each[0, packed.unsorted_indices, None] for each in state)
 
 
 def _library_lstm(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import torch
+from torch import Tensor
 
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.devices import select_device
@@ -16,8 +17,12 @@ class DeviceSession:
         self._device = select_device(device)
         self._module = GraphModule(pool_before_activation(graph), weights).to(self._device)
 
-    @torch.no_grad()
     def __call__(self, inputs: Sequence[Array], lengths: Mapping[str, Sequence[int]]) -> list[Array]:
+        return [output.cpu().numpy() for output in self.on_device(inputs, lengths)]
+
+    @torch.no_grad()
+    def on_device(self, inputs: Sequence[Array | Tensor], lengths: Mapping[str, Sequence[int]]) -> list[Tensor]:
+        """For results that are the inputs of another call."""
         run = Pass({name: torch.tensor(values) for name, values in lengths.items()})
-        outputs = self._module.compute(run, *(torch.tensor(values, device=self._device) for values in inputs))
-        return [output.cpu().numpy() for output in outputs]
+        tensors = (each if isinstance(each, Tensor) else torch.tensor(each, device=self._device) for each in inputs)
+        return list(self._module.compute(run, *tensors))

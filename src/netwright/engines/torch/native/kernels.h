@@ -12,6 +12,7 @@ typedef struct {
     const int64_t *lengths; /* in that order */
     const float *input_weight, *recurrent_weight;
     float *saved; /* lstm_saved_width() floats for each step of each sequence */
+    float *last_cell; /* of each sequence, or NULL: written on the way forwards, and its gradient on the way back */
 } Lstm;
 
 Index lstm_saved_width(Index inputs, Index units);

@@ -55,6 +55,12 @@ static Index output_position(const Lstm *lstm, Group group, Index member, Index 
     return step + 1 == group.lengths[member] ? group.order[member] : -1;
 }
 
+/* NULL unless this is the member's last step, and the cells are wanted. */
+static float *last_cell(const Lstm *lstm, Group group, Index member, Index step) {
+    if (!lstm->last_cell || step + 1 != group.lengths[member]) return NULL;
+    return lstm->last_cell + group.order[member] * lstm->units;
+}
+
 static Index gate_column(const Lstm *lstm, Row row, Index gate_row) {
     return gate_row / lstm->units * row.units + gate_row % lstm->units;
 }
@@ -100,6 +106,8 @@ static KERNEL float *forward_group(const Lstm *lstm, Group group, Packed input, 
                 advance(row, lstm->cell_limit, saved, cells + member * row.units, output);
                 Index at = output_position(lstm, group, member, step);
                 if (at >= 0) memcpy(y + at * lstm->units, output, lstm->units * sizeof(float));
+                float *last = last_cell(lstm, group, member, step);
+                if (last) memcpy(last, saved + row.cell, lstm->units * sizeof(float));
             }
         }
     }
@@ -189,6 +197,8 @@ static KERNEL void backward_group(const Lstm *lstm, Group group, Workspace *work
                 Index at = output_position(lstm, group, member, step);
                 if (at >= 0)
                     for (Index u = 0; u < lstm->units; u++) d_output[u] += dy[at * lstm->units + u];
+                const float *d_last = last_cell(lstm, group, member, step);
+                if (d_last) memcpy(d_cells + member * row.units, d_last, lstm->units * sizeof(float));
                 const float *own = saved + member * row.width;
                 retreat(row, lstm->cell_limit, own, step ? own - before * row.width : NULL, d_output,
                         d_cells + member * row.units, d_gates + member * work->gate_stride);

@@ -15,9 +15,10 @@ static int address(PyObject *number, void *pointer) {
 
 static int parse_lstm(PyObject *tuple, void *to) {
     Lstm *l = to;
-    return PyArg_ParseTuple(tuple, "nnnnnppfO&O&O&O&O&", &l->outer, &l->steps, &l->inner, &l->inputs, &l->units,
+    return PyArg_ParseTuple(tuple, "nnnnnppfO&O&O&O&O&O&", &l->outer, &l->steps, &l->inner, &l->inputs, &l->units,
                             &l->reverse, &l->last_only, &l->cell_limit, address, &l->order, address, &l->lengths,
-                            address, &l->input_weight, address, &l->recurrent_weight, address, &l->saved);
+                            address, &l->input_weight, address, &l->recurrent_weight, address, &l->saved,
+                            address, &l->last_cell);
 }
 
 static int parse_conv(PyObject *tuple, void *to) {

@@ -1,0 +1,47 @@
+"""A dense layer onto a large vocabulary and its cross-entropy, in one pass that keeps no logits."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from netwright.engines.torch import dense
+
+_LOGITS_AT_ONCE_ON_CPU, _LOGITS_AT_ONCE_ON_GPU = 1 << 23, 1 << 28
+_ROW_STEP = 64  # oneDNN compiles a kernel for each shape, so rows are rounded up to few
+
+
+def projected_loss(x: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """The summed loss of `x` (rows, features). Only its gradient has the label `smoothing`."""
+    rounds = dense.HAS_BFLOAT16 if x.is_cpu else torch.is_autocast_enabled(x.device.type)
+    with torch.autocast(x.device.type, enabled=False):
+        return _ProjectedLoss.apply(x.float(), weight, labels, smoothing, torch.bfloat16 if rounds else torch.float32)
+
+
+class _ProjectedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype) -> Tensor:
+        multiply = dense.multiply if dtype == torch.float32 else torch.matmul
+        most = (_LOGITS_AT_ONCE_ON_CPU if x.is_cpu else _LOGITS_AT_ONCE_ON_GPU) // len(weight)
+        at_once = max(most // _ROW_STEP, 1) * _ROW_STEP
+        rounded, total, dx = weight.to(dtype), x.new_zeros(()), []
+        # Smoothing takes the same from every word's probability, which need not pass through the products.
+        d_weight = (x.sum(0) * (-smoothing / len(weight))).expand_as(weight)
+        for rows, wanted in zip(x.to(dtype).split(at_once), labels.split(at_once), strict=True):
+            filled = functional.pad(rows, (0, 0, 0, -len(rows) % _ROW_STEP))
+            errors = multiply(filled, rounded.T).softmax(1)
+            probabilities = errors.gather(1, wanted[:, None]).float()
+            total -= probabilities.clamp(min=torch.finfo(dtype).tiny).log().sum()
+            errors.scatter_(1, wanted[:, None], (probabilities - (1 - smoothing)).to(dtype))
+            dx.append(multiply(errors, rounded)[: len(rows)])
+            d_weight = d_weight + multiply(errors.T, filled)
+        ctx.save_for_backward(torch.cat(dx) - smoothing * weight.mean(0), d_weight)
+        return total
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_total: Tensor) -> tuple[Tensor | None, ...]:
+        dx, d_weight = ctx.saved_tensors
+        return dx * d_total, d_weight * d_total, None, None, None

@@ -1,0 +1,145 @@
+"""The sample's network as graphs: the encoder and one step for a search, and whole sentences for a known target.
+
+A decoder's state is the last attention vector, and then each layer's output and cell.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from netwright.formats.nmt.names import Generation
+from netwright.formats.nmt.network import Sizes
+from netwright.graph import attention, axes, ops
+from netwright.graph.builder import Builder
+from netwright.graph.model import Graph, Origin
+from netwright.graph.sizes import Free
+
+SOURCE, TARGET, WORDS = "source", "target", "words"
+COMPONENTS = (
+    "Data Reader", "Input Embedder", "Output Embedder", "Encoder", "Decoder", "Alignment",
+    "Context", "Attention", "Projection", "Likelihood", "Search Policy", "Data Writer",
+)  # fmt: skip
+_BATCH, _BEAM, _ADD = Free("batch"), Free("beam"), ops.Elementwise("add")
+
+
+def state_names(sizes: Sizes) -> list[str]:
+    return ["attention", *(f"{part}{layer}" for layer in range(sizes.layers) for part in ("output", "cell"))]
+
+
+def encoder_graph(sizes: Sizes) -> Graph:
+    """From ids to the keys, the memory, and the first state for a beam of one."""
+    lowering = _Lowering(Builder(None), sizes)
+    keys, memory, state = lowering.encode(lowering.build.input((_BATCH, Free(SOURCE)), SOURCE))
+    return lowering.build.graph(keys, memory, *state, ragged=[SOURCE])
+
+
+def step_graph(sizes: Sizes, generation: Generation, best: int | None = None) -> Graph:
+    """From the last words, the keys, the memory and a state to log-probabilities, the alignment and the next state.
+
+    With `best`, the first are only those of that many words, and the words follow them.
+    """
+    build = Builder(None)
+    lowering = _Lowering(build, sizes, generation)
+    words = build.input((_BATCH, _BEAM), WORDS)
+    keys, memory = (build.input((_BATCH, Free(SOURCE), sizes.units), name) for name in ("keys", "memory"))
+    state = [build.input((_BATCH, _BEAM, sizes.units), f"last_{name}") for name in state_names(sizes)]
+    *state, alignment = lowering.step(build, state, [keys, memory, lowering.word_gates(words)])
+    logits = lowering.project(state[0])
+    lowering.enter(build, "Likelihood")
+    likelihoods: Sequence[str] = [build.add(ops.Softmax(2, log=True), logits)]
+    if best:
+        likelihoods = build.add_many(axes.Largest(2, best, any_tie=True), *likelihoods)
+    return build.graph(*likelihoods, alignment, *state, ragged=[SOURCE])
+
+
+def forced_graph(sizes: Sizes, generation: Generation, dropout: float = 0.0, is_tied: bool = False) -> Graph:
+    """From the source, and the target after its `<s>`, to each next word's logits and alignment.
+
+    The last node is the projection. If `is_tied`, its weight is the target's embedding.
+    """
+    build = Builder(None)
+    lowering = _Lowering(build, sizes, generation, dropout, is_tied)
+    source, target = (build.input((_BATCH, Free(name)), name) for name in (SOURCE, TARGET))
+    keys, memory, state = lowering.encode(source)
+    state = [build.add(ops.Reshape(1, (sizes.units,)), each) for each in state]
+    gates = lowering.word_gates(target)
+
+    def step(body: Builder, last: Sequence[str], inputs: Sequence[str]) -> list[str]:
+        *state, alignment = lowering.step(body, last, inputs)
+        return [*state, state[0], alignment]
+
+    features, whole = [sizes.units] * len(state), (keys, memory)
+    vectors, alignments, *_ = build.scan(1, step, features, gates, initial=state, whole=whole, ragged=[SOURCE])
+    return build.graph(lowering.project(vectors), alignments, ragged=[SOURCE])
+
+
+def before_projection(graph: Graph) -> Graph:
+    """A forced graph that stops at the attention vectors, for a caller that projects only what is not padding."""
+    *nodes, projection = graph.nodes
+    outputs = (projection.inputs[0], *graph.outputs[1:])
+    return Graph(graph.inputs, tuple(nodes), outputs, graph.parameters, graph.ragged)
+
+
+@dataclass
+class _Lowering:
+    build: Builder
+    sizes: Sizes
+    generation: Generation = "v6"
+    dropout: float = 0.0
+    is_tied: bool = False
+
+    def enter(self, build: Builder, component: str) -> None:
+        build.origin = Origin(str(COMPONENTS.index(component) + 1), component)
+
+    def encode(self, source: str) -> tuple[str, str, list[str]]:
+        build, state = self.build, []
+        self.enter(build, "Input Embedder")
+        x = build.add(axes.Take(), self._weight("source_embedding"), source)
+        self.enter(build, "Encoder")
+        for layer in range(self.sizes.layers):
+            weights = (self._weight(f"encoder{layer}_{part}") for part in ("input", "recurrent", "bias"))
+            x, *last = build.add_many(ops.Lstm(1, with_state=True), self._thinned(build, x), *weights)
+            state += last
+        no_attention = build.add(ops.Elementwise("multiply"), state[0], build.add(axes.Constant((0.0,))))
+        memory = self._thinned(build, x)
+        self.enter(build, "Alignment")
+        return self._linear(build, memory, "alignment"), memory, [no_attention, *state]
+
+    def word_gates(self, words: str) -> str:
+        """The word's share in the first layer's gates, which depends on no state."""
+        self.enter(self.build, "Output Embedder")
+        embedded = self._thinned(self.build, self.build.add(axes.Take(), self._weight("target_embedding"), words))
+        self.enter(self.build, "Decoder")
+        return self._linear(self.build, embedded, "decoder0_input", "decoder0_bias")
+
+    def step(self, build: Builder, last: Sequence[str], inputs: Sequence[str]) -> list[str]:
+        """Gives the next state and the alignment."""
+        keys, memory, gates = inputs
+        state = list[str]()
+        gates = build.add(_ADD, gates, self._linear(build, last[0], "decoder0_feed"))
+        for layer, (output, cell) in enumerate(zip(last[1::2], last[2::2], strict=True)):
+            name = f"decoder{layer}"
+            if layer:
+                gates = self._linear(build, self._thinned(build, state[-2]), f"{name}_input", f"{name}_bias")
+            gates = build.add(_ADD, gates, self._linear(build, output, f"{name}_recurrent"))
+            state += build.add_many(attention.LstmCell(), gates, cell)
+        self.enter(build, "Context")
+        context, alignment = build.add_many(attention.Attend(), keys, memory, state[-2])
+        self.enter(build, "Attention")
+        both = build.add(ops.Concat(len(build.shapes[context]) - 1), state[-2], context)
+        vector = self._linear(build, both, "attention")
+        if self.generation == "v6":
+            vector = build.add(ops.Elementwise("tanh"), vector)
+        return [self._thinned(build, vector), *state, alignment]
+
+    def project(self, vectors: str) -> str:
+        self.enter(self.build, "Projection")
+        return self._linear(self.build, vectors, "target_embedding" if self.is_tied else "projection")
+
+    def _weight(self, name: str) -> str:
+        return self.build.declare(name, self.sizes.of_weights()[name])
+
+    def _linear(self, build: Builder, x: str, *weights: str) -> str:
+        return build.add(ops.Linear(), x, *map(self._weight, weights))
+
+    def _thinned(self, build: Builder, x: str) -> str:
+        return build.add(ops.Dropout(self.dropout), x) if self.dropout else x

@@ -1,0 +1,49 @@
+"""The sample's file names, which are the same whatever the languages, and which of them a path is."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+Generation = Literal["v4", "v6"]
+GENERATIONS: tuple[Generation, ...] = ("v6", "v4")
+
+VOCABULARIES = ("vocab.bpe.32000.de", "vocab.bpe.32000.en")
+TEXTS = ("newstest2015.tok.bpe.32000.de", "newstest2015.tok.bpe.32000.en")
+MERGES = "bpe.32000"
+WEIGHTS = {
+    part: f"weights/{part}.bin" for part in ("encembed", "encrnn", "decembed", "decrnn", "decmem", "decatt", "decproj")
+}
+RECORD = "weights/netwright.json"
+FOOTER = b"trtsamplenmt"
+
+Kind = Literal["folder", "weights", "vocabulary"]
+
+
+def kind_of(path: Path) -> Kind | None:
+    """`folder` also stands for the weights' folder and our record, which `folder_of` leads from."""
+    if os.path.isdir(path):  # noqa: PTH112
+        names = (*VOCABULARIES, *WEIGHTS.values())
+        return "folder" if any(os.path.lexists(folder_of(path) / name) for name in names) else None
+    if path.match(RECORD):
+        return "folder"
+    if path.name in VOCABULARIES or path.name.lower().startswith("vocab."):
+        return "vocabulary"
+    return "weights" if f"weights/{path.name}" in WEIGHTS.values() or _has_footer(path) else None
+
+
+def folder_of(path: Path) -> Path:
+    """The `data_dir` that a path is, or is a part of."""
+    if path.match(RECORD) or path.match("weights/*.bin"):
+        return path.parent.parent
+    return path.parent if path.name == "weights" and not os.path.lexists(path / "weights") else path
+
+
+def _has_footer(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            file.seek(-len(FOOTER), os.SEEK_END)
+            return file.read() == FOOTER
+    except OSError:
+        return False
