@@ -1,5 +1,6 @@
 """A graph as an ONNX model, with its free sizes left free."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
@@ -48,11 +49,19 @@ def to_onnx(
     return model
 
 
-def serialised(graph: Graph, weights: Mapping[str, Array], names: Sequence[str] = ()) -> bytes:
+def serialised(
+    graph: Graph,
+    weights: Mapping[str, Array],
+    names: Sequence[str] = (),
+    facts: Mapping[str, object] | None = None,
+    indices: Collection[str] = (),
+) -> bytes:
+    """Each of `facts` goes into the metadata as JSON."""
     if (size := sum(weights[name].nbytes for name in graph.parameters)) > _MOST_BYTES:
         message = f"the network has {size / 1e9:.1f} GB of weights, and an ONNX file holds 2 GB"
         raise failure(None, None, message, "Run it with --device cuda, or through to_torch().")
-    return to_onnx(graph, weights, names).SerializeToString()
+    metadata = {name: json.dumps(value, ensure_ascii=False) for name, value in (facts or {}).items()}
+    return to_onnx(graph, weights, names, metadata, indices=indices).SerializeToString()
 
 
 def _declared(emit: Writer, name: str, shape: Shape) -> ValueInfoProto:
