@@ -42,7 +42,7 @@ class Override:
         return f"{VARIABLE}={self.number}" if self.by_variable else f"--opencl {self.number or 'off'}"
 
     def pick(self, devices: list[Device], findings: list[Finding]) -> Device | None:
-        """A wrong option is an error. A variable may be a leftover, and a script may move to a machine without OpenCL."""
+        """A wrong option is an error. But a variable may be a leftover, and scripts move to machines with no OpenCL."""
         if self.number is None:
             return None
         if self.number <= len(devices):

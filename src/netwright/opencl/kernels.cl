@@ -3,14 +3,22 @@
 
 #define LEVELS 256
 
+// The column and row of a cell in a table. The two types differ on purpose: LLVM merges a division and a remainder of
+// one type into an instruction that Oclgrind lacks.
+uint2 place_of(size_t cell, uint columns)
+{
+    return (uint2)((uint)cell % columns, (uint)(cell / columns));
+}
+
 // Each group counts one channel over its own share of the pixels.
 kernel void count_levels(global const uchar *pixels, global uint *group_counts, uint pixel_count, uint channels)
 {
     local uint counts[LEVELS];
     const uint item = get_local_id(0), items = get_local_size(0), group = get_group_id(0);
-    const uint channel = group % channels, shares = get_num_groups(0) / channels;
+    const uint2 place = place_of(get_group_id(0), channels);
+    const uint channel = place.x, shares = get_num_groups(0) / channels;
     const uint share = (pixel_count + shares - 1) / shares;
-    const uint start = group / channels * share, end = min(start + share, pixel_count);
+    const uint start = place.y * share, end = min(start + share, pixel_count);
 
     for (uint level = item; level < LEVELS; level += items)
         counts[level] = 0;
@@ -55,7 +63,8 @@ uint2 with_square(uint level)
 // An item slides a window down RUN rows of one column. `width` includes the frame, and `height` does not.
 kernel void sum_columns(global const uchar *framed, global uint2 *sums, uint width, uint height, uint window)
 {
-    const uint x = get_global_id(0) % width, top = get_global_id(0) / width * RUN;
+    const uint2 place = place_of(get_global_id(0), width);
+    const uint x = place.x, top = place.y * RUN;
     if (top >= height)
         return;
     uint2 sum = 0;
@@ -72,8 +81,8 @@ kernel void sum_columns(global const uchar *framed, global uint2 *sums, uint wid
 kernel void judge_windows(global const uchar *framed, global const uint2 *column_sums, global const uint *limits,
                           global uchar *ink, uint width, uint height, uint window, float mean_factor)
 {
-    const uint runs = (width + RUN - 1) / RUN;
-    const uint y = get_global_id(0) / runs, left = get_global_id(0) % runs * RUN;
+    const uint2 place = place_of(get_global_id(0), (width + RUN - 1) / RUN);
+    const uint left = place.x * RUN, y = place.y;
     if (y >= height)
         return;
     const uint framed_width = width + window - 1, radius = window / 2;

@@ -27,9 +27,8 @@ class SafeKernel:
         self._group_size = max(1, min(limits))
         needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
         if needed > device.local_mem_size:
-            raise DeviceFailure(
-                f"{kernel.function_name} needs {needed:,} bytes of local memory, and there are {device.local_mem_size:,}"
-            )
+            name, size = kernel.function_name, device.local_mem_size
+            raise DeviceFailure(f"{name} needs {needed:,} bytes of local memory, and there are {size:,}")
 
     def over_items(self, count: int, *arguments: object) -> None:
         """The last group is filled up with items beyond `count`, which the kernel must leave idle."""
@@ -54,4 +53,5 @@ class SafeKernel:
 
 
 def described(problem: cl.Error) -> str:
-    return f"error {problem.code} ({cl.status_code.to_string(problem.code, 'unknown %d')}) in {problem.routine}"
+    name = cl.status_code.to_string(problem.code, "unknown %d")  # type: ignore[operator]
+    return f"error {problem.code} ({name}) in {problem.routine}"

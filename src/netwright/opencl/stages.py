@@ -65,11 +65,8 @@ class Stages:
 
     def _output(self, size: int) -> cl.Buffer:
         self._require_room(size)
-        buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
-        # Some drivers fill a byte at a time, slowly.
-        pattern = np.full(8 if size % 8 == 0 else 1, _UNWRITTEN)
-        cl.enqueue_fill_buffer(self._queue, buffer, pattern, 0, size).wait()
-        return buffer
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self._context, flags, hostbuf=np.full(size, _UNWRITTEN))
 
     def _require_room(self, size: int) -> None:
         if size > (largest := self._queue.device.max_mem_alloc_size):
