@@ -2,20 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from netwright.api.identification import Identity, identify, second_opinion, unknown
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, note, warning
-from netwright.files.reading import as_paths, read_head
-from netwright.formats.tesseract.model import looks_like_model
-from netwright.formats.tesseract.tessdata import installed_model
+from netwright.files.reading import as_paths, unreadable
 from netwright.ocr.checking import Request, check_ocr
-from netwright.ocr.sources.scanning import FORMS, is_data
 from netwright.speech import kinds
 from netwright.training import checkpoints, run_folder
 from netwright.vision import kinds as caffe_kinds
-
-_MODEL_ENDINGS = (".traineddata", ".lstm", ".checkpoint")
-_MODELS = "A model is a .traineddata or .lstm file, Kaldi's nnet1 model or proto, or Caffe's .prototxt or .caffemodel."
 
 
 def check(
@@ -31,32 +27,26 @@ def check(
     threads: int | None = None,
 ) -> list[Finding]:
     """Checks models, data and a spec, alone and against each other. A fault is a finding, not an exception."""
-    models, data, findings = [], [], []
+    models, data, findings = list[Path](), list[Path](), list[Finding]()
     kaldi: dict[Path, kinds.Kind] = {}
     caffe: dict[Path, caffe_kinds.Kind] = dict.fromkeys(as_paths(weights), "weights")
     for path in as_paths(paths):
         try:
-            if not os.path.lexists(path) and (installed := installed_model(path)):
-                models.append(installed)
-            elif caffe_kind := caffe_kinds.kind_of(path):
-                caffe[path] = caffe_kind
-            elif kind := kinds.kind_of(path):
-                kaldi[path] = kind
-            elif path.suffix.lower() in _MODEL_ENDINGS or (path.is_file() and looks_like_model(read_head(path))):
-                models.append(path)
-            elif (path / run_folder.DESCRIPTION).is_file():
-                findings += _check_run_folder(path)
-            elif inside := caffe_kinds.files_in(path):
-                caffe |= inside
-            elif is_data(path) or not path.is_file() or not path.stat().st_size:
-                data.append(path)
-            else:
-                advice = f"{_MODELS} For lines: {FORMS}"
-                findings.append(error(path, None, "is neither a model nor data of a known form", advice))
+            match identify(path):
+                case None:
+                    findings.append(unknown(path))
+                case Identity(found, "tesseract", kind):
+                    (models if kind == "model" else data).append(found)
+                case Identity(_, "kaldi", kind):
+                    kaldi[path] = kind
+                case Identity(_, "caffe", kind):
+                    caffe |= caffe_kinds.files_in(path) if kind == "folder" else {path: kind}
+                case Identity(_, "netwright", _):
+                    findings += _check_run_folder(path)
         except NetwrightError as problem:
             findings += problem.findings
-        except OSError:
-            data.append(path)  # scanning it says what is wrong
+        except OSError as problem:
+            findings += unreadable(path, problem).findings
     if kaldi:
         from netwright.speech.checking.together import check_speech
 
@@ -66,7 +56,18 @@ def check(
         from netwright.vision.checking import check_caffe
 
         findings += check_caffe(caffe, UsersCode(allow_python_layers, tuple(plugins)), threads)
-    return findings + check_ocr(Request(models, data, as_paths(eval_data), spec, append_index, threads))
+    findings += check_ocr(Request(models, data, as_paths(eval_data), spec, append_index, threads))
+    return findings + [more for path in (*models, *kaldi, *caffe) for more in second_opinion(path, findings)]
+
+
+def taken_for(paths: Sequence[Path]) -> dict[str, str]:
+    """In words, for each path that is there and of a known kind."""
+    names = {}
+    for path in paths:
+        with suppress(NetwrightError):
+            if (identity := identify(path)) and os.path.lexists(identity.path):
+                names[str(path)] = str(identity)
+    return names
 
 
 def _check_run_folder(folder: Path) -> list[Finding]:

@@ -1,13 +1,13 @@
 """Which toolkit a model belongs to, and that job's ways to open, describe and export it."""
 
+import os
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from netwright.diagnostics.findings import Pathish
-from netwright.speech import kinds
-from netwright.vision import kinds as caffe_kinds
+from netwright.api.identification import identify, unknown
+from netwright.diagnostics.findings import NetwrightError, Pathish, failure
 
 
 @dataclass(frozen=True)
@@ -16,21 +16,36 @@ class Family:
 
     load: str
     describe: str
-    export: str | None
+    export: str
 
 
-TESSERACT = Family("ocr.model:Model", "ocr.description:describe_model", None)
+TESSERACT = Family("ocr.model:Model", "ocr.description:describe_model", "ocr.exporting:export_model")
 KALDI = Family("speech.model:AcousticModel", "speech.description:describe_model", "speech.exporting:export_model")
 CAFFE = Family("vision.model:CaffeModel", "vision.description:describe_model", "vision.exporting:export_model")
+_FAMILIES = {
+    ("tesseract", "model"): TESSERACT,
+    **{("kaldi", kind): KALDI for kind in ("proto", "model", "transitions")},
+    **{("caffe", kind): CAFFE for kind in ("text", "weights")},
+}
 
 
 def family_of(model: Pathish) -> Family:
-    """What nothing else claims may be the name of an installed language."""
-    if caffe_kinds.kind_of(Path(model)) in ("text", "weights"):
-        return CAFFE
-    return KALDI if kinds.kind_of(Path(model)) in ("proto", "model", "transitions") else TESSERACT
+    identity = identify(path := Path(model))
+    if not identity:
+        raise NetwrightError(unknown(path))
+    if family := _FAMILIES.get((identity.toolkit, identity.kind)):
+        return family
+    if identity.kind == "lines" and not _holds_lines(path):
+        return TESSERACT  # whose reader says what is wrong, and lists the installed languages
+    inside = [own for pattern in ("best.*", "*.prototxt") for own in sorted(path.glob(pattern))]
+    advice = f"Name a model in it, such as {inside[0]}." if inside else "`netwright check` takes it."
+    raise failure(model, None, f"is {identity}, not a model", advice)
 
 
 def imported(name: str) -> Any:
     module, _, member = name.partition(":")
     return getattr(import_module(f"netwright.{module}"), member)
+
+
+def _holds_lines(path: Path) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) > 0  # noqa: PTH113, PTH202 (they never raise)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netwright.api.families import CAFFE, family_of, imported
-from netwright.diagnostics.findings import Finding, Pathish, failure
+from netwright.api.families import CAFFE, KALDI, family_of, imported
+from netwright.api.identification import second_opinion
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
 from netwright.files.reading import as_paths
 from netwright.graph.summary import Description
 
@@ -46,24 +47,28 @@ def load(
 
     Each toolkit's models have methods of their own, and all have `to_torch`.
     """
-    arguments = CaffeOptions(as_paths(weights), allow_python_layers, plugins).arguments_for(model)
-    return imported(family_of(model).load)(model, device=device, threads=threads, **arguments)
+    options = CaffeOptions(as_paths(weights), allow_python_layers, plugins)
+    return _call(family_of(model).load, model, device=device, threads=threads, **options.arguments_for(model))
 
 
 def describe(model: Pathish, options: CaffeOptions = _NO_OPTIONS) -> Description:
-    return imported(family_of(model).describe)(model, **options.arguments_for(model))
+    return _call(family_of(model).describe, model, **options.arguments_for(model))
 
 
 def export(model: Pathish, output: Path, chunked: bool = False, options: CaffeOptions = _NO_OPTIONS) -> list[Finding]:
     """Gives warnings."""
     family, arguments = family_of(model), options.arguments_for(model)
-    if not family.export:
-        describe(model)  # which says what is wrong, if it is no model at all
-        raise failure(model, None, "is a Tesseract model, which has no export", "Use `netwright.load` or `ocr read`.")
     if output.resolve() in [path.resolve() for path in (Path(model), *options.weights)]:
         raise failure(output, None, "is both the model and the output", "Give --output another name.")
-    if family is not CAFFE:
+    if family is KALDI:
         arguments["chunked"] = chunked
     elif chunked:
-        raise failure(model, None, "is a Caffe net, and --chunked is for acoustic models", "Leave it out.")
-    return imported(family.export)(model, output, **arguments) or []
+        raise failure(model, None, "is not an acoustic model, which --chunked is for", "Leave it out.")
+    return _call(family.export, model, output=output, **arguments)
+
+
+def _call(function: str, model: Pathish, **arguments: Any) -> Any:
+    try:
+        return imported(function)(model, **arguments)
+    except NetwrightError as problem:
+        raise NetwrightError(*problem.findings, *second_opinion(Path(model), list(problem.findings))) from None

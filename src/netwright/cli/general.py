@@ -9,6 +9,7 @@ import typer
 from netwright.cli import caffe, options
 from netwright.cli.output import command
 from netwright.diagnostics.findings import counted
+from netwright.diagnostics.rendering import PLACES_SHOWN
 
 
 def check(
@@ -47,6 +48,9 @@ def check(
             plugins=plugins or (),
             threads=threads,
         )
+        output.values["kinds"] = checking.taken_for(paths or ())
+        for path, kind in output.values["kinds"].items() if len(paths or ()) <= PLACES_SHOWN else ():
+            output.line(f"{path}: taken for {kind}")
         output.report(findings, every_place, as_result=True)
         counts = Counter(finding.severity for finding in findings)
         output.line(f"{counted(counts['error'], 'error')}, {counted(counts['warning'], 'warning')}")

@@ -19,7 +19,7 @@ _SECONDS_BETWEEN_LOG_LINES = 15
 
 
 @contextmanager
-def showing_progress(output: Output, noun: str, score: str) -> Iterator[Listener]:
+def showing_progress(output: Output, noun: str, score: str, score_format: str = ".2%") -> Iterator[Listener]:
     console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False)
     columns = BarColumn(bar_width=16), TextColumn("{task.description}", markup=False)
     use_bar, logged = sys.stderr.isatty() and console.is_interactive and not output.silent, float("-inf")
@@ -34,18 +34,20 @@ def showing_progress(output: Output, noun: str, score: str) -> Iterator[Listener
                 output.report([event])
             elif use_bar:
                 total = None if event.fraction is None else 1
-                bar.update(task, description=_summary(event, noun, score), total=total, completed=event.fraction)
+                bar.update(
+                    task, description=_summary(event, noun, score, score_format), total=total, completed=event.fraction
+                )
             elif time.monotonic() - logged >= _SECONDS_BETWEEN_LOG_LINES:
                 logged = time.monotonic()
-                to_stderr(f"{_clock(event.seconds)}  {_summary(event, noun, score)}")
+                to_stderr(f"{_clock(event.seconds)}  {_summary(event, noun, score, score_format)}")
 
         yield listen
 
 
-def _summary(event: Progress, noun: str, score: str) -> str:
+def _summary(event: Progress, noun: str, score: str, score_format: str) -> str:
     parts = [f"{event.samples:,} {noun}s", f"{event.samples_per_second:,.0f} {noun}s/s"]
     if event.score is not None:
-        parts.append(f"{score} {event.score:.2%}")
+        parts.append(f"{score} {event.score:{score_format}}")
     parts.append("until it stalls" if event.seconds_left is None else f"{_clock(event.seconds_left)} left")
     return "  ".join(parts)
 

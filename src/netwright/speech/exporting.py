@@ -1,21 +1,27 @@
 """`export` for an nnet1 model: one ONNX file from features to log-likelihoods."""
 
-import json
 from pathlib import Path
 
-from netwright.diagnostics.findings import Pathish
-from netwright.engines.onnx.emission import to_onnx
+from netwright.diagnostics.findings import Finding, Pathish
+from netwright.engines.onnx.emission import serialised
 from netwright.files.atomic import write_bytes
 from netwright.speech.scoring import Scorer
 from netwright.speech.system import System, log_priors
 
+_PREPROCESSING = (
+    "Give features after the CMVN and deltas that the other keys state. The feature transform is in the file, and the "
+    "log priors are already subtracted."
+)
 
-def export_model(model: Pathish, output: Path, chunked: bool) -> None:
+
+def export_model(model: Pathish, output: Path, chunked: bool = False) -> list[Finding]:
     """With `chunked`, the caches of `Streamed` are inputs and outputs too."""
     system = System.of(model)
     scorer, preparation = Scorer(system.likelihoods, system.transform, "cpu", 1), system.preparation
     graph, weights, names = scorer.graph, scorer.lowered.weights, ["log_likelihoods"]
-    facts = {
+    facts: dict[str, object] = {
+        "toolkit": "kaldi",
+        "preprocessing": _PREPROCESSING,
         "removes_means": preparation.means,
         "divides_by_deviations": preparation.variances,
         "delta_order": preparation.delta_order,
@@ -25,5 +31,5 @@ def export_model(model: Pathish, output: Path, chunked: bool) -> None:
     if chunked:
         graph, weights, facts["delay"] = scorer.streamed.graph, scorer.streamed.weights, scorer.streamed.delay
         names += [f"next_{name}" for name in list(graph.inputs)[2:]]
-    metadata = {name: json.dumps(value) for name, value in facts.items()}
-    write_bytes(output, to_onnx(graph, weights, names, metadata).SerializeToString())
+    write_bytes(output, serialised(graph, weights, names, facts))
+    return []

@@ -2,10 +2,13 @@
 
 import os
 import re
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from netwright.files.reading import read_head
+from netwright.files.reading import HEAD_BYTES, read_head
+from netwright.files.signatures import is_text
 from netwright.formats.kaldi import fst
 from netwright.formats.kaldi.components import KINDS
 from netwright.formats.kaldi.source import BINARY_MARK
@@ -25,6 +28,12 @@ _ENDINGS: dict[str, Kind] = {
     ".fst": "fst",
 }
 _FIRST_TOKEN = re.compile(rb"(?:\xef\xbb\xbf|\0B)?(?:\s|#.*\n)*+<(\w+)>\s*(<?)")
+_SCRIPT = re.compile(rb"\S+[ \t]+(\S.*:\d+(\[.*\])?|.*\|)\s*(\n|$)")
+_CONTENTS: dict[bytes, Kind] = {
+    rb"\0B[FD]V|\s*\[[ \d.e+]+\]": "counts",
+    rb"\0B[FDC]M|\s*\[\s+-?\d": "matrix",
+    rb"\S+ (\0B|\s*\[\s+-?\d|(-?\d+ ){2}[-\d ]*\r?\n)": "table",
+}
 
 
 def kind_of(path: Path) -> Kind | None:
@@ -46,6 +55,23 @@ def kind_of(path: Path) -> Kind | None:
     if head.removeprefix(BINARY_MARK).lstrip()[:2] in (b"[ ", b"FV", b"DV") and "counts" in path.name:
         return "counts"
     return _ENDINGS.get(path.suffix.lower())
+
+
+def guessed_kind(path: Path) -> Kind | None:
+    """By signs that other files may show too, so only for one that nothing else claims."""
+    if is_script(path):
+        return "table"
+    head = read_head(path)
+    if path.suffix == ".gz":
+        with suppress(zlib.error):
+            head = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, HEAD_BYTES)
+    return next((kind for pattern, kind in _CONTENTS.items() if re.match(pattern, head)), None)
+
+
+def is_script(path: Path) -> bool:
+    """Whether a table names where its entries are, rather than holding them."""
+    ending = path.suffix.lower()
+    return ending == ".scp" or (ending != ".ark" and is_text(head := read_head(path)) and bool(_SCRIPT.match(head)))
 
 
 def is_data_folder(path: Path) -> bool:

@@ -7,13 +7,16 @@ from pathlib import Path
 from netwright.diagnostics.findings import Finding, Pathish, failure, warning
 from netwright.engines.onnx.emission import serialised
 from netwright.files.atomic import write_bytes
+from netwright.formats.caffe.data.transform import preparation
 from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.lowering import Lowered
 from netwright.graph.hosting import Host, pruned
 from netwright.graph.model import Graph
-from netwright.graph.sizes import describe
+from netwright.graph.sizes import describe, known
 from netwright.vision.model import Excerpt, trained_weights
 from netwright.vision.opening import open_net
+
+_RUN_IT = "`netwright caffe run` runs the whole net."
 
 
 def export_model(model: Pathish, output: Path, *, weights: Sequence[Path], code: UsersCode) -> list[Finding]:
@@ -28,11 +31,17 @@ def export_model(model: Pathish, output: Path, *, weights: Sequence[Path], code:
         message = f"depends on the size of the input, so the file takes only {sizes}"
         findings.append(layer.finding("warning", message, "For another size, change the prototxt and export again."))
         graph = replace(graph, open_axes={name: {} for name in graph.inputs})
-    write_bytes(output, serialised(graph, values, names))
+    write_bytes(output, serialised(graph, values, names, _facts(excerpt, lowered)))
     return findings
 
 
-_RUN_IT = "`netwright caffe run` runs the whole net."
+def _facts(excerpt: Excerpt, lowered: Lowered) -> dict[str, object]:
+    """Only a data layer says how images are prepared. A deploy file leaves that to its scripts."""
+    images = (layer for layer in excerpt.definition.layers if layer.type in ("Data", "ImageData"))
+    prepared = {layer.message.top[0]: preparation(layer) for layer in images}
+    shapes = {name: list(known(lowered.graph.shapes[lowered.blobs[name]])) for name in excerpt.inputs}
+    preprocessing = {name: prepared.get(name) for name in excerpt.inputs}
+    return {"toolkit": "caffe", "shapes": shapes, "preprocessing": preprocessing}
 
 
 def _before_hosts(graph: Graph, lowered: Lowered, findings: list[Finding]) -> tuple[Graph, list[str]]:

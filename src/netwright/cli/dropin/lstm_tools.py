@@ -12,6 +12,7 @@ from netwright.cli.dropin.flags import Flags, Kind, exit_status, parse, required
 from netwright.cli.streams import to_stderr, to_stdout
 from netwright.diagnostics.findings import Finding, failure, warning
 from netwright.diagnostics.rendering import as_text, printable
+from netwright.files.parallel import blas_threads
 from netwright.training.options import RunOptions, require_options
 
 if TYPE_CHECKING:
@@ -96,6 +97,10 @@ def _path(flags: Flags, name: str) -> Path | None:
     return Path(flags[name]) if name in flags else None
 
 
+def _threads(flags: Flags) -> int | None:
+    return flags.get("threads", blas_threads())
+
+
 def _log(line: str) -> None:
     to_stderr(printable(line))
 
@@ -126,7 +131,7 @@ def _training(flags: Flags, say: Callable[[object], None]) -> int:
         time.monotonic(),
         restart=flags.get("restart", False),
         checkpoint_seconds=_CHECKPOINT_SECONDS,
-        threads=flags.get("threads"),
+        threads=_threads(flags),
         device=flags.get("device", "auto"),
         seed=flags.get("seed", 0),
     )
@@ -164,11 +169,11 @@ def _unheeded(flags: Flags) -> list[Finding]:
 
 def _evaluation(flags: Flags, say: Callable[[object], None]) -> int:
     model, data = Path(required(flags, "model")), Path(required(flags, "eval_listfile"))
-    require_options("cpu", flags.get("threads"))
+    require_options("cpu", _threads(flags))
     from netwright.ocr.tesstrain.scoring import model_to_score, score
 
     show = partial(_show, flags.get("verbosity", 1))
-    result, findings = score(model_to_score(model, _path(flags, "traineddata")), data, flags.get("threads"), show)
+    result, findings = score(model_to_score(model, _path(flags, "traineddata")), data, _threads(flags), show)
     for finding in findings:
         say(finding)
     _log(result)

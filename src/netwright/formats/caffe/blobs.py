@@ -13,14 +13,15 @@ from google.protobuf.message import DecodeError
 
 from netwright.diagnostics.findings import failure, missing_extra
 from netwright.files.binary import DAMAGED
-from netwright.files.reading import read_bytes, unreadable
+from netwright.files.reading import HEAD_BYTES, read_bytes, unreadable
+from netwright.files.signatures import likeness
+from netwright.formats.caffe.paths import HDF5_MARK
 from netwright.formats.caffe.schema import MESSAGES, Message
 from netwright.graph.model import Array
 from netwright.graph.sizes import describe
 
 MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_AXES = 32
-_HDF5_MARK = b"\x89HDF\r\n\x1a\n"
 _OLD_AXES = ("num", "channels", "height", "width")
 
 
@@ -29,8 +30,10 @@ def read_message(path: Path, kind: str, what: str) -> Message:
     try:
         message.ParseFromString(data)
     except DecodeError:
-        if data.startswith(b"version https://git-lfs"):
-            raise failure(path, None, f"is a Git LFS pointer, not {what}", "Run: git lfs pull") from None
+        if (found := likeness(data[:HEAD_BYTES])) and b".caffemodel" not in data[
+            :HEAD_BYTES
+        ]:  # a state can pass for ONNX
+            raise failure(path, None, f"looks like {found.what}, not {what}", found.advice or DAMAGED) from None
         raise failure(path, None, f"is not {what}, or is cut short after {len(data):,} bytes", DAMAGED) from None
     return message
 
@@ -75,7 +78,7 @@ def is_hdf5(path: Path) -> bool:
             return False
         with path.open("rb") as file:
             # MATLAB puts a block of its own first.
-            return _HDF5_MARK in (file.read(8), file.read(512)[504:])
+            return HDF5_MARK in (file.read(8), file.read(512)[504:])
     except OSError as problem:
         raise unreadable(path, problem) from None
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+HDF5_MARK = b"\x89HDF\r\n\x1a\n"
 # Unlike Path's own, these take any text: too long, empty, or with a NUL in it.
 exists, is_folder = os.path.exists, os.path.isdir
 

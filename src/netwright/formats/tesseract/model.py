@@ -10,7 +10,8 @@ from pathlib import Path
 from netwright.diagnostics.findings import failure
 from netwright.files.atomic import write_bytes
 from netwright.files.binary import Reader, sized
-from netwright.files.reading import read_bytes
+from netwright.files.reading import HEAD_BYTES, read_bytes
+from netwright.files.signatures import likeness
 from netwright.formats.tesseract import container
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.layers import STOCK_RATE, Layer
@@ -130,11 +131,10 @@ def write_model(model: Model, path: Path) -> None:
 def _what_else(data: bytes) -> tuple[str, str]:
     if not data:
         return "is empty", "Copy or download the model again."
-    if data.startswith(b"PK"):
-        return "is a zip archive", "Unpack it. If it holds a model's parts, join them with combine_tessdata."
-    if data.lstrip().startswith((b"<", b"version https://git-lfs")):
-        return "is a web page or a Git LFS pointer, not the model itself", "Download the raw file."
-    return "is not a Tesseract model", "Name a .traineddata or .lstm file."
+    advice = "Name a .traineddata or .lstm file."
+    if found := likeness(data[:HEAD_BYTES]):
+        return f"looks like {found.what}, not a Tesseract model", found.advice or advice
+    return "is not a Tesseract model", advice
 
 
 def _siblings(path: Path) -> dict[int, Reader]:

@@ -19,7 +19,7 @@ from netwright.formats.kaldi.tables import Say, archive, lines, opened_entry, re
 from netwright.formats.kaldi.transitions import Transitions, read_transitions
 from netwright.speech import fit
 from netwright.speech.folders import Data, Utterance, keyed_lines
-from netwright.speech.kinds import ALIGNMENTS, FEATURES, PDFS, RECORDINGS, TRANSITION_MODEL, has_targets
+from netwright.speech.kinds import ALIGNMENTS, FEATURES, PDFS, RECORDINGS, TRANSITION_MODEL, has_targets, is_script
 from netwright.speech.preparation import Preparation
 from netwright.speech.scoring import Scorer
 from netwright.speech.system import System, after, without_softmax
@@ -118,7 +118,7 @@ def check_table(path: Path, pipes: bool) -> Iterator[Finding]:
         return
 
     def entries(read: Callable[[Source], Any]) -> Any:
-        if path.suffix.lower() == ".scp":
+        if is_script(path):
             return ((line.key, read_entry(line, read, pipes)) for line in lines(path))
         return archive(path, read)
 

@@ -29,6 +29,26 @@ def decoded(
     return np.atleast_3d(cv2.resize(image, size[::-1]) if size else image).transpose(2, 0, 1)
 
 
+def preparation(definition: LayerDefinition) -> dict[str, Any]:
+    """What a data layer does to an image in the TEST phase, in that order, as plain values."""
+    settings, images = definition.message.transform_param, definition.message.image_data_param
+    return {
+        "channel_order": "BGR",
+        "size": [images.new_height, images.new_width] if images.new_height else None,
+        "mean": _mean(settings, Path(settings.mean_file) if settings.mean_file else None)
+        .astype(float)
+        .round(4)
+        .tolist(),
+        "centre_crop": settings.crop_size or None,
+        "scale": settings.scale,
+    }
+
+
+def _mean(settings: Any, mean_file: Path | None) -> Array:
+    mean = read_blob(mean_file) if mean_file else np.array(settings.mean_value or [0], np.float32)[:, None, None]
+    return mean.reshape(mean.shape[1:]) if mean.ndim == 4 and len(mean) == 1 else mean
+
+
 class Transform:
     """Subtracts the mean, crops, mirrors and scales. As in Caffe, it mirrors at random in testing too."""
 
@@ -38,8 +58,7 @@ class Transform:
             advice = "Give mean_file or mean_value, and force_color or force_gray, but not both."
             raise definition.failure("has settings that contradict each other", advice, "transform_param")
         self._is_training, self._has_file = is_training, mean_file is not None
-        mean = read_blob(mean_file) if mean_file else np.array(settings.mean_value or [0], np.float32)[:, None, None]
-        self._mean = mean.reshape(mean.shape[1:]) if mean.ndim == 4 and len(mean) == 1 else mean
+        self._mean = _mean(settings, mean_file)
         self.colour = True if settings.force_color else False if settings.force_gray else None
 
     def __call__(self, sample: NDArray[Any], random: np.random.Generator, path: Path, position: str | None) -> Array:
