@@ -19,16 +19,16 @@ class Decoder:
         unichars = alphabet.unicharset.unichars
         self._null = alphabet.null
         self._merge_repeats = merge_repeats
-        self._texts = [_PRIVATE_LIGATURES.get(unichar.text, unichar.text) for unichar in unichars]
-        self._bidi_classes = [unichar.bidi_class for unichar in unichars]
+        self.texts = [_PRIVATE_LIGATURES.get(unichar.text, unichar.text) for unichar in unichars]
+        self.bidi_classes = [unichar.bidi_class for unichar in unichars]
         # Of unichars that share their codes, the last wins, as in stock.
-        self._unichar_by_codes = {
+        self.unichar_by_codes = {
             spelling.codes: index
             for index, spelling in enumerate(alphabet.recoder.spellings)
             if spelling.codes not in ((), (alphabet.null,))
         }
-        self._most_codes = max(map(len, self._unichar_by_codes))
-        self._beam_search = BeamSearch(self._unichar_by_codes, alphabet.null, merge_repeats)
+        self._most_codes = max(map(len, self.unichar_by_codes))
+        self._beam_search = BeamSearch(self.unichar_by_codes, alphabet.null, merge_repeats)
 
     def best_path(self, probabilities: NDArray[np.floating]) -> str:
         """Each step's likeliest code, less those that spell no unichar. Logits serve as well as probabilities."""
@@ -36,8 +36,12 @@ class Decoder:
 
     def search(self, probabilities: NDArray[np.floating]) -> str:
         """What stock's beam search reads without a dictionary."""
+        return self._text(self.unichars(probabilities))
+
+    def unichars(self, probabilities: NDArray[np.floating]) -> list[int]:
+        """What `search` finds, as unichar ids from left to right."""
         all_spelled = self._most_codes == 1 or None not in self._likeliest_unichars(probabilities)
-        return self._text([emitted.unichar for emitted in self._beam_search.run(probabilities, all_spelled)])
+        return [emitted.unichar for emitted in self._beam_search.run(probabilities, all_spelled)]
 
     def _likeliest_unichars(self, probabilities: NDArray[np.floating]) -> list[int | None]:
         """None stands for a code that begins no unichar."""
@@ -49,15 +53,15 @@ class Decoder:
         unichars, start = [], 0
         while start < len(codes):
             length = self._most_codes
-            while length > 1 and codes[start : start + length] not in self._unichar_by_codes:
+            while length > 1 and codes[start : start + length] not in self.unichar_by_codes:
                 length -= 1
-            unichars.append(self._unichar_by_codes.get(codes[start : start + length]))
+            unichars.append(self.unichar_by_codes.get(codes[start : start + length]))
             start += length
         return unichars
 
     def _text(self, unichars: list[int]) -> str:
-        symbols = [self._texts[unichar] for unichar in unichars]
-        return fold(in_reading_order(symbols, [self._bidi_classes[unichar] for unichar in unichars]))
+        symbols = [self.texts[unichar] for unichar in unichars]
+        return fold(in_reading_order(symbols, [self.bidi_classes[unichar] for unichar in unichars]))
 
 
 def mean_confidence(probabilities: NDArray[np.floating], null: int) -> float:

@@ -13,7 +13,7 @@ from pathlib import Path
 from netwright.diagnostics.findings import Finding, Pathish, counted, failure, note, warning
 from netwright.files.reading import read_text
 from netwright.formats.tesseract.alphabet import Alphabet
-from netwright.formats.tesseract.dawg import MAX_EDGES, MAX_WORD_LENGTH, build_dawg, resized
+from netwright.formats.tesseract.dawg import MAX_EDGES, MAX_WORD_LENGTH, Dawg, build_dawg, resized
 from netwright.formats.tesseract.unicharset import Property
 from netwright.ocr.direction import is_right_to_left
 from netwright.ocr.text import fold, labels_of
@@ -77,6 +77,12 @@ def build_dictionaries(
         advice = "Tesseract looks up one word at a time. If the list has further columns, such as counts, remove them."
         findings.append(note(path, None, message, advice))
     return {part: graph.to_bytes() for part, graph in graphs.items() if graph}, findings
+
+
+def users_dictionary(words: Sequence[str], alphabet: Alphabet) -> tuple[Dawg | None, list[str]]:
+    """The graph of the words that the model can spell, if any, and the others."""
+    unusable: list[str] = []
+    return build_dawg(_spelled(words, alphabet, unusable), len(alphabet.unicharset)), unusable
 
 
 def carried_dictionaries(parts: Mapping[int, bytes], alphabet: Alphabet, path: Pathish | None) -> dict[int, bytes]:

@@ -26,15 +26,29 @@ def is_right_to_left(bidi_class: int) -> bool:
 
 def in_reading_order(symbols: Sequence[str], bidi_classes: Sequence[int]) -> str:
     """`symbols` are a line's unichars from left to right, spaces included, and `bidi_classes` holds one for each."""
-    roles = "".join([_ROLES.get(bidi_class, "x") for bidi_class in bidi_classes])
+    roles = _roles(bidi_classes)
     if "R" not in roles:
         return "".join(symbols)
     words = list(_words(symbols))
     directions = "".join(_direction(roles[word]) for word in words)
     return " ".join(
         _from_the_right(symbols[words[index]], roles[words[index]]) if reverse else "".join(symbols[words[index]])
-        for index, reverse in _word_order(directions)
+        for index, reverse in word_order(directions, runs_right_to_left(directions))
     )
+
+
+def word_direction(bidi_classes: Sequence[int]) -> str:
+    """L or R for a word with only that direction, B if it has both, and N if it has neither."""
+    return _direction(_roles(bidi_classes))
+
+
+def from_the_right(symbols: Sequence[str], bidi_classes: Sequence[int]) -> str:
+    """The text of a word that is read from the right."""
+    return _from_the_right(symbols, _roles(bidi_classes))
+
+
+def _roles(bidi_classes: Sequence[int]) -> str:
+    return "".join([_ROLES.get(bidi_class, "x") for bidi_class in bidi_classes])
 
 
 def _words(symbols: Sequence[str]) -> Iterator[slice]:
@@ -48,9 +62,15 @@ def _direction(roles: str) -> str:
     return ("B" if left_to_right else "R") if "R" in roles else ("L" if left_to_right else "N")
 
 
-def _word_order(directions: str) -> Iterator[tuple[int, bool]]:
-    """Each word's index, in reading order, and whether it is read from the right."""
-    if not directions.startswith("R") and (directions.endswith("L") or directions.count("L") >= directions.count("R")):
+def runs_right_to_left(directions: str) -> bool:
+    """Stock's guess for a paragraph of one line, from the `word_direction` of each word."""
+    outnumbered = directions.count("L") < directions.count("R")
+    return directions.startswith("R") or (outnumbered and not directions.endswith("L"))
+
+
+def word_order(directions: str, right_to_left: bool) -> Iterator[tuple[int, bool]]:
+    """Each word's index, in the reading order of such a paragraph, and whether it is read from the right."""
+    if not right_to_left:
         for run in _RIGHT_TO_LEFT_WORDS_OR_WORD.finditer(directions):
             yield from ((index, run[0][0] == "R") for index in reversed(range(*run.span())))
         return

@@ -12,13 +12,14 @@ from PIL import Image
 from netwright.diagnostics.findings import Pathish, failure
 from netwright.files.parallel import chunked, parallel_map
 from netwright.formats.tesseract.alphabet import Alphabet
-from netwright.formats.tesseract.model import read_model
+from netwright.formats.tesseract.model import Model, read_model
 from netwright.formats.tesseract.pixels import normalise
 from netwright.formats.tesseract.tessdata import find_model
 from netwright.graph.model import Array
 from netwright.imaging.decoding import Pixels, from_pillow, read_image
 from netwright.ocr.decoding import Decoder, mean_confidence
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry, reading_batches
+from netwright.ocr.int8 import Int8Session, has_kernels_for
 from netwright.ocr.network_check import checked
 from netwright.training.options import require_options
 
@@ -30,15 +31,21 @@ LineImage = Pathish | Image.Image | Pixels
 
 
 class LineReader:
-    """Reads as `tesseract --psm 13` does without dictionaries. On the CPU, which `auto` means, torch is not loaded."""
+    """Reads as `tesseract --psm 13` does without dictionaries. On the CPU, which `auto` means, torch is not loaded.
 
-    def __init__(self, model: Pathish, device: str = "auto", threads: int | None = None) -> None:
+    With `integers`, an int8 model runs in integers where there are kernels for it, which is several times faster.
+    """
+
+    def __init__(
+        self, model: Pathish | Model, device: str = "auto", threads: int | None = None, integers: bool = False
+    ) -> None:
         require_options(device, threads)
-        self.file = read_model(find_model(model))
+        self.file = model if isinstance(model, Model) else read_model(find_model(model))
         recogniser = self.file.require_recogniser()
         self.lowered, _ = checked(recogniser.network, self.file.path, int8=recogniser.is_int8)
         self.geometry = Geometry.of(self.lowered)
         self._device, self._threads = device, threads
+        self._integers = integers and recogniser.is_int8
 
     @property
     def alphabet(self) -> Alphabet:
@@ -93,6 +100,8 @@ class LineReader:
             from netwright.engines.torch.session import DeviceSession
 
             return DeviceSession(self.lowered.graph, self.lowered.weights, self._device)
+        if self._integers and has_kernels_for(self.lowered):
+            return Int8Session(self.lowered)
         from netwright.engines.onnx.session import Session
 
         return Session(self.lowered.graph, self.lowered.weights)

@@ -1,13 +1,9 @@
 """An image file in black and white."""
 
 from pathlib import Path
-from typing import Any
 
-import cv2
 from PIL import Image
 
-from netwright.diagnostics.findings import failure
-from netwright.files.atomic import replacing
 from netwright.formats.tesseract.pixels import to_grey
 from netwright.imaging.decoding import read_image
 from netwright.imaging.thresholding import sauvola_radius

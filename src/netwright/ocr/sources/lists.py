@@ -36,6 +36,10 @@ def scan_list(path: Path) -> Iterator[Source]:
         yield from _sources(path, entry, Place(str(path), f"line {number}", entry))
 
 
+def count_entries(path: Path) -> int:
+    return sum(1 for _ in _entries(path))
+
+
 def _entries(path: Path) -> Iterator[tuple[int, str]]:
     try:
         # File names on Linux need not be UTF-8, and `find` writes them as they are.

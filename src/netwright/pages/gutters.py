@@ -1,0 +1,84 @@
+"""What parts two columns: a white channel, told from spaces between words by the text that lines up along it, or a rule."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from netwright.pages.boxes import Boxes, Floats, Indices, Marks, Mask, quantile
+
+_ALIGNED = 0.45  # letter heights by which the edges of a column may differ
+_CHANNEL = 0.55  # letter heights that must be free beyond that
+_LOOK = 22  # letter heights up and down
+_PAST = 7  # letter heights that a gutter runs on: to an indented line, but not to a heading
+_SURE_ROWS = 7
+_LEAST_ROWS = 3
+
+
+class Gutters:
+    """From a page's words, the pairs of them that are neighbours in a row, and the height of a letter."""
+
+    def __init__(self, words: Boxes, first: Indices, second: Indices, marks: Marks, size: float) -> None:
+        gaps = words.left[second] - words.right[first]
+        spaces = gaps[gaps > 0.4 * size]
+        notable = max(1.5 * size, 1.7 * quantile(spaces, 0.4)) if len(spaces) else np.inf
+        mirrored = Boxes(-words.right, words.top, -words.left, words.bottom)
+        ends = [(-x1, y0, -x0, y1) for x0, y0, x1, y1 in _before_edges(mirrored, first, gaps, size, notable)]
+        channels = Boxes.of([*_before_edges(words, second, gaps, size, notable), *ends])
+        self._channels = channels[np.argsort(channels.top)]
+        self._size, self._labels = size, marks.labels
+        boxes = marks.boxes
+        is_thin = (boxes.height > 12 * boxes.width) | (marks.areas < 0.06 * boxes.width * boxes.height)
+        self._is_rule = np.concatenate([[False], is_thin & (boxes.height > 4 * size)])
+
+    def cross(self, left: Floats, right: Floats, y: Floats) -> Mask:
+        """For each level gap, whether a gutter runs through it."""
+        crossed = np.zeros(len(y), np.bool_)
+        (wide,) = np.nonzero(right - left >= _CHANNEL * self._size)
+        wide = wide[np.argsort(y[wide])]
+        channels = self._channels
+        spans = np.searchsorted(y[wide], np.column_stack([channels.top, channels.bottom])).tolist()
+        for (low, high), x0, x1 in zip(spans, channels.left.tolist(), channels.right.tolist(), strict=True):
+            level = wide[low:high]
+            crossed[level] |= (left[level] <= x0) & (right[level] >= x1)
+        for gap in wide[~crossed[wide]] if self._is_rule.any() else ():
+            row = self._labels[min(max(int(y[gap]), 0), len(self._labels) - 1)]
+            crossed[gap] = self._is_rule[row[int(left[gap]) : int(right[gap])]].any()
+        return crossed
+
+
+def _before_edges(
+    words: Boxes, following: Indices, gaps: Floats, size: float, notable: float
+) -> Iterator[tuple[float, float, float, float]]:
+    """The channels along the left edges of columns. The words in `following` have these `gaps` to their left."""
+    room = np.full(len(words), np.inf)
+    np.minimum.at(room, following, gaps)
+    order = np.argsort(words.y)
+    words, room = words[order], room[order]
+    y = words.y
+    (starts,) = np.nonzero(room > (_ALIGNED + _CHANNEL) * size)
+    starts = starts[_company(words[starts], size) >= _LEAST_ROWS]
+    windows = np.searchsorted(y, y[starts, None] + np.array([-_LOOK, _LOOK]) * size)
+    done = np.zeros(len(words), np.bool_)
+    for index, (low, high) in zip(starts.tolist(), windows.tolist(), strict=True):
+        if done[index]:
+            continue
+        edge = words.left[index]
+        inner, outer = edge - _ALIGNED * size, edge - (_ALIGNED + _CHANNEL) * size
+        blocking = low + np.flatnonzero((words.left[low:high] < inner) & (words.right[low:high] > outer))
+        place = int(np.searchsorted(blocking, index))
+        top = y[blocking[place - 1]] + size if place else y[index] - _LOOK * size
+        bottom = y[blocking[place]] - size if place < len(blocking) else y[index] + _LOOK * size
+        free = np.arange(*np.searchsorted(y, (top, bottom)))
+        aligned = free[np.abs(words.left[free] - edge) <= _ALIGNED * size]
+        count = 1 + np.count_nonzero(np.diff(y[aligned]) > size)
+        if count >= _SURE_ROWS or (count >= _LEAST_ROWS and quantile(room[aligned], 0.2) >= notable):
+            done[aligned[y[aligned] < y[index] + _LOOK / 2 * size]] = True
+            yield outer, max(top, y[aligned[0]] - _PAST * size), inner, min(bottom, y[aligned[-1]] + _PAST * size)
+
+
+def _company(starts: Boxes, size: float) -> Indices:
+    """How many rows begin near each, at most. This spares most spaces the full test."""
+    cells = (starts.left // size).astype(np.intp) * (1 << 20) + (starts.y // (_LOOK * size)).astype(np.intp)
+    ordered = np.sort(cells)
+    columns = cells + (np.array([[-1], [0], [1]]) << 20)
+    return (np.searchsorted(ordered, columns + 1, "right") - np.searchsorted(ordered, columns - 1)).sum(axis=0)

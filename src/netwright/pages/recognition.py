@@ -1,0 +1,126 @@
+"""Reading the images of rows with one model or several, into words that know where they are."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from netwright.diagnostics.findings import Pathish
+from netwright.formats.tesseract.tessdata import find_model
+from netwright.imaging.decoding import Pixels
+from netwright.ocr.dictionary import users_dictionary
+from netwright.ocr.geometry import MAX_SCALED_WIDTH
+from netwright.ocr.lexicon import Lexicon
+from netwright.ocr.recognition import LineReader
+from netwright.ocr.words import Spelled, WordSearch
+from netwright.pages.shapes import Shape, Strip
+
+_SURE = 0.85  # a row whose words all have this confidence is not given to further models
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A word and the columns of its strip that its ink takes up."""
+
+    spelled: Spelled
+    language: str
+    left: int
+    right: int
+
+
+@dataclass(frozen=True)
+class Row:
+    shape: Shape
+    strip: Strip
+    words: list[Placed]
+
+    @property
+    def length(self) -> int:
+        return sum(len(word.spelled.symbols) + 1 for word in self.words) - bool(self.words)
+
+
+class Recogniser:
+    """One model with its dictionaries. Threads may share it."""
+
+    def __init__(self, model: Pathish, device: str, user_words: Sequence[str]) -> None:
+        path = find_model(model)
+        self.language = path.stem
+        self.lines = LineReader(path, device, integers=True)
+        alphabet = self.lines.alphabet
+        users, self.unusable = users_dictionary(user_words, alphabet)
+        lexicon = Lexicon(self.lines.file.parts, alphabet, path, users)
+        self._search = WordSearch(alphabet, lexicon, self.lines.geometry.uses_ctc)
+        self.is_unspaced = alphabet.has_unspaced_script
+
+    def read(self, strips: Sequence[Strip]) -> list[list[Placed]]:
+        geometry = self.lines.geometry
+        scaled = {
+            index: self._scaled(strip.pixels)
+            for index, strip in enumerate(strips)
+            if geometry.scaling.size(strip.pixels.shape)[1] <= MAX_SCALED_WIDTH
+        }
+        outputs = self.lines.probabilities({i: line for i, line in scaled.items() if geometry.steps(line.shape)})
+        return [self._placed(strip, outputs[index]) if index in outputs else [] for index, strip in enumerate(strips)]
+
+    def _scaled(self, pixels: Pixels) -> Pixels:
+        return self.lines.geometry.scaling.apply(pixels)
+
+    def _placed(self, strip: Strip, probabilities: np.ndarray) -> list[Placed]:
+        """Words part in the widest blank stretch between their steps, and shrink to the ink between the partings."""
+        words = self._search.words(probabilities)
+        inked = strip.ink.any(axis=0)
+        pitch = len(inked) / len(probabilities)
+        edges = np.flatnonzero(np.diff(inked, prepend=True, append=True)).reshape(-1, 2).tolist()
+        cuts = [0]
+        for before, after in pairwise(words):
+            low, high = (before.steps[-1] - 1) * pitch, (after.steps[0] + 2) * pitch
+            blanks = [(min(end, high) - max(start, low), (start + end) // 2) for start, end in edges]
+            width, middle = max(blanks, default=(0, 0))
+            cuts.append(max(cuts[-1], middle if width > 0 else round((low + high) / 2)))
+        placed = []
+        for word, (start, end) in zip(words, pairwise([*cuts, len(inked)]), strict=False):
+            (columns,) = np.nonzero(inked[start:end])
+            left, right = (
+                (start + columns[0], start + columns[-1] + 1) if len(columns) else (start, max(end, start + 1))
+            )
+            placed.append(Placed(word, self.language, int(left), int(right)))
+        return placed
+
+
+def read_strips(recognisers: Sequence[Recogniser], strips: Sequence[Strip]) -> list[list[Placed]]:
+    """With several models, each word is taken from the one that is surest of it."""
+    readings = recognisers[0].read(strips)
+    for recogniser in recognisers[1:]:
+        unsure = [
+            i for i, words in enumerate(readings) if min((w.spelled.confidence for w in words), default=0) < _SURE
+        ]
+        for index, other in zip(unsure, recogniser.read([strips[i] for i in unsure]), strict=True):
+            readings[index] = best_of(readings[index], other)
+    return readings
+
+
+def best_of(first: list[Placed], second: list[Placed]) -> list[Placed]:
+    """Readings are compared between the spaces on which they agree."""
+    stretches: list[defaultdict[int, list[Placed]]] = []
+    reached = -1
+    for side, word in sorted(
+        ((s, w) for s, words in enumerate((first, second)) for w in words), key=lambda p: p[1].left
+    ):
+        if word.left >= reached:
+            stretches.append(defaultdict(list))
+        stretches[-1][side].append(word)
+        reached = max(reached, word.right)
+    return [word for rivals in stretches for word in max(rivals.values(), key=merit)]
+
+
+def certainty(words: Sequence[Placed]) -> float:
+    """The mean probability of the symbols."""
+    probabilities = [each for word in words for each in word.spelled.probabilities]
+    return sum(probabilities) / len(probabilities) if probabilities else 0.0
+
+
+def merit(words: Sequence[Placed]) -> float:
+    count = sum(len(word.spelled.symbols) for word in words)
+    return sum(len(w.spelled.symbols) * w.spelled.confidence for w in words) / count + certainty(words)

@@ -1,0 +1,139 @@
+"""Where a row of text runs, and its image with the bends taken out and without its neighbours' ink."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from netwright.imaging.decoding import Pixels
+from netwright.imaging.thresholding import Ink
+from netwright.pages.boxes import Boxes, Floats, Marks, quantile
+
+_LEAST_ASCENT = 1.4  # x-heights
+_LEAST_DESCENT = 0.28  # ascents
+MARGIN = 0.14  # ascents round a row's image
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`curve` has the baseline's y as a polynomial, lowest power first, over -1 at `left` to 1 at `right`.
+
+    `regularity` is the share of the letters that stand on the baseline.
+    """
+
+    left: float
+    right: float
+    curve: tuple[float, float, float]
+    x_height: float
+    ascent: float
+    descent: float
+    letters: int = 0
+    regularity: float = 1.0
+
+    def baseline(self, x: Any) -> Any:
+        along = (2 * x - self.left - self.right) / (self.right - self.left)
+        return self.curve[0] + along * (self.curve[1] + along * self.curve[2])
+
+    @cached_property
+    def bounds(self) -> tuple[float, float, float, float]:
+        middle, slope, bend = self.curve
+        levels = (middle, middle + bend - slope, middle + bend + slope)
+        return self.left, min(levels) - self.ascent, self.right, max(levels) + self.descent
+
+
+@dataclass(frozen=True)
+class Strip:
+    """A row's straightened image. Its column x is column `left + x` of the page, whose row `tops[x]` is its first."""
+
+    pixels: Pixels
+    ink: Ink
+    left: int
+    tops: Floats
+
+
+def fitted(letters: Boxes, left: float, right: float, usual_size: float) -> Shape:
+    """`usual_size` is the height of most letters on the page."""
+    size = quantile(letters.height, 0.5)
+    along = (2 * letters.x - left - right) / (right - left)
+    powers = np.vander(along, 3, increasing=True)
+    curve = np.array([quantile(letters.bottom, 0.4), 0, 0])
+    if len(letters) >= 5 and right - left > 6 * size:
+        # Hanging letters count for less and less. The stiffness keeps a short row from following them.
+        stiffness = np.diag([1e-6, 0.1, 0.3]) * (1 + (25 * size / (right - left)) ** 2)
+        for tolerance in (1, 0.4, 0.2, 0.1, 0.1):
+            weights = 1 / (1 + ((letters.bottom - powers @ curve) / (tolerance * size)) ** 2)
+            weighted = powers.T * weights
+            curve = np.linalg.solve(weighted @ powers + stiffness * [0, 1, 1], weighted @ letters.bottom)
+    base = powers @ curve
+    rises = np.maximum(base - letters.top, 1)
+    x_height, ascent = quantile(rises, 0.3, letters.width), quantile(rises, 0.93)
+    if ascent < 1.2 * x_height:
+        # All of one height: small letters if they are no taller than the page's, and else capitals.
+        if abs(x_height / usual_size - 1) < 0.15:
+            ascent = _LEAST_ASCENT * x_height
+        else:
+            x_height = ascent / _LEAST_ASCENT
+    descent = max(quantile(letters.bottom - base, 0.96), _LEAST_DESCENT * ascent)
+    regularity = float((np.abs(letters.bottom - base) < 0.12 * ascent).mean())
+    return Shape(float(left), float(right), tuple(curve.tolist()), x_height, ascent, descent, len(letters), regularity)
+
+
+def cut_out(shape: Shape, flat: Pixels, marks: Marks) -> Strip:
+    margin = MARGIN * shape.ascent
+    left, right = round(shape.left - 2 * margin), round(shape.right + 2 * margin) + 1
+    height = max(1, round(shape.ascent + shape.descent + 2 * margin))
+    tops = shape.baseline(np.arange(left, right) + 0.5) - shape.ascent - margin
+    if np.ptp(tops) < max(1, 0.04 * height):  # Resampling would only blur it.
+        tops = np.full_like(tops, round(tops.mean()))
+    top, bottom = int(np.floor(tops.min())), int(np.ceil(tops.max())) + height
+    pixels, labels = (
+        _window(image, left, top, right, bottom, fill) for image, fill in ((flat, 255), (marks.labels, 0))
+    )
+    ink = _without_strangers(pixels, labels, shape, marks)
+    if bottom - top > height:
+        pixels, ink = (_straightened(image, tops - top, height) for image in (pixels, ink.view(np.uint8)))  # type: ignore[assignment]
+    return Strip(pixels, ink.view(np.bool_), left, tops)
+
+
+def _window(image: np.ndarray, left: int, top: int, right: int, bottom: int, fill: int) -> np.ndarray:
+    window = np.full((bottom - top, right - left), fill, image.dtype)
+    part = image[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
+    window[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
+    return window
+
+
+def _without_strangers(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: Marks) -> Ink:
+    """Paints over rules and the marks of other rows. Gives the ink that is left."""
+    ink = labels > 0
+    found = labels[ink]
+    present = np.unique(found[np.diff(found, prepend=0) != 0])
+    boxes = marks.boxes[present - 1]
+    base = shape.baseline(boxes.x.clip(shape.left, shape.right))
+    is_inside = (boxes.y > base - 1.15 * shape.ascent) & (boxes.y < base + 1.1 * shape.descent)
+    crosses = (boxes.top < base - 0.4 * shape.x_height) & (boxes.bottom > base - 0.6 * shape.x_height)
+    is_underline = (boxes.width > 2.5 * shape.ascent) & (boxes.top > base - 0.1 * shape.ascent)
+    is_own = (is_inside | crosses) & ~is_underline & (boxes.right > shape.left) & (boxes.left < shape.right)
+    is_own &= boxes.height < 5 * (shape.ascent + shape.descent)
+    if is_own.all():
+        return ink
+    strangers = np.zeros_like(ink)
+    strangers[ink] = ~is_own[np.searchsorted(present, found)]
+    ink &= ~strangers
+    rim = np.ones((3, 3) if shape.ascent < 30 else (5, 5), np.uint8)
+    paper = np.median(pixels[::3, ::5][labels[::3, ::5] == 0]) if not labels[::3, ::5].all() else 255
+    pixels[cv2.dilate(strangers.view(np.uint8), rim).view(np.bool_) & ~ink] = paper
+    return ink
+
+
+def _straightened(image: Pixels, offsets: Floats, height: int) -> Pixels:
+    """Column x moves up by `offsets[x]`."""
+    parts = []
+    for start in range(0, len(offsets), 16_384):  # OpenCV takes no more than 32,767 columns.
+        own = offsets[start : start + 16_384].astype(np.float32)
+        columns = np.tile(np.arange(len(own), dtype=np.float32), (height, 1))
+        rows = own + np.arange(height, dtype=np.float32)[:, None]
+        part = image[:, start : start + 16_384]
+        parts.append(cv2.remap(part, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+    return np.hstack(parts)

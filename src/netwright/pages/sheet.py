@@ -1,0 +1,104 @@
+"""A page made ready for layout: grey, evenly lit, upright and level, with the way back to the input's pixels."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from netwright.imaging.decoding import Pixels
+from netwright.pages.boxes import Floats, Marks
+from netwright.pages.document import Point
+from netwright.pages.lighting import Threshold, evenly_lit, find_ink
+from netwright.pages.rows import letter_size
+
+MAX_WORKING_PIXELS = 64_000_000  # A0 at 200 dpi. Larger pages are read at this size.
+_LEAST_SKEW = 0.6  # degrees; rows follow less by themselves, and are spared the resampling
+_LONGEST_SIDE = 32_000  # that OpenCV can turn
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`to_input` is a 3 x 3 matrix. `input_size` is (width, height)."""
+
+    flat: Pixels
+    marks: Marks
+    to_input: Floats
+    input_size: tuple[int, int]
+    threshold: Threshold
+
+    @classmethod
+    def of(cls, pixels: Pixels, threshold: Threshold) -> "Sheet":
+        height, width = pixels.shape[:2]
+        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
+        if (zoom := math.sqrt(MAX_WORKING_PIXELS / (width * height))) < 1:
+            size = max(1, int(width * zoom)), max(1, int(height * zoom))
+            grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+        flat = evenly_lit(np.ascontiguousarray(grey))
+        to_input = np.diag([width / flat.shape[1], height / flat.shape[0], 1])
+        return cls(flat, Marks.of(find_ink(flat, threshold)), to_input, (width, height), threshold)
+
+    @property
+    def zoom(self) -> float:
+        """The input's pixels for each of the sheet's."""
+        return math.hypot(*self.to_input[:2, 0])
+
+    def located(self, *points: Point) -> tuple[Point, ...]:
+        """In the input, and within it."""
+        (a, b, c), (d, e, f), _ = self.to_input.tolist()
+        width, height = self.input_size
+        return tuple(
+            (round(min(max(a * x + b * y + c, 0), width), 2), round(min(max(d * x + e * y + f, 0), height), 2))
+            for x, y in points
+        )
+
+    def turned(self, degrees: float) -> "Sheet":
+        """Clockwise, on a canvas that holds all of it."""
+        quarters = round(degrees / 90)
+        is_square = abs(degrees - 90 * quarters) < _LEAST_SKEW or max(self.flat.shape) > _LONGEST_SIDE
+        if is_square and not quarters % 4:
+            return self
+        radians = math.radians(90 * quarters if is_square else degrees)
+        cos, sin = round(math.cos(radians), 12), round(math.sin(radians), 12)
+        height, width = self.flat.shape
+        rotation = np.array([[cos, -sin], [sin, cos]])
+        corners = rotation @ np.array([[0, width, 0, width], [0, 0, height, height]])
+        forward = np.vstack([np.column_stack([rotation, -corners.min(axis=1)]), [0, 0, 1]])
+        if is_square:
+            flat = cv2.rotate(
+                self.flat, (cv2.ROTATE_90_CLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_COUNTERCLOCKWISE)[quarters % 4 - 1]
+            )
+        else:
+            # OpenCV counts from the middle of the first pixel.
+            shift = forward[:2, 2] + rotation @ [0.5, 0.5] - 0.5
+            size = np.ceil(np.ptp(corners, axis=1)).astype(int).tolist()
+            paper = float(np.median(self.flat[::8, ::8]))
+            flat = cv2.warpAffine(
+                self.flat, np.column_stack([rotation, shift]), size, flags=cv2.INTER_CUBIC, borderValue=(paper,)
+            )
+        return self._with(flat, self.to_input @ np.linalg.inv(forward))
+
+    def without_grids(self) -> "Sheet":
+        """Frames and the rules of tables are painted over, so that the letters which touch them come free."""
+        boxes, areas = self.marks.boxes, self.marks.areas
+        is_sparse = (areas < 0.25 * boxes.width * boxes.height) & (boxes.width > 100) & (boxes.height > 30)
+        size = letter_size(boxes, areas, least_letters=3) if is_sparse.any() else 0
+        flat = None
+        for index in np.flatnonzero(is_sparse & (boxes.width > 10 * size) & (boxes.height > 3 * size)) if size else ():
+            box = np.s_[
+                int(boxes.top[index]) : int(boxes.bottom[index]), int(boxes.left[index]) : int(boxes.right[index])
+            ]
+            own = (self.marks.labels[box] == index + 1).view(np.uint8)
+            rules = _runs(own, 1, 4 * size) | _runs(own, 2.5 * size, 1)
+            if cv2.countNonZero(rules) > 0.6 * areas[index] > 0.6 * (cv2.countNonZero(rules) + size**2 / 2):
+                flat = self.flat.copy() if flat is None else flat
+                flat[box][cv2.dilate(rules, np.ones((3, 3), np.uint8)).view(np.bool_)] = 255
+        return self if flat is None else self._with(flat, self.to_input)
+
+    def _with(self, flat: Pixels, to_input: Floats) -> "Sheet":
+        return Sheet(flat, Marks.of(find_ink(flat, self.threshold)), to_input, self.input_size, self.threshold)
+
+
+def _runs(ink: Pixels, height: float, width: float) -> Pixels:
+    kernel = np.ones((int(height) | 1, int(width) | 1), np.uint8)
+    return np.asarray(cv2.morphologyEx(ink, cv2.MORPH_OPEN, kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)))

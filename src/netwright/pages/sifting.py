@@ -1,0 +1,57 @@
+"""Telling rows of text from what only looked like it: pieces of pictures, ornaments, stains and the page's edges."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from netwright.pages.boxes import Boxes, Mask, quantile
+from netwright.pages.recognition import Row, certainty
+from netwright.pages.stacks import above_and_below, levelled
+
+# The certainty that a row needs on its own, by its number of letters and digits. Junk is seldom long and sure.
+_LENGTHS, _NEEDED = (1, 2, 4, 8, 16), (0.85, 0.8, 0.68, 0.58, 0.5)
+_GOOD_PAGE = 0.85
+_LONG = 12  # letters
+
+
+def sifted(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
+    """`lenient` is for rows that are known to be text, or likely to."""
+    rows = [row for row in rows if row.words]
+    if not rows:
+        return []
+    certainties = np.array([certainty(row.words) for row in rows])
+    lengths = np.array([sum(s.isalnum() for word in row.words for s in word.spelled.symbols) for row in rows])
+    is_regular = np.array([row.shape.letters >= _LONG and row.shape.regularity > 0.6 for row in rows])
+    # A model that does not know the type is unsure of everything.
+    page = quantile(certainties[is_regular], 0.5) if is_regular.sum() >= 3 else 1
+    needed = np.interp(lengths, _LENGTHS, _NEEDED) * min(1, page / _GOOD_PAGE) * (0.6 if lenient else 1)
+    kept = ((certainties >= needed) & (lengths > 0)) | (is_regular & (certainties > 0.6 * needed))
+    kept |= _among_text(rows, kept & (lengths >= 3)) & (certainties > 0.5 * needed) & (lengths >= 2)
+    kept &= ~_within_others(rows, kept, lengths * certainties)
+    return [row for row, keep in zip(rows, kept, strict=True) if keep]
+
+
+def _among_text(rows: Sequence[Row], is_text: Mask) -> Mask:
+    """Whether a row of text of the same size stands right above or below, and reaches as far."""
+    cells = levelled([row.shape for row in rows], [0] * len(rows))
+    among = np.zeros(len(rows), np.bool_)
+    upper, lower = above_and_below(cells)
+    for one, other in (*zip(upper, lower, strict=True), *zip(lower, upper, strict=True)):
+        cell, text = cells[one], cells[other]
+        is_within = text.left - 2 * text.size < cell.left and cell.right < text.right + 2 * text.size
+        among[one] |= is_text[other] and is_within and cell.has_size_of(text) and rows[one].shape.regularity > 0.4
+    return among
+
+
+def _within_others(rows: Sequence[Row], kept: Mask, strengths: np.ndarray) -> Mask:
+    """Whether most of a row lies in a stronger one, which has then read its ink already."""
+    shapes = [row.shape for row in rows]
+    boxes = Boxes.of(shape.bounds for shape in shapes)
+    within = np.zeros(len(rows), np.bool_)
+    for index in np.flatnonzero(kept):
+        own, shape = boxes[index], shapes[index]
+        rivals = kept & (strengths > strengths[index]) & (boxes.shared_width(own) > 0.6 * own.width)
+        for rival in (shapes[each] for each in np.flatnonzero(rivals & (boxes.shared_height(own) > 0))):
+            above_base = rival.baseline(own.x) - shape.curve[0] + shape.ascent / 2
+            within[index] |= -rival.descent < above_base < rival.ascent
+    return within
