@@ -1,19 +1,18 @@
 """`netwright ocr ...`. A job is imported only when its command runs."""
 
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from netwright import ocr
-from netwright.cli import options
+from netwright.cli import devices, ocr_read, options
 from netwright.cli.output import command
 from netwright.diagnostics.findings import counted
 from netwright.training.options import CHECKPOINT_SECONDS
 
-app = typer.Typer(help="Train, evaluate and run Tesseract's line recognisers.", no_args_is_help=True)
+app = typer.Typer(help="Train and evaluate Tesseract's models, and read pages with them.", no_args_is_help=True)
 
 Data = Annotated[
     list[Path],
@@ -21,10 +20,6 @@ Data = Annotated[
         metavar="DATA...", help="Folders of images with .gt.txt, lists, .lstmf, PAGE or ALTO.", readable=False
     ),
 ]
-
-
-class Format(StrEnum):
-    TXT = "txt"
 
 
 @app.command()
@@ -132,36 +127,8 @@ def evaluate(
             )
 
 
-@app.command()
-def read(
-    images: Annotated[
-        list[Path], typer.Argument(metavar="IMAGE...", help="Images, or folders of them.", readable=False)
-    ],
-    model: Annotated[str, typer.Option(help="A model's path, or a language in the tessdata folder.")],
-    line: Annotated[bool, typer.Option("--line", help="Each image is one line of text. Required.")] = False,
-    formats: Annotated[list[Format] | None, typer.Option("--format", help="What to write.")] = None,
-    folder: Annotated[Path | None, typer.Option("--output", "-o", help="Write DIR/<stem>.txt, not stdout.")] = None,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    json: options.Json = False,
-) -> None:
-    """Read images of single lines."""
-    if not line:
-        raise typer.BadParameter("only single lines can be read: add --line, or give whole pages to tesseract")
-    with command(json) as output:
-        from netwright.ocr.reading import read_line_files
-        from netwright.ocr.recognition import LineReader
-
-        output.values = {"pages": 0, "readings": []}
-        for reading in read_line_files(LineReader(model, device, threads), images, folder):
-            output.report(reading.problems)
-            if not reading.problems:
-                output.values["pages"] += 1
-                output.values["readings"].append({"path": reading.path, "text": reading.text})
-            if not folder:
-                output.line(reading.text)  # empty for a bad file, so that lines and images stay in step
-        if folder:
-            output.line(f"Wrote {counted(output.values['pages'], 'text')} into {folder}")
+app.command()(ocr_read.read)
+app.command()(devices.binarize)
 
 
 @app.command()

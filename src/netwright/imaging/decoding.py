@@ -3,7 +3,8 @@
 import io
 import stat
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -72,22 +73,25 @@ def encode_png(pixels: Pixels) -> bytes:
     return buffer.getvalue()
 
 
-def _decode(file: IO[bytes], size: int, path: Pathish, position: str | None) -> Pixels:
-    if not size:
-        raise failure(path, position, "is empty", _SAVE_AGAIN)
+def open_image(file: IO[bytes]) -> Image.Image:
+    """Only the header is read. Use it under `decoding`."""
+    return Image.open(file, formats=_FORMATS)
+
+
+def require_size(width: int, height: int, path: Pathish | None, position: str | None) -> None:
+    if width * height > MAX_PIXELS:
+        raise _too_large(path, position)
+
+
+@contextmanager
+def decoding(path: Pathish | None, position: str | None = None) -> Iterator[None]:
+    """Turns what Pillow raises into findings."""
     try:
-        with Image.open(file, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if _has_more_pages(image):
-                raise failure(path, position, "holds more than one page or frame", "Save each as a file of its own.")
-            image.load()
-            return from_pillow(image)
+        yield
     except NetwrightError:
         raise
     except Image.DecompressionBombError:
-        message = f"has more than {MAX_PIXELS:,} pixels, which is the limit"
-        raise failure(path, position, message, "Scale it down, or cut it into parts.") from None
+        raise _too_large(path, position) from None
     except UnidentifiedImageError:
         message = "is not an image of a known kind, or has lost its header"
         raise failure(path, position, message, _SAVE_AGAIN) from None
@@ -96,14 +100,33 @@ def _decode(file: IO[bytes], size: int, path: Pathish, position: str | None) -> 
         raise failure(path, position, f"is damaged or cut short: {reason}", _SAVE_AGAIN) from None
 
 
-def _has_more_pages(image: Image.Image) -> bool:
+def page_frames(image: Image.Image) -> Iterator[int]:
+    """The frames that are pages, each while it is the current one."""
     # The further pictures in a camera's JPEG (MPO) and a TIFF's reduced copies are previews, not pages.
     if image.format == "MPO" or not getattr(image, "is_animated", False):
-        return False
-    frames = enumerate(ImageSequence.Iterator(image))
-    more = any(index and not _tiff_tags(frame).get(ExifTags.Base.NewSubfileType, 0) & 1 for index, frame in frames)
-    image.seek(0)
-    return more
+        yield image.tell()
+        return
+    for index, frame in enumerate(ImageSequence.Iterator(image)):
+        if not index or not _tiff_tags(frame).get(ExifTags.Base.NewSubfileType, 0) & 1:
+            yield index
+
+
+def _too_large(path: Pathish | None, position: str | None) -> NetwrightError:
+    message = f"has more than {MAX_PIXELS:,} pixels, which is the limit"
+    return failure(path, position, message, "Scale it down, or cut it into parts.")
+
+
+def _decode(file: IO[bytes], size: int, path: Pathish, position: str | None) -> Pixels:
+    if not size:
+        raise failure(path, position, "is empty", _SAVE_AGAIN)
+    with decoding(path, position), open_image(file) as image:
+        require_size(image.width, image.height, path, position)
+        if any(page_frames(image)):
+            raise failure(path, position, "holds more than one page or frame", "Save each as a file of its own.")
+        if image.tell():
+            image.seek(0)
+        image.load()
+        return from_pillow(image)
 
 
 def _tiff_tags(image: Image.Image) -> Mapping[int, Any]:

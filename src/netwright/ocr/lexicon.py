@@ -87,9 +87,9 @@ class Lexicon:
         key = SPACE if place.part == NUMBER_PART and unichar in self._digits else unichar
         if node := self._children(place.part, place.node.first_edge).get(key):
             yield from self._with_beginnings(place._replace(node=node))
-        if place.after and place.node.is_end:
-            if node := self._children(PUNCTUATION_PART, place.after.first_edge).get(unichar):
-                yield _Place(PUNCTUATION_PART, node, None, place.is_users)
+        after = place.after if place.node.is_end else None
+        if after and (node := self._children(PUNCTUATION_PART, after.first_edge).get(unichar)):
+            yield _Place(PUNCTUATION_PART, node, None, place.is_users)
 
     def _with_beginnings(self, place: _Place) -> Iterator[_Place]:
         yield place

@@ -1,6 +1,7 @@
-"""What `netwright.load` gives for a Tesseract model."""
+"""A Tesseract model as a reader of lines, and as a PyTorch module."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from netwright.diagnostics.findings import Pathish
@@ -34,3 +35,12 @@ class Model:
         from netwright.engines.torch.module import GraphModule
 
         return GraphModule(self._reader.lowered.graph, self._reader.lowered.weights).eval()
+
+
+def model_names(models: Pathish | Sequence[Pathish]) -> list[Pathish]:
+    """From a list, or from one name in which "+" may join several."""
+    if not isinstance(models, str | os.PathLike):
+        return list(models)
+    if os.path.exists(models):  # noqa: PTH110 (never raises)
+        return [models]
+    return list(dict.fromkeys(filter(None, os.fspath(models).split("+")))) or [models]

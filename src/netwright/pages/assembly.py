@@ -1,7 +1,7 @@
 """From rows and their words to the blocks of a page, in the input's pixels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import numpy as np
@@ -26,6 +26,18 @@ def block_of(paragraphs: Sequence[Sequence[Sequence[Row]]], sheet: Sheet, page_r
     return Block(tuple(_paragraph(lines, sheet, page_right_to_left) for lines in paragraphs))
 
 
+def text_of(row: Row) -> str:
+    return " ".join(text for _, text, _ in _in_order(row.words, is_right_to_left([row])))
+
+
+def _in_order(words: Sequence[Placed], right_to_left: bool) -> Iterator[tuple[int, str, bool]]:
+    """Each word's index and text, and whether it is read from the right."""
+    directions = "".join(word_direction(word.spelled.bidi_classes) for word in words)
+    for index, reverse in word_order(directions, right_to_left):
+        symbols, classes = words[index].spelled.symbols, words[index].spelled.bidi_classes
+        yield index, fold(from_the_right(symbols, classes) if reverse else "".join(symbols)), reverse
+
+
 def _paragraph(lines: Sequence[Sequence[Row]], sheet: Sheet, page_right_to_left: bool) -> Paragraph:
     right_to_left = is_right_to_left([row for rows in lines for row in rows], page_right_to_left)
     made = tuple(_line(sorted(rows, key=lambda row: row.shape.left), sheet, right_to_left) for rows in lines)
@@ -35,12 +47,9 @@ def _paragraph(lines: Sequence[Sequence[Row]], sheet: Sheet, page_right_to_left:
 
 def _line(rows: Sequence[Row], sheet: Sheet, right_to_left: bool) -> Line:
     placed = [(word, _extent(row, word)) for row in rows for word in row.words]
-    directions = "".join(word_direction(word.spelled.bidi_classes) for word, _ in placed)
     words = []
-    for index, reverse in word_order(directions, right_to_left):
+    for index, text, reverse in _in_order([word for word, _ in placed], right_to_left):
         word, (left, top, right, bottom) = placed[index]
-        symbols = word.spelled.symbols
-        text = fold(from_the_right(symbols, word.spelled.bidi_classes) if reverse else "".join(symbols))
         outline = cast(Outline, sheet.located((left, top), (right, top), (right, bottom), (left, bottom)))
         words.append(Word(text, outline, word.spelled.confidence, word.language, reverse))
     lefts, tops, rights, bottoms = zip(*(extent for _, extent in placed), strict=True)
@@ -51,7 +60,9 @@ def _line(rows: Sequence[Row], sheet: Sheet, right_to_left: bool) -> Line:
         tuple(words),
         cast(Outline, sheet.located((left, top), (right, top), (right, bottom), (left, bottom))),
         cast(tuple[Point, Point], baseline),
-        *(round(each * sheet.zoom, 2) for each in (shape.x_height, shape.ascent, shape.descent)),
+        x_height=round(shape.x_height * sheet.zoom, 2),
+        ascent=round(shape.ascent * sheet.zoom, 2),
+        descent=round(shape.descent * sheet.zoom, 2),
         right_to_left=right_to_left,
     )
 

@@ -1,4 +1,4 @@
-"""What parts two columns: a white channel, told from spaces between words by the text that lines up along it, or a rule."""
+"""What parts two columns: a rule, or a white channel, which unlike a space has text lined up along it."""
 
 from collections.abc import Iterator
 

@@ -23,7 +23,7 @@ class Fragment(NamedTuple):
 
 
 def mended(fragments: list[Fragment], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
-    """In each round a fragment joins one that has more letters. It joins only one, so it cannot tie two rows together."""
+    """In each round a fragment joins just one with more letters, so it cannot tie two rows together."""
     for _ in range(_ROUNDS):
         guests, hosts = _hosts([fragment.shape for fragment in fragments], gutters, size)
         if not len(guests):

@@ -21,11 +21,9 @@ _SHORT_CELL = 12  # characters
 _PROSE = 16  # characters
 
 
-def in_reading_order(cells: Sequence[Cell], right_to_left: bool) -> Lines:
-    """The cells of each line come in reading order too, and mirrored if that is from the right."""
-    if not cells:
-        return []
-    stacks = stacked([cell.mirrored() for cell in cells] if right_to_left else cells)
+def in_reading_order(cells: Sequence[Cell]) -> Lines:
+    """For a page that is read from the right, give the cells mirrored."""
+    stacks = stacked(cells)
     insets = _insets(stacks)
     lines = _arranged([stack for stack in stacks if stack not in insets], 0)
     places = {cell.row: place for place, line in enumerate(lines) for cell in line}

@@ -55,11 +55,16 @@ def _breaks(lines: Sequence[Cell]) -> Iterator[int]:
             yield number
         elif is_centred:
             continue
-        elif (is_indented and ends_short) or (
-            ends_short
-            and is_justified
-            and before.right < max(each.right for each in lines[max(number - 3, 0) : number]) - 2 * size
-        ) or (
-            _INDENT * size < line.left - max(before.left, after.left) < 6 * size and line.right > after.right - 2 * size
+        elif (
+            (is_indented and ends_short)
+            or (
+                ends_short
+                and is_justified
+                and before.right < max(each.right for each in lines[max(number - 3, 0) : number]) - 2 * size
+            )
+            or (
+                _INDENT * size < line.left - max(before.left, after.left) < 6 * size
+                and line.right > after.right - 2 * size
+            )
         ):
             yield number

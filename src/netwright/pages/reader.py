@@ -3,24 +3,27 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from netwright.diagnostics.findings import Finding, Pathish, counted, failure, warning
 from netwright.files.parallel import available_cores, parallel_map
-from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import otsu
 from netwright.ocr.dictionary import read_wordlist
+from netwright.ocr.model import model_names
 from netwright.pages.assembly import block_of, is_right_to_left
 from netwright.pages.document import Block, Page
 from netwright.pages.initials import with_initials
+from netwright.pages.inputs import Regions, Scan
 from netwright.pages.lighting import Threshold
 from netwright.pages.order import in_reading_order
 from netwright.pages.orientation import line_angle
+from netwright.pages.outlines import shapes_within
 from netwright.pages.paragraphs import grouped
 from netwright.pages.recognition import Recogniser, Row, certainty, read_strips
-from netwright.pages.rows import find_rows, single_row
+from netwright.pages.rows import find_rows, letter_size, single_row
 from netwright.pages.shapes import Shape, Strip, cut_out
 from netwright.pages.sheet import Sheet
 from netwright.pages.sifting import sifted
@@ -31,7 +34,9 @@ if TYPE_CHECKING:
     from netwright.pages.detector import Detector
 
 Layout = Literal["auto", "block", "line", "sparse"]
-LAYOUTS = ("auto", "block", "line", "sparse")
+LAYOUTS = get_args(Layout)
+Blocks = list[list[list[list[Row]]]]
+"""Blocks of paragraphs of lines of rows."""
 
 _PLAUSIBLE_DPI = (70, 2400)
 _ASCENT_INCHES = 0.1  # of ten-point type
@@ -88,48 +93,51 @@ class PageReader:
             advice = "They are left out. Fine-tuning adds characters to a model."
             self.findings.append(warning(words_path, None, message, advice))
 
-    def read(self, pixels: Pixels, dpi: float | None = None, *, layout: Layout = "auto", turn: bool = True) -> Page:
+    def read(self, scan: Scan, *, layout: Layout = "auto", turn: bool = True) -> Page:
         """Without `turn`, the page is taken to stand upright, though it may be skewed."""
-        return self.read_rows(pixels, dpi, layout=layout, turn=turn)[0]
+        return self.read_rows(scan, layout=layout, turn=turn)[0]
 
-    def read_rows(
-        self, pixels: Pixels, dpi: float | None, *, layout: Layout, turn: bool
-    ) -> tuple[Page, list[Sequence[Row]]]:
-        """Also gives the rows of each of the page's lines."""
-        if layout not in LAYOUTS:
-            raise failure(None, None, f"there is no layout {layout!r}", f"Give one of {', '.join(LAYOUTS)}.")
-        found = self._upright(Sheet.of(pixels, self._threshold), turn and layout != "line")
-        sheet, shapes, known = found.sheet, found.shapes, found.sample
-        if layout == "line":
-            shapes, known = single_row(sheet.marks), {}
-        elif self._detector:
-            shapes, known = self._detector.rows(sheet, shapes), {}
-        others = iter(self.rows(sheet, [shape for index, shape in enumerate(shapes) if index not in known]))
-        rows = with_initials([known.get(index) or next(others) for index in range(len(shapes))], self._read)
-        is_text = self._detector is not None or layout == "sparse" or len(rows) == 1
-        rows = [row for row in rows if row.words] if layout == "line" else sifted(rows, lenient=is_text)
-        right_to_left = is_right_to_left(rows)
-        cells = levelled([row.shape for row in rows], [row.length for row in rows])
-        if layout == "auto":
-            ordered = in_reading_order(cells, right_to_left)
-        else:
-            ordered = Stack([cell.mirrored() for cell in cells] if right_to_left else cells).lines if cells else []
-            ordered = [[cell] for line in ordered for cell in line] if layout == "sparse" else ordered
-        lines: list[Sequence[Row]] = [[rows[cell.row] for cell in line] for line in ordered]
-        blocks = [
-            block_of([lines[own.start : own.stop] for own in paragraphs], sheet, right_to_left)
-            for paragraphs in grouped(ordered)
-        ]
-        return page_of(blocks, sheet, dpi, found.degrees), lines
-
-    def orientation(self, pixels: Pixels) -> Orientation:
-        found = self._upright(Sheet.of(pixels, self._threshold), turn=True)
+    def orientation(self, scan: Scan) -> Orientation:
+        found = self._upright(scan, turn=True)
         return Orientation(*_turn_and_skew(found.degrees), found.certainty)
 
-    def sheet(self, pixels: Pixels) -> Sheet:
-        return Sheet.of(pixels, self._threshold)
+    def read_rows(self, scan: Scan, *, layout: Layout, turn: bool) -> tuple[Page, list[Row]]:
+        """Also gives the page's rows, in reading order."""
+        if layout not in LAYOUTS:
+            raise failure(None, None, f"there is no layout {layout!r}", f"Give one of {', '.join(LAYOUTS)}.")
+        if layout == "line":
+            found = _Attempt(0, Sheet.of(scan.pixels, self._threshold, scan.stretch), [], {}, 0)
+        else:
+            found = self._upright(scan, turn)
+        if scan.regions is None:
+            nested = _arranged(self._found_rows(found, layout), layout)
+        else:
+            nested = self._given_rows(found.sheet, scan.regions)
+        rows = [row for block in nested for paragraph in block for line in paragraph for row in line]
+        right_to_left = is_right_to_left(rows)
+        blocks = tuple(block_of(block, found.sheet, right_to_left) for block in nested)
+        size, dpi = found.sheet.input_size, _resolution(scan.dpi, blocks)
+        return Page(blocks, *size, dpi, *_turn_and_skew(found.degrees), scan.source, scan.number), rows
 
-    def rows(self, sheet: Sheet, shapes: Sequence[Shape]) -> list[Row]:
+    def _found_rows(self, found: _Attempt, layout: Layout) -> list[Row]:
+        sheet, shapes, known = found.sheet, found.shapes, found.sample
+        if layout == "line":
+            return [row for row in self._rows(sheet, single_row(sheet.marks)) if row.words]
+        if self._detector:
+            shapes, known = self._detector.rows(sheet, shapes, letter_size(sheet.marks.boxes, sheet.marks.areas, 4)), {}
+        others = iter(self._rows(sheet, [shape for index, shape in enumerate(shapes) if index not in known]))
+        rows = with_initials([known.get(index) or next(others) for index in range(len(shapes))], self._read)
+        return sifted(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
+
+    def _given_rows(self, sheet: Sheet, regions: Regions) -> Blocks:
+        outlines = [sheet.from_input(outline) for region in regions for outline in region]
+        rows = iter(
+            self._rows(sheet, shapes_within(outlines, sheet, letter_size(sheet.marks.boxes, sheet.marks.areas)))
+        )
+        read = [[[row] for row in islice(rows, len(region)) if row.words] for region in regions]
+        return [[lines] for lines in read if lines]
+
+    def _rows(self, sheet: Sheet, shapes: Sequence[Shape]) -> list[Row]:
         def read(own: Sequence[int]) -> list[Row]:
             chosen = [shapes[index] for index in own]
             return self._read(chosen, [cut_out(shape, sheet.flat, sheet.marks) for shape in chosen])
@@ -144,8 +152,9 @@ class PageReader:
     def _read(self, shapes: Sequence[Shape], strips: Sequence[Strip]) -> list[Row]:
         return [Row(*parts) for parts in zip(shapes, strips, read_strips(self._recognisers, strips), strict=True)]
 
-    def _upright(self, sheet: Sheet, turn: bool) -> _Attempt:
+    def _upright(self, scan: Scan, turn: bool) -> _Attempt:
         """The ink gives the lines' direction. Of the turns that might be meant, the one that reads best is taken."""
+        sheet = Sheet.of(scan.pixels, self._threshold, scan.stretch)
         angle = line_angle(sheet.marks, turn)
         best = self._attempt(sheet, -angle)
         for quarters in (2, 1, 3) if turn else ():
@@ -161,28 +170,33 @@ class PageReader:
         sheet = sheet.turned(degrees).without_grids()
         shapes = find_rows(sheet.marks)
         chosen = sorted(range(len(shapes)), key=lambda i: -shapes[i].letters * shapes[i].regularity)[:_SAMPLE_ROWS]
-        sample = dict(zip(chosen, self.rows(sheet, [shapes[index] for index in chosen]), strict=True))
+        sample = dict(zip(chosen, self._rows(sheet, [shapes[index] for index in chosen]), strict=True))
         words = [word for row in sample.values() for word in row.words]
         # A few letters are no evidence: upside down, 6 is a 9.
         weight = min(1, sum(row.length for row in sample.values()) / 8)
         return _Attempt(degrees, sheet, shapes, sample, certainty(words) * weight)
 
 
-def model_names(models: Pathish | Sequence[Pathish]) -> list[Pathish]:
-    if not isinstance(models, str | os.PathLike):
-        return list(models)
-    if os.path.exists(models):  # noqa: PTH110 (never raises)
-        return [models]
-    return list(dict.fromkeys(filter(None, os.fspath(models).split("+")))) or [models]
+def _arranged(rows: list[Row], layout: Layout) -> Blocks:
+    if not rows:
+        return []
+    cells = levelled([row.shape for row in rows], [row.length for row in rows])
+    cells = [cell.mirrored() for cell in cells] if is_right_to_left(rows) else cells
+    if layout == "line":
+        return [[[rows]]]
+    ordered = in_reading_order(cells) if layout == "auto" else Stack(cells).lines
+    if layout == "sparse":
+        return [[[[rows[cell.row]]]] for line in ordered for cell in line]
+    lines = [[rows[cell.row] for cell in line] for line in ordered]
+    return [[lines[own.start : own.stop] for own in paragraphs] for paragraphs in grouped(ordered)]
 
 
-def page_of(blocks: Sequence[Block], sheet: Sheet, dpi: float | None, degrees: float) -> Page:
-    if not dpi or not _PLAUSIBLE_DPI[0] <= dpi <= _PLAUSIBLE_DPI[1]:
-        ascents = [line.ascent for block in blocks for paragraph in block.paragraphs for line in paragraph.lines]
-        dpi = (
-            min(max(round(median(ascents) / _ASCENT_INCHES), _PLAUSIBLE_DPI[0]), _PLAUSIBLE_DPI[1]) if ascents else 300
-        )
-    return Page(tuple(blocks), *sheet.input_size, dpi, *_turn_and_skew(degrees))
+def _resolution(stated: float | None, blocks: Sequence[Block]) -> float:
+    least, most = _PLAUSIBLE_DPI
+    if stated and least <= stated <= most:
+        return stated
+    ascents = [line.ascent for block in blocks for paragraph in block.paragraphs for line in paragraph.lines]
+    return min(max(round(median(ascents) / _ASCENT_INCHES), least), most) if ascents else 300
 
 
 def _turn_and_skew(degrees: float) -> tuple[int, float]:

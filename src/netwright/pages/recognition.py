@@ -70,7 +70,7 @@ class Recogniser:
     def _placed(self, strip: Strip, probabilities: np.ndarray) -> list[Placed]:
         """Words part in the widest blank stretch between their steps, and shrink to the ink between the partings."""
         words = self._search.words(probabilities)
-        inked = strip.ink.any(axis=0)
+        inked = strip.ink.max(axis=0)
         pitch = len(inked) / len(probabilities)
         edges = np.flatnonzero(np.diff(inked, prepend=True, append=True)).reshape(-1, 2).tolist()
         cuts = [0]

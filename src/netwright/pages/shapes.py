@@ -71,7 +71,7 @@ def fitted(letters: Boxes, left: float, right: float, usual_size: float) -> Shap
     x_height, ascent = quantile(rises, 0.3, letters.width), quantile(rises, 0.93)
     if ascent < 1.2 * x_height:
         # All of one height: small letters if they are no taller than the page's, and else capitals.
-        if abs(x_height / usual_size - 1) < 0.15:
+        if abs(x_height - usual_size) < 0.15 * usual_size:
             ascent = _LEAST_ASCENT * x_height
         else:
             x_height = ascent / _LEAST_ASCENT

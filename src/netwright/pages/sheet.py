@@ -28,12 +28,13 @@ class Sheet:
     threshold: Threshold
 
     @classmethod
-    def of(cls, pixels: Pixels, threshold: Threshold) -> "Sheet":
+    def of(cls, pixels: Pixels, threshold: Threshold, stretch: float = 1) -> "Sheet":
+        """`stretch` is how many times taller a pixel is than wide, as in a fax."""
         height, width = pixels.shape[:2]
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
-        if (zoom := math.sqrt(MAX_WORKING_PIXELS / (width * height))) < 1:
-            size = max(1, int(width * zoom)), max(1, int(height * zoom))
-            grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+        zoom = min(1, math.sqrt(MAX_WORKING_PIXELS / (width * height * stretch)))
+        if (size := (max(1, int(width * zoom)), max(1, int(height * zoom * stretch)))) != (width, height):
+            grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
         flat = evenly_lit(np.ascontiguousarray(grey))
         to_input = np.diag([width / flat.shape[1], height / flat.shape[0], 1])
         return cls(flat, Marks.of(find_ink(flat, threshold)), to_input, (width, height), threshold)
@@ -51,6 +52,11 @@ class Sheet:
             (round(min(max(a * x + b * y + c, 0), width), 2), round(min(max(d * x + e * y + f, 0), height), 2))
             for x, y in points
         )
+
+    def from_input(self, points: Floats) -> Floats:
+        """For an array of (x, y)."""
+        inverse = np.linalg.inv(self.to_input)
+        return points @ inverse[:2, :2].T + inverse[:2, 2]
 
     def turned(self, degrees: float) -> "Sheet":
         """Clockwise, on a canvas that holds all of it."""
@@ -76,7 +82,7 @@ class Sheet:
             flat = cv2.warpAffine(
                 self.flat, np.column_stack([rotation, shift]), size, flags=cv2.INTER_CUBIC, borderValue=(paper,)
             )
-        return self._with(flat, self.to_input @ np.linalg.inv(forward))
+        return self._with(np.asarray(flat, np.uint8), self.to_input @ np.linalg.inv(forward))
 
     def without_grids(self) -> "Sheet":
         """Frames and the rules of tables are painted over, so that the letters which touch them come free."""

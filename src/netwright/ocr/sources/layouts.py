@@ -34,11 +34,15 @@ class Outline:
 
 @dataclass(frozen=True)
 class TextLine:
-    """`text` and `outline` are None where the file has none that can be used."""
+    """`text` and `outline` are None where the file has none that can be used.
+
+    `region` is the place, in reading order, of the region or block that holds the line.
+    """
 
     position: str
     text: str | None
     outline: Outline | None
+    region: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,13 +74,34 @@ def read_layout(path: Path) -> Layout:
     if len(pages) != 1:
         raise failure(path, None, f"describes {len(pages)} pages", "Export one page to a file, with its image.")
     page = pages[0]
-    elements = enumerate(page.iter("TextLine"), 1)
+    elements, regions = enumerate(page.iter("TextLine"), 1), _regions(page)
     if _SCHEMAS.get(root.tag) == "PAGE":
-        lines = tuple(TextLine(_position(n, line), _page_text(line), _page_outline(line)) for n, line in elements)
+        lines = tuple(
+            TextLine(_position(n, line), _page_text(line), _page_outline(line), regions[line]) for n, line in elements
+        )
         return Layout(lines, _size(page, "imageWidth", "imageHeight"))
-    lines = tuple(TextLine(_position(n, line), _alto_text(line), _alto_outline(line)) for n, line in elements)
+    lines = tuple(
+        TextLine(_position(n, line), _alto_text(line), _alto_outline(line), regions[line]) for n, line in elements
+    )
     unit = root.findtext("Description/MeasurementUnit", "").strip().lower()
     return Layout(lines, _size(page, "WIDTH", "HEIGHT"), unit or "pixel")
+
+
+def _regions(page: Element) -> dict[Element, int]:
+    """For each line, its region's place: by PAGE's ReadingOrder, and for what that leaves out as in the file."""
+    listed: dict[str | None, int] = {}
+
+    def visit(group: Element) -> None:
+        for member in sorted(group, key=lambda member: _numbers(member.get("index", ""))):
+            if name := member.get("regionRef"):
+                listed.setdefault(name, len(listed))
+            visit(member)
+
+    for order in page.findall("ReadingOrder"):
+        visit(order)
+    holders = [element for element in page.iter() if element.find("TextLine") is not None]
+    holders.sort(key=lambda holder: listed.get(holder.get("id"), len(listed)))
+    return {line: place for place, holder in enumerate(holders) for line in holder.findall("TextLine")}
 
 
 def _position(number: int, line: Element) -> str:

@@ -68,22 +68,25 @@ class Page:
         yield from self._lines(layout, pixels, zoom)
 
     def _fitted_image(self, layout: Layout) -> tuple[Pixels, tuple[float, float]]:
-        """The image, and its pixels for each unit of the outlines along x and y."""
         if not self.image:
             advice = "Put the image beside the XML file or one folder above it, under the name that the file gives."
             raise failure(self.header.image_name or "an image of the same name", None, "was not found", advice)
         pixels = read_image(self.image)
+        return pixels, self.zoom(layout, pixels)
+
+    def zoom(self, layout: Layout, pixels: Pixels) -> tuple[float, float]:
+        """The image's pixels for each unit of the outlines along x and y."""
         height, width = pixels.shape[:2]
         if not layout.size:
             if layout.unit != "pixel":
                 message = f"cannot be matched to positions in {layout.unit}"
                 raise failure(self.image, None, message, "Give the Page element its WIDTH and HEIGHT.")
-            return pixels, (1, 1)
+            return 1, 1
         zoom = width / layout.size[0], height / layout.size[1]
         if not math.isclose(*zoom, rel_tol=ASPECT_TOLERANCE):
             message = f"is {width} x {height}, but the page is {layout.size[0]:g} x {layout.size[1]:g}"
             raise failure(self.image, None, message, "Use the image that was transcribed, not cropped or turned.")
-        return pixels, zoom
+        return zoom
 
     def _lines(self, layout: Layout, pixels: Pixels, zoom: tuple[float, float]) -> Iterator[Line | BadLine]:
         allowance = MAX_COVERAGE * pixels.size

@@ -1,0 +1,123 @@
+"""`netwright ocr read`."""
+
+import io
+import sys
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from netwright.cli import options
+from netwright.cli.devices import OpenCL
+from netwright.cli.output import Output, command
+from netwright.cli.streams import after_closed_stdout
+from netwright.diagnostics.findings import counted
+from netwright.files.atomic import unwritable
+
+
+class Format(StrEnum):
+    TXT = "txt"
+    TSV = "tsv"
+    HOCR = "hocr"
+    ALTO = "alto"
+    PAGE = "page"
+    PDF = "pdf"
+
+
+class Layout(StrEnum):
+    AUTO = "auto"
+    BLOCK = "block"
+    SPARSE = "sparse"
+
+
+def read(
+    images: Annotated[
+        list[Path],
+        typer.Argument(metavar="IMAGE...", help="Images, PDFs, folders of them, or PAGE or ALTO.", readable=False),
+    ],
+    model: Annotated[str, typer.Option(help="A model's path, or a language in the tessdata folder; + joins several.")],
+    formats: Annotated[list[Format] | None, typer.Option("--format", help="What to write; repeatable.")] = None,
+    folder: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Write DIR/<stem>.txt and so on, not stdout.")
+    ] = None,
+    skip_existing: Annotated[bool, typer.Option("--skip-existing", help="Leave out files that have results.")] = False,
+    line: Annotated[bool, typer.Option("--line", help="Each image is one line of text.")] = False,
+    layout: Annotated[
+        Layout, typer.Option(help="block reads straight across the page; sparse takes scattered text as it comes.")
+    ] = Layout.AUTO,
+    turn: Annotated[bool, typer.Option(help="Find out if a page lies on its side or upside down.")] = True,
+    dpi: Annotated[int | None, typer.Option(min=1, max=10_000, help="The resolution to state in the results.")] = None,
+    detector: Annotated[Path | None, typer.Option(metavar="FILE.onnx", help="A network that finds text.")] = None,
+    user_words: Annotated[Path | None, typer.Option(metavar="FILE", help="Words to favour, one on each line.")] = None,
+    overlay: Annotated[
+        bool, typer.Option("--overlay", help="Draw the lines and their order into <stem>.overlay.png.")
+    ] = False,
+    save_lines: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save each line's image and text, to correct and train on.")
+    ] = None,
+    opencl: OpenCL = "auto",
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    json: options.Json = False,
+) -> None:
+    """Read pages, or images of single lines."""
+    names = list(dict.fromkeys(each.value for each in formats or [Format.TXT]))
+    if not folder and (len(names) > 1 or skip_existing):
+        raise typer.BadParameter(f"{'--skip-existing needs' if skip_existing else 'several formats need'} --output")
+    if not folder and names == ["pdf"] and (json or sys.stdout.isatty()):
+        raise typer.BadParameter("a PDF needs --output, or a redirection of stdout without --json")
+    if line and (detector or layout != Layout.AUTO):
+        raise typer.BadParameter("--line leaves nothing for --detector or --layout to do")
+    with command(json) as output:
+        from netwright.ocr.model import model_names
+
+        is_plain = names == ["txt"] and len(model_names(model)) == 1
+        if line and is_plain and not (user_words or overlay or save_lines or skip_existing):
+            _read_lines(output, images, model, folder, device, threads)
+            return
+        from netwright.pages.batch import Tally, read_files
+        from netwright.pages.worker import Settings
+
+        overlays = (folder or Path()) if overlay else None
+        chosen = "line" if line else layout.value
+        settings = Settings(
+            model, user_words, detector, chosen, turn, dpi, opencl, device, threads, overlays=overlays, lines=save_lines
+        )
+        held, tally = io.BytesIO(), Tally()
+        target = folder or (held if json else sys.stdout.buffer)
+        try:
+            read_files(images, settings, names, target, skip_existing, output.report, tally)
+            sys.stdout.flush()
+        except OSError as problem:  # Only stdout raises these: files give findings.
+            after_closed_stdout()
+            if isinstance(problem, BrokenPipeError):
+                raise
+            raise unwritable(Path("stdout"), problem) from None
+        finally:
+            output.values = asdict(tally)
+        if folder:
+            extras = {"had results already": tally.skipped, "failed": tally.failed}
+            rest = "".join(f"; {counted(count, 'file')} {what}" for what, count in extras.items() if count)
+            output.line(f"Read {counted(tally.pages, 'page')} of {counted(tally.files, 'file')} into {folder}{rest}")
+        elif json:
+            output.line(held.getvalue().decode())
+
+
+def _read_lines(
+    output: Output, images: list[Path], model: str, folder: Path | None, device: str, threads: int | None
+) -> None:
+    from netwright.ocr.reading import read_line_files
+    from netwright.ocr.recognition import LineReader
+
+    output.values = {"pages": 0, "readings": []}
+    for reading in read_line_files(LineReader(model, device, threads), images, folder):
+        output.report(reading.problems)
+        if not reading.problems:
+            output.values["pages"] += 1
+            output.values["readings"].append({"path": reading.path, "text": reading.text})
+        if not folder:
+            output.line(reading.text)  # empty for a bad file, so that lines and images stay in step
+    if folder:
+        output.line(f"Wrote {counted(output.values['pages'], 'text')} into {folder}")

@@ -1,0 +1,41 @@
+"""Rows within outlines that someone else has drawn: a detector, or the maker of a PAGE or ALTO file."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from netwright.pages.boxes import Boxes, Floats, quantile
+from netwright.pages.shapes import Shape, fitted
+from netwright.pages.sheet import Sheet
+
+
+def shapes_within(outlines: Sequence[Floats], sheet: Sheet, usual_size: float) -> list[Shape]:
+    """An outline is often loose, and the models want a close crop, so the baseline and size come from the ink in it."""
+    order = np.argsort(sheet.marks.boxes.y)
+    boxes, areas = sheet.marks.boxes[order], sheet.marks.areas[order]
+    x, y = boxes.x, boxes.y
+    shapes = []
+    for outline in outlines:
+        (left, top), (right, bottom) = outline.min(axis=0), outline.max(axis=0)
+        polygon = outline.astype(np.float32)
+        thickness = max(cv2.contourArea(polygon) / max(right - left, 1), 1)
+        level = np.arange(*np.searchsorted(y, (top, bottom)))
+        near = level[(x[level] >= left) & (x[level] <= right) & (areas[level] >= 0.002 * thickness**2)]
+        inside = boxes[[i for i in near.tolist() if cv2.pointPolygonTest(polygon, (x[i], y[i]), False) >= 0]]
+        inside = inside[inside.height < 2 * thickness]
+        shapes.append(_from_ink(inside, thickness, usual_size) or _from_outline(left, top, right, bottom))
+    return shapes
+
+
+def _from_ink(inside: Boxes, thickness: float, usual_size: float) -> Shape | None:
+    plausible = inside[(inside.height > 0.15 * thickness) & (inside.height < 1.3 * thickness)]
+    if not len(plausible):
+        return None
+    letters = plausible[plausible.height >= 0.6 * quantile(plausible.height, 0.5, plausible.width)]
+    return fitted(letters, inside.left.min(), inside.right.max(), usual_size)
+
+
+def _from_outline(left: float, top: float, right: float, bottom: float) -> Shape:
+    height = max(bottom - top, 1)
+    return Shape(left, max(right, left + 1), (top + 0.75 * height, 0, 0), 0.45 * height, 0.65 * height, 0.2 * height)
