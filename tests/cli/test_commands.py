@@ -105,7 +105,7 @@ def test_every_training_option_reaches_the_job(cli, monkeypatch):
         ("check", 2),
         ("chek", 2),
         ("ocr eval toy.traineddata", 2),
-        ("ocr read lines --model toy.traineddata", 2),
+        ("ocr read lines --model toy.traineddata --format txt --format tsv", 2),
         ("ocr render text.txt text.txt --output drawn", 2),
         (f"{TRAIN} --max-minutes nan", 2),
         (f"{TRAIN} --device gpu", 2),
