@@ -8,6 +8,7 @@ from pathlib import Path
 from netwright.api.identification import Identity, identify, second_opinion, unknown
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, note, warning
 from netwright.files.reading import as_paths, unreadable
+from netwright.formats.nmt import names as nmt_names
 from netwright.ocr.checking import Request, check_ocr
 from netwright.speech import kinds
 from netwright.training import checkpoints, run_folder
@@ -30,9 +31,16 @@ def check(
     models, data, findings = list[Path](), list[Path](), list[Finding]()
     kaldi: dict[Path, kinds.Kind] = {}
     caffe: dict[Path, caffe_kinds.Kind] = dict.fromkeys(as_paths(weights), "weights")
+    nmt: dict[Path, nmt_names.Kind] = {}
+    # Beside a translation model, text of any name is meant for it.
+    has_translator = any(nmt_names.kind_of(path) == "folder" for path in as_paths(paths))
     for path in as_paths(paths):
         try:
             match identify(path):
+                case None if has_translator:
+                    nmt[path] = "text"
+                case Identity(_, "nmt", kind):
+                    nmt[path] = kind
                 case None:
                     findings.append(unknown(path))
                 case Identity(found, "tesseract", kind):
@@ -56,8 +64,12 @@ def check(
         from netwright.vision.checking import check_caffe
 
         findings += check_caffe(caffe, UsersCode(allow_python_layers, tuple(plugins)), threads)
+    if nmt:
+        from netwright.translation.checking import check_translation
+
+        findings += check_translation(nmt)
     findings += check_ocr(Request(models, data, as_paths(eval_data), spec, append_index, threads))
-    return findings + [more for path in (*models, *kaldi, *caffe) for more in second_opinion(path, findings)]
+    return findings + [more for path in (*models, *kaldi, *caffe, *nmt) for more in second_opinion(path, findings)]
 
 
 def taken_for(paths: Sequence[Path]) -> dict[str, str]:

@@ -22,7 +22,11 @@ class Family:
 TESSERACT = Family("ocr.model:Model", "ocr.description:describe_model", "ocr.exporting:export_model")
 KALDI = Family("speech.model:AcousticModel", "speech.description:describe_model", "speech.exporting:export_model")
 CAFFE = Family("vision.model:CaffeModel", "vision.description:describe_model", "vision.exporting:export_model")
+NMT = Family(
+    "translation.model:TranslationModel", "translation.description:describe_model", "translation.exporting:export_model"
+)
 _FAMILIES = {
+    **{("nmt", kind): NMT for kind in ("folder", "weights")},
     ("tesseract", "model"): TESSERACT,
     **{("kaldi", kind): KALDI for kind in ("proto", "model", "transitions")},
     **{("caffe", kind): CAFFE for kind in ("text", "weights")},
@@ -37,7 +41,7 @@ def family_of(model: Pathish) -> Family:
         return family
     if identity.kind == "lines" and not _holds_lines(path):
         return TESSERACT  # whose reader says what is wrong, and lists the installed languages
-    inside = [own for pattern in ("best.*", "*.prototxt") for own in sorted(path.glob(pattern))]
+    inside = [own for pattern in ("best", "best.*", "*.prototxt") for own in sorted(path.glob(pattern))]
     advice = f"Name a model in it, such as {inside[0]}." if inside else "`netwright check` takes it."
     raise failure(model, None, f"is {identity}, not a model", advice)
 

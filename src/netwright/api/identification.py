@@ -8,6 +8,7 @@ from typing import Any, Literal
 from netwright.diagnostics.findings import Finding, NetwrightError, error, note
 from netwright.files.reading import read_head
 from netwright.files.signatures import is_text, likeness
+from netwright.formats.nmt import names as nmt_names
 from netwright.formats.tesseract.model import looks_like_model
 from netwright.formats.tesseract.tessdata import installed_model
 from netwright.ocr.sources.scanning import FORMS, is_data
@@ -15,9 +16,12 @@ from netwright.speech import kinds as kaldi_kinds
 from netwright.training import run_folder
 from netwright.vision import kinds as caffe_kinds
 
-Toolkit = Literal["tesseract", "kaldi", "caffe", "netwright"]
+Toolkit = Literal["tesseract", "kaldi", "caffe", "nmt", "netwright"]
 _TESSERACT_ENDINGS = (".traineddata", ".lstm", ".checkpoint")
-_MODELS = "A model is a .traineddata or .lstm file, Kaldi's nnet1 model or proto, or Caffe's .prototxt or .caffemodel."
+_MODELS = (
+    "A model is a .traineddata or .lstm file, Kaldi's nnet1 model or proto, Caffe's .prototxt or .caffemodel,"
+    " or sampleNMT's data_dir."
+)
 _NAMES: dict[Toolkit, dict[str, str]] = {
     "tesseract": {"model": "a Tesseract model", "lines": "a set of lines"},
     "kaldi": {
@@ -42,6 +46,13 @@ _NAMES: dict[Toolkit, dict[str, str]] = {
         "lmdb": "an LMDB database",
         "folder": "a folder of Caffe's files",
     },
+    "nmt": {
+        "folder": "sampleNMT's data_dir",
+        "weights": "one of sampleNMT's weight files",
+        "vocabulary": "a vocabulary",
+        "merges": "BPE merges",
+        "text": "sentences, one on each line",
+    },
     "netwright": {"run": "a run folder"},
 }
 
@@ -63,6 +74,8 @@ def identify(path: Path) -> Identity | None:
     try:
         if not os.path.lexists(path) and (installed := installed_model(path)):
             return Identity(installed, "tesseract", "model")
+        if (nmt_kind := nmt_names.kind_of(path)) not in (None, "text"):
+            return Identity(path, "nmt", nmt_kind)
         if caffe_kind := caffe_kinds.kind_of(path):
             return Identity(path, "caffe", caffe_kind)
         if kaldi_kind := kaldi_kinds.kind_of(path):
@@ -74,6 +87,8 @@ def identify(path: Path) -> Identity | None:
         if caffe_kinds.files_in(path):
             return Identity(path, "caffe", "folder")
         if path.is_file() and path.stat().st_size and not is_data(path):
+            if nmt_kind:
+                return Identity(path, "nmt", nmt_kind)
             kaldi_kind = None if path.suffix != ".gz" and likeness(read_head(path)) else kaldi_kinds.guessed_kind(path)
             return kaldi_kind and Identity(path, "kaldi", kaldi_kind)
     except OSError:

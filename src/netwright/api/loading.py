@@ -5,33 +5,40 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netwright.api.families import CAFFE, KALDI, family_of, imported
+from netwright.api.families import CAFFE, KALDI, NMT, family_of, imported
 from netwright.api.identification import second_opinion
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
 from netwright.files.reading import as_paths
+from netwright.formats.nmt.names import Generation
 from netwright.graph.summary import Description
 
 
 @dataclass(frozen=True)
-class CaffeOptions:
-    """What only a Caffe net takes."""
+class OwnOptions:
+    """What only a Caffe net takes, and then what only a translation model does."""
 
     weights: Sequence[Path] = ()
     allow_python_layers: bool = False
     plugins: Sequence[str] = ()
+    generation: Generation | None = None
+    trust_vocabulary: bool = False
 
     def arguments_for(self, model: Pathish) -> dict[str, Any]:
-        if family_of(model) is CAFFE:
+        family = family_of(model)
+        if family is not NMT and (self.generation or self.trust_vocabulary):
+            message = "is not a translation model, which --generation and --trust-vocabulary are for"
+            raise failure(model, None, message, "Leave them out.")
+        if family is CAFFE:
             from netwright.formats.caffe.layers.python import UsersCode
 
             return {"weights": self.weights, "code": UsersCode(self.allow_python_layers, tuple(self.plugins))}
         if self.weights:
             advice = "Name a net's .prototxt, or leave --weights out: other models hold their own."
             raise failure(model, None, "is not a Caffe net, so it takes no --weights", advice)
-        return {}
+        return {"generation": self.generation, "trust_vocabulary": self.trust_vocabulary} if family is NMT else {}
 
 
-_NO_OPTIONS = CaffeOptions()
+_NO_OPTIONS = OwnOptions()
 
 
 def load(
@@ -40,6 +47,8 @@ def load(
     weights: Pathish | Sequence[Pathish] = (),
     allow_python_layers: bool = False,
     plugins: Sequence[str] = (),
+    generation: Generation | None = None,
+    trust_vocabulary: bool = False,
     device: str = "auto",
     threads: int | None = None,
 ) -> Any:
@@ -47,15 +56,15 @@ def load(
 
     Each toolkit's models have methods of their own, and all have `to_torch`.
     """
-    options = CaffeOptions(as_paths(weights), allow_python_layers, plugins)
+    options = OwnOptions(as_paths(weights), allow_python_layers, plugins, generation, trust_vocabulary)
     return _call(family_of(model).load, model, device=device, threads=threads, **options.arguments_for(model))
 
 
-def describe(model: Pathish, options: CaffeOptions = _NO_OPTIONS) -> Description:
+def describe(model: Pathish, options: OwnOptions = _NO_OPTIONS) -> Description:
     return _call(family_of(model).describe, model, **options.arguments_for(model))
 
 
-def export(model: Pathish, output: Path, chunked: bool = False, options: CaffeOptions = _NO_OPTIONS) -> list[Finding]:
+def export(model: Pathish, output: Path, chunked: bool = False, options: OwnOptions = _NO_OPTIONS) -> list[Finding]:
     """Gives warnings."""
     family, arguments = family_of(model), options.arguments_for(model)
     if output.resolve() in [path.resolve() for path in (Path(model), *options.weights)]:

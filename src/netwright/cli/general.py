@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from netwright.cli import caffe, options
+from netwright.cli import caffe, nmt, options
 from netwright.cli.output import command
 from netwright.diagnostics.findings import counted
 from netwright.diagnostics.rendering import PLACES_SHOWN
@@ -71,7 +71,7 @@ def show(
         from netwright.graph.picture import draw
         from netwright.graph.sizes import describe
 
-        own = loading.CaffeOptions(caffe.weight_paths(weights), allow_python_layers, plugins or ())
+        own = loading.OwnOptions(caffe.weight_paths(weights), allow_python_layers, plugins or ())
         described = loading.describe(model, own)
         output.report(described.findings)
         layers = described.layers
@@ -100,20 +100,24 @@ def show(
 
 def export(
     model: options.ModelName,
-    output_path: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+    output_path: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file; for translation, a folder.")],
     chunked: Annotated[
         bool, typer.Option("--chunked", help="For live audio: the caches become inputs and outputs.")
     ] = False,
     weights: caffe.Weights = None,
     allow_python_layers: caffe.AllowPython = False,
     plugins: caffe.Plugins = None,
+    generation: nmt.GenerationOption = None,
+    trust_vocabulary: nmt.TrustVocabulary = False,
     json: options.Json = False,
 ) -> None:
     """Write a model as ONNX, with a free batch and length or size."""
     with command(json) as output:
         from netwright.api import loading
 
-        own = loading.CaffeOptions(caffe.weight_paths(weights), allow_python_layers, plugins or ())
+        own = loading.OwnOptions(
+            caffe.weight_paths(weights), allow_python_layers, plugins or (), generation, trust_vocabulary
+        )
         output.report(loading.export(model, output_path, chunked, own))
         output.values["output"] = output_path
         output.line(f"Wrote {output_path}")

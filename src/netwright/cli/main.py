@@ -1,6 +1,7 @@
 """The `netwright` command."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -8,19 +9,20 @@ from typing import Any
 
 import typer
 
-from netwright.cli import caffe, devices, general, ocr, speech
+from netwright.cli import caffe, devices, general, nmt, ocr, speech
 from netwright.cli.output import Output
 from netwright.cli.streams import prepare_process
 from netwright.diagnostics.findings import error
 
 USAGE_STATUS = 2
 _HELP = ["-h", "--help"]
+_COMPLETION = ("--install-completion", "--show-completion")
 
-# No options at this level: to parse one, typer loads its validators, which doubles the time to any command's help.
+# Options at this level only on demand: to parse one, typer loads its validators, which doubles the time to any help.
 app = typer.Typer(
-    help="Train and run the networks of Tesseract, Kaldi and Caffe: checked first, fast, and never losing a run.",
-    epilog="--version prints the version.",
-    add_completion=False,
+    help="Train and run the networks of Tesseract, Kaldi, Caffe and sampleNMT: checked first, fast, never lost.",
+    epilog="--version prints the version. --install-completion, or --show-completion, sets up the shell's Tab key.",
+    add_completion="_NETWRIGHT_COMPLETE" in os.environ or any(word in _COMPLETION for word in sys.argv[1:2]),
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # importing rich's layout would double the time to the help
@@ -34,6 +36,7 @@ app.command()(general.shims)
 app.add_typer(ocr.app, name="ocr")
 app.add_typer(speech.app, name="speech")
 app.add_typer(caffe.app, name="caffe")
+app.add_typer(nmt.app, name="nmt")
 
 
 def main() -> None:

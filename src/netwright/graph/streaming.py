@@ -61,7 +61,8 @@ class _Rewrite:
         self._graph, self._build = graph, Builder(path, prefix="stream")
         build, ((source, shape),) = self._build, graph.inputs.items()
         self._batch, self._next_caches = shape[0], list[str]()
-        self._names = {name: build.parameter(name, weights[name], 0) for name in graph.parameters}
+        self._names = {name: build.declare(name, weights[name].shape, 0) for name in graph.parameters}
+        build.weights.update({name: weights[name] for name in graph.parameters})
         self._names[source], self._delays = build.input(shape, source), {source: 0}
         self._half = build.parameter("stream_half", 0.5, 0)
         # No node needs to know further back than this which frames were real.

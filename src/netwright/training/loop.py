@@ -191,7 +191,9 @@ class Trainer:
         if self.task.schedule.observe(state, evaluation):
             self._begin_at_best()
         self.guard.review(evaluation)
-        self.journal.record(state, held_out_score=self.task.terms.shown(evaluation.score), held_out_loss=evaluation.loss)
+        self.journal.record(
+            state, held_out_score=self.task.terms.shown(evaluation.score), held_out_loss=evaluation.loss
+        )
 
     def _everywhere(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Shares items among all ranks' threads. A signal cuts it short, and the resumed run evaluates again."""

@@ -14,6 +14,7 @@ TOOLS = {
     "nnet-train-multistream": ("nnet_train", "multistream"),
     "nnet-train-multistream-perutt": ("nnet_train", "multistream_perutt"),
     "caffe": ("caffe", "main"),
+    "sample_nmt": ("sample_nmt", "main"),
     "tesseract": ("tesseract", "main"),
 }
 # It would shadow the real one, which tesstrain needs to make .lstmf files.

@@ -27,6 +27,7 @@ class Pass:
     frozen_statistics: bool = False
     statistics: dict[str, Tensor] = field(default_factory=dict)
     pieces: Tensor | None = None
+    product_type: torch.dtype | None = None  # for dense layers to multiply in; their results keep full precision
     dropout_share: float = 1.0  # of each Dropout's own rate
     steady_shapes: bool = False  # nearly all passes have the same, so kernels are worth compiling for them
     repeated: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)  # a scan's dense layers, by weight

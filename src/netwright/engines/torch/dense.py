@@ -12,7 +12,13 @@ IS_FASTER = bool(
     and _PROCESSOR.get("avx512_f")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
-HAS_BFLOAT16 = bool(_PROCESSOR.get("avx512_bf16") or _PROCESSOR.get("amx_bf16"))
+_HAS_BFLOAT16 = bool(_PROCESSOR.get("avx512_bf16") or _PROCESSOR.get("amx_bf16"))
+
+
+def quick_type(device: torch.device) -> torch.dtype | None:
+    """bfloat16 where the hardware multiplies in it. On a GPU, the loop has decided that."""
+    is_quick = _HAS_BFLOAT16 if device.type == "cpu" else torch.is_autocast_enabled(device.type)
+    return torch.bfloat16 if is_quick else None
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -93,7 +93,8 @@ def _scan(op: Scan, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[T
     states, whole = tuple(inputs[:carried] or zeros), inputs[carried : carried + op.whole]
     dense = {node.inputs[1] for node in op.body.nodes if isinstance(node.op, Linear)} & parameters.keys()
     learning = [name for name in sorted(dense) if parameters[name].requires_grad and torch.is_grad_enabled()]
-    run, steps = replace(run, repeated={name: RepeatedLinear(parameters[name]) for name in learning}), []
+    repeated = {name: RepeatedLinear(parameters[name], run.product_type) for name in learning}
+    run, steps = replace(run, repeated=repeated), []
     for slices in zip(*(values.unbind(op.axis) for values in inputs[carried + op.whole :]), strict=True):
         outputs = evaluate(op.body, run, parameters, (*states, *whole, *slices))
         states = outputs[: op.states]

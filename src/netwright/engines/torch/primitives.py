@@ -54,6 +54,9 @@ _POOLS = {1: functional.max_pool1d, 2: functional.max_pool2d, 3: functional.max_
 def _linear(op: ops.Linear, site: Site, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if repeated := site.run.repeated.get(site.node.inputs[1]):
         return repeated(x, bias)
+    if dtype := site.run.product_type:
+        y = functional.linear(x.to(dtype), weight.to(dtype)).to(weight.dtype)
+        return y if bias is None else y + bias
     if site.run.steady_shapes and dense.IS_FASTER and x.is_cpu:
         return dense.Dense.apply(x, weight, bias)
     return functional.linear(x, weight, bias)

@@ -13,11 +13,10 @@ _LOGITS_AT_ONCE_ON_CPU, _LOGITS_AT_ONCE_ON_GPU = 1 << 23, 1 << 28
 _ROW_STEP = 64  # oneDNN compiles a kernel for each shape, so rows are rounded up to few
 
 
-def projected_loss(x: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+def projected_loss(x: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype | None) -> Tensor:
     """The summed loss of `x` (rows, features). Only its gradient has the label `smoothing`."""
-    rounds = dense.HAS_BFLOAT16 if x.is_cpu else torch.is_autocast_enabled(x.device.type)
     with torch.autocast(x.device.type, enabled=False):
-        return _ProjectedLoss.apply(x.float(), weight, labels, smoothing, torch.bfloat16 if rounds else torch.float32)
+        return _ProjectedLoss.apply(x.float(), weight, labels, smoothing, dtype or torch.float32)
 
 
 class _ProjectedLoss(torch.autograd.Function):
@@ -32,9 +31,11 @@ class _ProjectedLoss(torch.autograd.Function):
         for rows, wanted in zip(x.to(dtype).split(at_once), labels.split(at_once), strict=True):
             filled = functional.pad(rows, (0, 0, 0, -len(rows) % _ROW_STEP))
             errors = multiply(filled, rounded.T).softmax(1)
-            probabilities = errors.gather(1, wanted[:, None]).float()
+            # Not `gather` and `scatter_`, which copy all of a bfloat16 matrix.
+            places = torch.arange(len(rows), device=x.device), wanted
+            probabilities = errors[places].float()
             total -= probabilities.clamp(min=torch.finfo(dtype).tiny).log().sum()
-            errors.scatter_(1, wanted[:, None], (probabilities - (1 - smoothing)).to(dtype))
+            errors[places] = (probabilities - (1 - smoothing)).to(dtype)
             dx.append(multiply(errors, rounded)[: len(rows)])
             d_weight = d_weight + multiply(errors.T, filled)
         ctx.save_for_backward(torch.cat(dx) - smoothing * weight.mean(0), d_weight)

@@ -10,9 +10,11 @@ Ledger = list[tuple[Tensor, Tensor]]
 
 
 class RepeatedLinear:
-    def __init__(self, weight: Tensor) -> None:
+    """It multiplies in `dtype`, if given, but takes and gives the weight's own."""
+
+    def __init__(self, weight: Tensor, dtype: torch.dtype | None = None) -> None:
         self._ledger: Ledger = []
-        self._weight = _Settle.apply(weight, self._ledger)
+        self._weight = _Settle.apply(weight.to(dtype), self._ledger)
 
     def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         y = _Step.apply(x, self._weight, self._ledger)
@@ -22,14 +24,15 @@ class RepeatedLinear:
 class _Step(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, ledger: Ledger) -> Tensor:
-        ctx.save_for_backward(x, weight)
+        ctx.save_for_backward(rounded := x.to(weight.dtype), weight)
         ctx.ledger = ledger
-        return x @ weight.T
+        return (rounded @ weight.T).to(x.dtype)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
+        dy = dy.to(weight.dtype)
         ctx.ledger.append((dy.flatten(0, -2), x.flatten(0, -2)))
         return dy @ weight if ctx.needs_input_grad[0] else None, None, None
 

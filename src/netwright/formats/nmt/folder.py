@@ -10,15 +10,14 @@ from typing import TypeVar
 
 from netwright.diagnostics.findings import Finding, NetwrightError, error, failure, has_errors
 from netwright.files.atomic import replacing
-from netwright.files.reading import read_text
 from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import Blob, read_blob
+from netwright.formats.nmt.merges import read_merges
 from netwright.formats.nmt.network import Network
 from netwright.formats.nmt.record import Record, Steps, read_record
 from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_WORDS, Vocabulary, read_vocabulary
 
 Content = TypeVar("Content")
-_MAX_MERGES_BYTES = 20_000_000
 _LAYOUT = f"A model's folder holds {' and '.join(names.VOCABULARIES)}, and seven .bin files in weights/."
 
 
@@ -42,7 +41,7 @@ class Folder:
 
 
 def read_folder(given: Path) -> Folder:
-    path, findings = names.folder_of(given), list[Finding]()
+    path, findings, missing = names.folder_of(given), list[Finding](), list[str]()
     if not os.path.isdir(path):  # noqa: PTH112
         raise failure(path, None, "is not a folder" if os.path.lexists(path) else "does not exist", _LAYOUT)
     if not names.kind_of(path):
@@ -50,12 +49,12 @@ def read_folder(given: Path) -> Folder:
 
     def attempt(read: Callable[[Path], Content], name: str) -> Content | None:
         try:
-            if not os.path.lexists(path / name):
-                raise failure(path / name, None, "is missing", f"{_LAYOUT} The names never change with the languages.")
-            return read(path / name)
+            if os.path.lexists(path / name):
+                return read(path / name)
+            missing.append(name)
         except NetwrightError as problem:
             findings.extend(problem.findings)
-            return None
+        return None
 
     blobs = {part: blob for part, name in names.WEIGHTS.items() if (blob := attempt(read_blob, name))}
     network = attempt(lambda _: Network.checked(blobs, path), "weights") if len(blobs) == len(names.WEIGHTS) else None
@@ -65,7 +64,11 @@ def read_folder(given: Path) -> Folder:
             vocabularies.append(read[0])
             findings += [*read[1], *_size_findings(path / name, read[0], table, blobs.get(table))]
     record = attempt(read_record, names.RECORD) if os.path.lexists(path / names.RECORD) else None
-    merges = attempt(_read_merges, names.MERGES) if record and record.steps.bpe else None
+    merges = attempt(read_merges, names.MERGES) if record and record.steps.bpe else None
+    if missing:
+        message = f"lacks {', '.join(missing)}" if missing[1:] else "is missing"
+        advice = f"{_LAYOUT} The names never change with the languages."
+        findings.append(error(path if missing[1:] else path / missing[0], None, message, advice))
     if network is None or has_errors(findings):
         raise NetwrightError(*findings)
     return Folder(path, network, (vocabularies[0], vocabularies[1]), record, merges, tuple(findings))
@@ -91,10 +94,6 @@ def write_folder(folder: Folder, generation: names.Generation, steps: Steps, tex
 
 def _hash(blob: Blob) -> str:
     return hashlib.sha256(bytes(blob)).hexdigest()
-
-
-def _read_merges(path: Path) -> str:
-    return read_text(path, _MAX_MERGES_BYTES).replace("\r\n", "\n").rstrip("\n") + "\n"
 
 
 def _size_findings(path: Path, vocabulary: Vocabulary, part: str, table: Blob | None) -> Iterator[Finding]:

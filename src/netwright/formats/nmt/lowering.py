@@ -10,7 +10,7 @@ from netwright.formats.nmt.names import Generation
 from netwright.formats.nmt.network import Sizes
 from netwright.graph import attention, axes, ops
 from netwright.graph.builder import Builder
-from netwright.graph.model import Graph, Origin
+from netwright.graph.model import Graph, Origin, Weights
 from netwright.graph.sizes import Free
 
 SOURCE, TARGET, WORDS = "source", "target", "words"
@@ -18,11 +18,36 @@ COMPONENTS = (
     "Data Reader", "Input Embedder", "Output Embedder", "Encoder", "Decoder", "Alignment",
     "Context", "Attention", "Projection", "Likelihood", "Search Policy", "Data Writer",
 )  # fmt: skip
+_TAKING_WORDS = ("encoder0_input", "decoder0_input")
 _BATCH, _BEAM, _ADD = Free("batch"), Free("beam"), ops.Elementwise("add")
 
 
+@dataclass(frozen=True)
+class Form:
+    """How the network differs while it trains. The files can hold each of these exactly.
+
+    If `is_tied`, the target's embedding is the projection too. A projection needs small weights and an LSTM large inputs,
+    so embeddings are multiplied by `embedding_scale`.
+    """
+
+    dropout: float = 0.0
+    is_tied: bool = False
+    embedding_scale: float = 1.0
+
+    def folded(self, weights: Weights) -> Weights:
+        plain = weights | {name: weights[name] * self.embedding_scale for name in _TAKING_WORDS}
+        return plain | {"projection": weights["target_embedding" if self.is_tied else "projection"]}
+
+    def unfolded(self, weights: Weights) -> Weights:
+        return weights | {name: weights[name] / self.embedding_scale for name in _TAKING_WORDS}
+
+
+_PLAIN = Form()
+
+
 def state_names(sizes: Sizes) -> list[str]:
-    return ["attention", *(f"{part}{layer}" for layer in range(sizes.layers) for part in ("output", "cell"))]
+    layers = (f"{part}{layer}" for layer in range(sizes.layers) for part in ("output", "cell"))
+    return [f"state_{name}" for name in ("attention", *layers)]
 
 
 def encoder_graph(sizes: Sizes) -> Graph:
@@ -41,7 +66,7 @@ def step_graph(sizes: Sizes, generation: Generation, best: int | None = None) ->
     lowering = _Lowering(build, sizes, generation)
     words = build.input((_BATCH, _BEAM), WORDS)
     keys, memory = (build.input((_BATCH, Free(SOURCE), sizes.units), name) for name in ("keys", "memory"))
-    state = [build.input((_BATCH, _BEAM, sizes.units), f"last_{name}") for name in state_names(sizes)]
+    state = [build.input((_BATCH, _BEAM, sizes.units), name) for name in state_names(sizes)]
     *state, alignment = lowering.step(build, state, [keys, memory, lowering.word_gates(words)])
     logits = lowering.project(state[0])
     lowering.enter(build, "Likelihood")
@@ -51,13 +76,13 @@ def step_graph(sizes: Sizes, generation: Generation, best: int | None = None) ->
     return build.graph(*likelihoods, alignment, *state, ragged=[SOURCE])
 
 
-def forced_graph(sizes: Sizes, generation: Generation, dropout: float = 0.0, is_tied: bool = False) -> Graph:
+def forced_graph(sizes: Sizes, generation: Generation, form: Form = _PLAIN) -> Graph:
     """From the source, and the target after its `<s>`, to each next word's logits and alignment.
 
-    The last node is the projection. If `is_tied`, its weight is the target's embedding.
+    The last node is the projection.
     """
     build = Builder(None)
-    lowering = _Lowering(build, sizes, generation, dropout, is_tied)
+    lowering = _Lowering(build, sizes, generation, form)
     source, target = (build.input((_BATCH, Free(name)), name) for name in (SOURCE, TARGET))
     keys, memory, state = lowering.encode(source)
     state = [build.add(ops.Reshape(1, (sizes.units,)), each) for each in state]
@@ -84,8 +109,7 @@ class _Lowering:
     build: Builder
     sizes: Sizes
     generation: Generation = "v6"
-    dropout: float = 0.0
-    is_tied: bool = False
+    form: Form = _PLAIN
 
     def enter(self, build: Builder, component: str) -> None:
         build.origin = Origin(str(COMPONENTS.index(component) + 1), component)
@@ -93,21 +117,20 @@ class _Lowering:
     def encode(self, source: str) -> tuple[str, str, list[str]]:
         build, state = self.build, []
         self.enter(build, "Input Embedder")
-        x = build.add(axes.Take(), self._weight("source_embedding"), source)
+        x = self._embedded("source_embedding", source)
         self.enter(build, "Encoder")
         for layer in range(self.sizes.layers):
             weights = (self._weight(f"encoder{layer}_{part}") for part in ("input", "recurrent", "bias"))
             x, *last = build.add_many(ops.Lstm(1, with_state=True), self._thinned(build, x), *weights)
             state += last
-        no_attention = build.add(ops.Elementwise("multiply"), state[0], build.add(axes.Constant((0.0,))))
-        memory = self._thinned(build, x)
+        memory, no_attention = self._thinned(build, x), self._times(state[0], 0)
         self.enter(build, "Alignment")
         return self._linear(build, memory, "alignment"), memory, [no_attention, *state]
 
     def word_gates(self, words: str) -> str:
         """The word's share in the first layer's gates, which depends on no state."""
         self.enter(self.build, "Output Embedder")
-        embedded = self._thinned(self.build, self.build.add(axes.Take(), self._weight("target_embedding"), words))
+        embedded = self._thinned(self.build, self._embedded("target_embedding", words))
         self.enter(self.build, "Decoder")
         return self._linear(self.build, embedded, "decoder0_input", "decoder0_bias")
 
@@ -133,7 +156,14 @@ class _Lowering:
 
     def project(self, vectors: str) -> str:
         self.enter(self.build, "Projection")
-        return self._linear(self.build, vectors, "target_embedding" if self.is_tied else "projection")
+        return self._linear(self.build, vectors, "target_embedding" if self.form.is_tied else "projection")
+
+    def _embedded(self, table: str, ids: str) -> str:
+        rows = self.build.add(axes.Take(), self._weight(table), ids)
+        return rows if self.form.embedding_scale == 1 else self._times(rows, self.form.embedding_scale)
+
+    def _times(self, x: str, factor: float) -> str:
+        return self.build.add(ops.Elementwise("multiply"), x, self.build.add(axes.Constant((factor,))))
 
     def _weight(self, name: str) -> str:
         return self.build.declare(name, self.sizes.of_weights()[name])
@@ -142,4 +172,4 @@ class _Lowering:
         return build.add(ops.Linear(), x, *map(self._weight, weights))
 
     def _thinned(self, build: Builder, x: str) -> str:
-        return build.add(ops.Dropout(self.dropout), x) if self.dropout else x
+        return build.add(ops.Dropout(self.form.dropout), x) if self.form.dropout else x

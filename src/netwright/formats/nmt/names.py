@@ -1,6 +1,7 @@
 """The sample's file names, which are the same whatever the languages, and which of them a path is."""
 
 import os
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -16,11 +17,15 @@ WEIGHTS = {
 RECORD = "weights/netwright.json"
 FOOTER = b"trtsamplenmt"
 
-Kind = Literal["folder", "weights", "vocabulary"]
+Kind = Literal["folder", "weights", "vocabulary", "merges", "text"]
+_TEXT_NAME = re.compile(r".+\.(?!gz|md|py|sh|pb|pt|js|so|xz|db|nn|h5)([a-z]{2}|src|tgt|trg)(\.gz)?", re.IGNORECASE)
 
 
 def kind_of(path: Path) -> Kind | None:
-    """`folder` also stands for the weights' folder and our record, which `folder_of` leads from."""
+    """`folder` also stands for the weights' folder and our record, which `folder_of` leads from.
+
+    Text goes by an ending that is a language's code.
+    """
     if os.path.isdir(path):  # noqa: PTH112
         names = (*VOCABULARIES, *WEIGHTS.values())
         return "folder" if any(os.path.lexists(folder_of(path) / name) for name in names) else None
@@ -28,6 +33,10 @@ def kind_of(path: Path) -> Kind | None:
         return "folder"
     if path.name in VOCABULARIES or path.name.lower().startswith("vocab."):
         return "vocabulary"
+    if path.name == MERGES:
+        return "merges"
+    if _TEXT_NAME.fullmatch(path.name):
+        return "text"
     return "weights" if f"weights/{path.name}" in WEIGHTS.values() or _has_footer(path) else None
 
 

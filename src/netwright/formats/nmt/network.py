@@ -112,7 +112,9 @@ def _lstm_weights(sizes: Sizes, side: str, payload: Array) -> Weights:
         for joined in (parts, ["recurrent"]):
             count = 4 * units * units * len(joined)
             kernel, at = _swapped(payload[at : at + count].reshape(4 * units, -1)), at + count
-            weights.update(zip((f"{side}{layer}_{part}" for part in joined), np.hsplit(kernel, len(joined)), strict=True))
+            weights.update(
+                zip((f"{side}{layer}_{part}" for part in joined), np.hsplit(kernel, len(joined)), strict=True)
+            )
         weights[f"{side}{layer}_bias"] = _swapped(biases[layer].sum(0))
     return weights
 

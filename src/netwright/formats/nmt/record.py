@@ -23,6 +23,10 @@ class Steps:
     lowercase: bool = False
     bpe: bool = False
 
+    @property
+    def is_needed(self) -> bool:
+        return bool(self.languages or self.lowercase or self.bpe)
+
 
 @dataclass(frozen=True)
 class Record:

@@ -32,9 +32,13 @@ def joined(tokens: Iterable[str], keeps_unfinished: bool = True) -> str:
     return " ".join([*words, begun] if begun and keeps_unfinished else words)
 
 
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 def read_lines(path: Path) -> Iterator[str]:
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        with gzip.open(path) if is_compressed(path) else path.open("rb") as file:
             yield from stream_lines(file, path)
     except (EOFError, zlib.error, gzip.BadGzipFile) as problem:
         advice = "Copy or download it again, or rename it if it is not compressed."

@@ -1,0 +1,126 @@
+"""`check` for sampleNMT's folders and files, and for text against them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from netwright.diagnostics.faults import Fault, Faults
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, error, note, warning
+from netwright.files.reading import read_head
+from netwright.formats.nmt import names
+from netwright.formats.nmt.blobs import read_blob
+from netwright.formats.nmt.folder import Folder, read_folder
+from netwright.formats.nmt.merges import read_merges
+from netwright.formats.nmt.record import Steps
+from netwright.formats.nmt.text import read_lines, tokens_of
+from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED_WORDS, read_vocabulary
+from netwright.translation import fit
+from netwright.translation.opening import judged
+from netwright.translation.preparation import Preparer
+
+_LONG = Fault(
+    f"longer than the {fit.SAMPLES_LONGEST} tokens that are translated by default",
+    "Split them, or raise the limit on the input's length. The sample drops the rest in silence.",
+)
+_EMPTY = Fault("empty", "netwright leaves them empty, but the sample has no rule for them.")
+_SENTENCE_PIECE = Fault("has U+2581, on which the sample's BLEU writer aborts", "Split the text with subword-nmt.")
+
+
+def check_translation(paths: Mapping[Path, names.Kind]) -> list[Finding]:
+    """Texts are taken in pairs, source first, and checked against each model."""
+    findings, folders = list[Finding](), list[Folder | None]()
+    for path, kind in paths.items():
+        if kind == "folder":
+            findings += _attempt(partial(_check_folder, path, folders))
+        elif kind != "text":
+            findings += _attempt(partial(_PARTS[kind], path))
+    texts = [path for path, kind in paths.items() if kind == "text"]
+    if len(texts) == 2 and _is_backwards(texts, folders[0] if folders else None):
+        texts.reverse()
+    for folder in folders or [None]:
+        for first in range(0, len(texts), 2):
+            findings += _attempt(partial(_check_texts, texts[first : first + 2], folder, is_for_sample=False))
+    return list(dict.fromkeys(findings))
+
+
+def _attempt(check: Callable[[], list[Finding]]) -> list[Finding]:
+    try:
+        return check()
+    except NetwrightError as problem:
+        return list(problem.findings)
+
+
+def _is_backwards(texts: Sequence[Path], folder: Folder | None) -> bool:
+    """As a shell's wildcard gives them for a model from French to English."""
+    if not folder:
+        return False
+    counts = [Counter(tokens_of(read_head(path).decode(errors="ignore"))) for path in texts]
+    given, other = (sum(map(fit.unknown_share, own, folder.vocabularies)) for own in (counts, counts[::-1]))
+    return other < given - fit.UNUSABLE_SHARE
+
+
+def _check_folder(path: Path, folders: list[Folder | None]) -> list[Finding]:
+    folders.append(folder := read_folder(path))
+    findings = [*folder.findings, *_attempt(lambda: judged(folder, None)[1])]
+    texts = [folder.path / name for name in names.TEXTS]
+    for text, use in zip(texts, ("translates that file", "scores BLEU against that file"), strict=True):
+        if not text.exists():
+            advice = f"The sample {use}, and may take another model's in its place. `nmt translate` needs none."
+            findings.append(warning(text, None, "is missing", advice))
+    present = texts if texts[1].exists() else texts[:1]
+    return findings + (_attempt(partial(_check_texts, present, folder, True)) if texts[0].exists() else [])
+
+
+def _check_texts(paths: Sequence[Path], folder: Folder | None, is_for_sample: bool) -> list[Finding]:
+    """The sample prepares nothing itself."""
+    findings, lengths = list[Finding](), []
+    steps = folder.record.steps if folder and folder.record and not is_for_sample else Steps()
+    for side, path in enumerate(paths):
+        split = (
+            Preparer.of(steps, side, folder.merges, folder.vocabularies[side].ids).tokens
+            if folder and steps.is_needed
+            else tokens_of
+        )
+        counts, own, faults = Counter[str](), [], Faults()
+        for number, line in enumerate(read_lines(path), 1):
+            counts.update(tokens := split(line))
+            own.append(len(tokens))
+            found = {
+                _LONG: not side and len(tokens) > fit.SAMPLES_LONGEST,
+                _EMPTY: is_for_sample and not side and not tokens,
+                _SENTENCE_PIECE: is_for_sample and side and "\u2581" in line,
+            }
+            for fault in filter(found.get, found):
+                faults.add(fault, Place(str(path), f"line {number}"))
+        lengths.append(np.array(own, np.int32))
+        findings += faults.findings("warning")
+        if not counts:
+            findings.append(error(path, None, "has no text", "Give one sentence on each line."))
+        elif folder:
+            findings += fit.fit_findings(path, counts, folder.vocabularies[side], is_strict=True)
+    return findings + (fit.paired(paths, lengths)[1] if len(paths) == 2 else [])
+
+
+def _check_vocabulary(path: Path) -> list[Finding]:
+    vocabulary, findings = read_vocabulary(path)
+    if vocabulary.md5 == PUBLISHED_MD5:
+        return [*findings, note(path, None, "is NVIDIA's published vocabulary", "Nothing needs to be done.")]
+    if len(vocabulary) == PUBLISHED_WORDS:
+        message = f"has the size of NVIDIA's published vocabulary, but the md5 {vocabulary.md5}"
+        return [*findings, warning(path, None, message, PUBLISHED)]
+    return findings
+
+
+def _only_read(read: Callable[[Path], object], path: Path) -> list[Finding]:
+    read(path)
+    return []
+
+
+_PARTS: dict[str, Callable[[Path], list[Finding]]] = {
+    "vocabulary": _check_vocabulary,
+    "weights": partial(_only_read, read_blob),
+    "merges": partial(_only_read, read_merges),
+}

@@ -1,0 +1,85 @@
+"""From raw text to a model's tokens and back: Moses' tokeniser, lower case and BPE."""
+
+import io
+from collections.abc import Collection, Mapping
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+from netwright.diagnostics.findings import missing_extra
+from netwright.formats.nmt.merges import HEADING
+from netwright.formats.nmt.record import Steps
+from netwright.formats.nmt.text import CONTINUES, joined, tokens_of
+
+_MOST_WORDS_REMEMBERED = 500_000
+
+
+def require_preparers(steps: Steps) -> None:
+    if (steps.languages and not find_spec("sacremoses")) or (steps.bpe and not find_spec("subword_nmt")):
+        raise missing_extra("nmt", "preparing raw text")
+
+
+@dataclass
+class Preparer:
+    """For one side of a model. With `known` tokens, a piece that is none of them is split further."""
+
+    language: str | None = None
+    lowercase: bool = False
+    merges: str | None = None
+    known: Collection[str] | None = None
+
+    @classmethod
+    def of(cls, steps: Steps, side: int, merges: str | None = None, known: Collection[str] | None = None) -> "Preparer":
+        require_preparers(steps)
+        return cls(steps.languages[side] if steps.languages else None, steps.lowercase, merges, known)
+
+    def tokens(self, line: str) -> list[str]:
+        """A line that is prepared already comes out as it is."""
+        tokens = tokens_of(line)
+        if self.known is not None and all(token in self.known for token in tokens):
+            return tokens
+        return [piece for word in self.words(line) for piece in self.pieces(word)]
+
+    def words(self, line: str) -> list[str]:
+        if self.merges is not None and CONTINUES in line:
+            line = joined(tokens_of(line))
+        if self.language:
+            normaliser, tokeniser, detokeniser = self._moses
+            line = tokeniser.tokenize(normaliser.normalize(detokeniser.unescape_xml(line)), return_str=True)
+        return tokens_of(line.lower() if self.lowercase else line)
+
+    def pieces(self, word: str) -> list[str]:
+        if self.merges is None or not self.merges.partition("\n")[2]:
+            return [word] if self.merges is None else [*(letter + CONTINUES for letter in word[:-1]), word[-1]]
+        if len(self._bpe.cache) > _MOST_WORDS_REMEMBERED:
+            self._bpe.cache.clear()
+        return self._bpe.segment_tokens([word])
+
+    def detokenised(self, line: str) -> str:
+        return self._moses[2].detokenize(tokens_of(line)) if self.language else line
+
+    @cached_property
+    def _moses(self) -> tuple[Any, Any, Any]:
+        from sacremoses import MosesDetokenizer, MosesPunctNormalizer, MosesTokenizer
+
+        return MosesPunctNormalizer(self.language), MosesTokenizer(self.language), MosesDetokenizer(self.language)
+
+    @cached_property
+    def _bpe(self) -> Any:
+        from subword_nmt.apply_bpe import BPE
+
+        return BPE(io.StringIO(self.merges), vocab=self.known)
+
+
+def learnt_merges(counts: Mapping[str, int], most: int) -> str:
+    """In subword-nmt's format."""
+    from subword_nmt.learn_bpe import learn_bpe
+
+    merges = io.StringIO()
+    if max(map(len, counts)) < 2:
+        return f"{HEADING}\n"
+    with redirect_stderr(io.StringIO()):  # its progress bar
+        learn_bpe([f"{word} {count}" for word, count in counts.items()], merges, most, is_dict=True)
+    return merges.getvalue()

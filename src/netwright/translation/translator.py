@@ -1,0 +1,137 @@
+"""Lines in, translations out in the same order: sorted by length in between, and spread over the cores."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from netwright.diagnostics.faults import Fault, Faults
+from netwright.diagnostics.findings import Finding, Pathish, Place, failure
+from netwright.files.parallel import available_cores, chunked, parallel_map
+from netwright.formats.nmt.text import joined, tokens_of
+from netwright.formats.nmt.vocabulary import END, START
+from netwright.training.options import require_options
+from netwright.translation import fit
+from netwright.translation.decoder import Decoder
+from netwright.translation.opening import Opened
+from netwright.translation.preparation import Preparer
+from netwright.translation.search import MAX_LENGTH, Hypothesis, Search, beam_search
+
+READ_AHEAD = 5000
+_BATCH_ON_CPU, _BATCH_ON_GPU = 64, 512
+_LOGITS_PER_SENTENCE, _TOKENS_PER_SENTENCE = 200_000, 128  # a batch has fewer sentences if they take more
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`score` is the log-probability, after any length penalty. `tokens` are the model's own, without `</s>`."""
+
+    text: str
+    score: float
+    tokens: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Translation:
+    """`candidates` run from the best down. `steps` are those of the best, with `</s>`."""
+
+    candidates: tuple[Candidate, ...]
+    source_tokens: int
+    steps: int
+
+    @property
+    def text(self) -> str:
+        return self.candidates[0].text
+
+
+@dataclass(frozen=True)
+class Reading:
+    """If `is_prepared`, the model's own preparation is neither applied nor undone."""
+
+    is_prepared: bool = False
+    max_input_length: int = fit.SAMPLES_LONGEST
+    read_ahead: int = READ_AHEAD
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.max_input_length <= MAX_LENGTH:
+            raise failure(None, None, f"--max-input-length is {self.max_input_length}", f"Give 1 to {MAX_LENGTH:,}.")
+        if self.read_ahead < 1 or (self.batch_size is not None and self.batch_size < 1):
+            raise failure(None, None, "--read-ahead and --batch-size count lines", "Give 1 or more.")
+
+
+_EMPTY = Translation((Candidate("", 0.0, ()),), 0, 0)
+
+
+class Translator:
+    def __init__(self, opened: Opened, search: Search, device: str, threads: int | None, int8: bool) -> None:
+        require_options(device, threads)
+        network = opened.folder.network
+        self._opened, self._search = opened, search
+        self._decoder = Decoder(
+            network.sizes, network.weights(), opened.generation, search.words_per_beam, device, int8
+        )
+        self._threads = 1 if self._decoder.is_on_gpu else threads or available_cores()
+
+    def translations(
+        self, lines: Iterable[str], reading: Reading, name: Pathish, say: Callable[[Finding], None]
+    ) -> Iterator[Translation]:
+        """Whether the text fits the model is judged on the first lines, so that it is said before the work."""
+        folder, steps, longest = self._opened.folder, self._opened.steps, reading.max_input_length
+        source = folder.vocabularies[0]
+        prepares = steps.is_needed and not reading.is_prepared
+        split = Preparer.of(steps, 0, folder.merges, source.ids).tokens if prepares else tokens_of
+        finish = Preparer.of(steps, 1).detokenised if prepares else str
+        too_long = Fault(
+            f"only the first {longest:,} tokens were translated", "Split them, or raise --max-input-length."
+        )
+        cut = Faults()
+
+        def sentences() -> Iterator[list[str]]:
+            for number, line in enumerate(lines, 1):
+                if len(tokens := split(line)) > longest:
+                    cut.add(too_long, Place(str(name), f"line {number}", f"{len(tokens):,} tokens"))
+                yield tokens[:longest]
+
+        for number, window in enumerate(chunked(sentences(), reading.read_ahead)):
+            if not number:
+                for finding in fit.fit_findings(name, Counter(each for own in window for each in own), source, False):
+                    say(finding)
+            found = self._searched([source.encode(tokens) for tokens in window], reading.batch_size)
+            for at, tokens in enumerate(window):
+                yield self._translation(found[at], len(tokens), finish) if tokens else _EMPTY
+        for finding in cut.findings("warning", "cut short"):
+            say(finding)
+
+    def _searched(self, sentences: Sequence[list[int]], batch_size: int | None) -> dict[int, list[Hypothesis]]:
+        start, end = self._opened.folder.vocabularies[1].encode((START, END))
+
+        def search(batch: list[int]) -> Iterable[tuple[int, list[Hypothesis]]]:
+            own = [sentences[at] for at in batch]
+            found = beam_search(self._decoder, own, self._search, self._opened.generation, start, end)
+            return zip(batch, found, strict=True)
+
+        batches = self._batches([len(sentence) for sentence in sentences], batch_size)
+        return {at: own for found in parallel_map(search, batches, self._threads) for at, own in found}
+
+    def _batches(self, lengths: Sequence[int], batch_size: int | None) -> Iterator[list[int]]:
+        """The longest come first, so that the threads end together."""
+        order = sorted((at for at, length in enumerate(lengths) if length), key=lambda at: -lengths[at])
+        usual = _BATCH_ON_GPU if self._decoder.is_on_gpu else _BATCH_ON_CPU
+        logits = self._search.beam * self._opened.folder.network.sizes.target_words
+        most = min(batch_size or usual, math.ceil(len(order) / self._threads), usual * _LOGITS_PER_SENTENCE // logits)
+        first = 0
+        while first < len(order):
+            size = max(min(most, usual * _TOKENS_PER_SENTENCE // lengths[order[first]]), 1)
+            yield order[first : first + size]
+            first += size
+
+    def _translation(self, found: list[Hypothesis], length: int, finish: Callable[[str], str]) -> Translation:
+        if not found:
+            message = "gives probabilities that are not numbers"
+            raise failure(self._opened.folder.path, None, message, "Its weights are too large: use an earlier model.")
+        candidates = []
+        for hypothesis in found:
+            tokens = tuple(each for each in self._opened.folder.vocabularies[1].decode(hypothesis.ids) if each != END)
+            candidates.append(Candidate(finish(joined(tokens)), hypothesis.score, tokens))
+        return Translation(tuple(candidates), length, len(found[0].ids))
