@@ -1,12 +1,12 @@
-"""Renders lines with Pillow's embedded font, trains a model on them, and reads lines that it has never seen."""
+"""Renders lines with Pillow's embedded font, trains a model on them, and reads lines and a page that are new to it."""
 
 import random
-import shlex
 import shutil
 import string
-import subprocess
-import sys
 from pathlib import Path
+
+from common import QUICK, netwright, start
+from PIL import Image
 
 WORDS = """
 a about above across after again all along and any at back before below between big black book both bridge bright but
@@ -33,31 +33,23 @@ def sentence(chance: random.Random) -> str:
     return " ".join(words).rstrip(",") + chance.choice("...?!")
 
 
-def netwright(*arguments: object) -> None:
-    words = [str(argument) for argument in arguments]
-    print(f"\n$ netwright {shlex.join(words)}", flush=True)
-    if status := subprocess.run([sys.executable, "-m", "netwright", *words], check=False).returncode:
-        sys.exit(status)
-
-
-def main(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    chance, model = random.Random(0), folder / "demo.traineddata"
-    for name, count in (("training", 1200), ("unseen", 50)):
-        text = folder / f"{name}.txt"
-        text.write_text("".join(f"{sentence(chance)}\n" for _ in range(count)), encoding="utf-8")
-        netwright("ocr", "render", text, "--output", folder / name)
-    netwright("ocr", "train", folder / "training", "--output", model, "--max-minutes", 1)
-    netwright("ocr", "eval", model, folder / "unseen", "--top", 3)
-    images = sorted((folder / "unseen").glob("*.png"))[:3]
-    netwright("ocr", "read", *images, "--model", model, "--line")
-    print("\nThe lines say:")
-    for image in images:
-        print(image.with_suffix(".gt.txt").read_text(encoding="utf-8").strip())
-    found = "" if shutil.which("tesseract") else ", once it is installed"
-    print(f"\nWith stock Tesseract{found}:")
-    print(shlex.join(["tesseract", str(images[0]), "-", "--tessdata-dir", str(folder), "-l", "demo", "--psm", "13"]))
+def write_page(lines: list[Path], path: str) -> None:
+    page = Image.new("L", (1400, 200 + 60 * len(lines)), "white")
+    for number, line in enumerate(lines):
+        page.paste(Image.open(line), (100, 100 + 60 * number))
+    page.save(path, dpi=(300, 300))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "demo"))
+    start("ocr")
+    chance = random.Random(0)
+    for name, count, wear in (("training", 30 if QUICK else 1200, 0.5), ("unseen", 50, 0.5), ("clean", 6, 0)):
+        Path(f"{name}.txt").write_text("".join(f"{sentence(chance)}\n" for _ in range(count)), encoding="utf-8")
+        netwright(f"ocr render {name}.txt --wear {wear} --output {name}")
+    netwright(f"ocr train training --output demo.traineddata {'--epochs 0.5' if QUICK else '--max-minutes 1'}")
+    netwright("ocr eval demo.traineddata unseen --top 3")
+    write_page(sorted(Path("clean").glob("*.png")), "page.png")
+    netwright("ocr read page.png --model demo.traineddata")
+    print(f"\nThe page says:\n{Path('clean.txt').read_text(encoding='utf-8')}")
+    print(f"With stock Tesseract{'' if shutil.which('tesseract') else ', once it is installed'}, in {Path.cwd()}:")
+    print("tesseract page.png - --tessdata-dir . -l demo")

@@ -2,11 +2,19 @@
 
 import json
 import shutil
+import tempfile
+import tracemalloc
 from contextlib import chdir
 from pathlib import Path
 
 import every_kind
+import h5py
+import lmdb
+import numpy as np
 import pytest
+import speech_toy
+from hypothesis import given
+from hypothesis import strategies as st
 
 import netwright
 from netwright.cli.main import run
@@ -70,3 +78,43 @@ def test_a_file_that_is_empty_cut_or_of_another_kind_is_an_error(files):
         for content in (b"", *cuts, FOREIGN["binary"], FOREIGN["PyTorch"]):
             spoilt.write_bytes(content)
             assert any(each.severity == "error" for each in netwright.check(spoilt)), (name, len(content))
+
+
+def test_a_dataset_that_was_never_written_is_refused(cli, tmp_path):
+    for name, chunks in (("data", None), ("data", True), ("data/conv/0", None)):
+        with h5py.File(path := tmp_path / "claim.h5", "w") as file:
+            file.create_dataset(name, (30_000, 30_000), "f4", chunks=chunks)
+        assert "next to none of them were written" in cli("check", path)["said"]
+
+
+def test_a_proto_is_shown_without_making_its_weights(cli, tmp_path):
+    (path := tmp_path / "wide.proto").write_text(speech_toy.affine(20_000, 20_000))
+    tracemalloc.start()
+    try:
+        assert cli("show", path)["parameters"] == 400_020_000
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+
+
+@given(st.integers(0, 10_000), st.sampled_from([0, 16_000, 2**31 - 1]))
+def test_a_wrong_number_in_an_lmdb_does_not_kill_the_process(database, choice, number):
+    folder, data, places = database
+    place = places[choice % len(places)]
+    (copy := Path(tempfile.mkdtemp(dir=folder))).joinpath("data.mdb").write_bytes(
+        data[:place] + number.to_bytes(4, "little") + data[place + 4 :]
+    )
+    assert all(each.path.startswith(str(copy)) for each in netwright.check(copy, threads=1))
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    """With a branch, leaves, and values on pages of their own; and the places of its numbers."""
+    folder = tmp_path_factory.mktemp("lmdb")
+    with lmdb.open(str(folder)) as opened, opened.begin(write=True) as transaction:
+        for index, side in enumerate([30] * 8 + [80] * 2):
+            datum = netwright.caffe.io.array_to_datum(np.zeros((1, side, side), np.uint8), 0)
+            transaction.put(b"%d" % index, datum.SerializeToString())
+    assert netwright.check(folder) == []
+    data = (folder / "data.mdb").read_bytes()
+    return folder, data, np.flatnonzero(np.frombuffer(data, "<u2")[:-2]) * 2

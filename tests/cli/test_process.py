@@ -86,3 +86,24 @@ def test_a_terminal_gets_a_bar_below_the_findings_and_ctrl_c_keeps_the_run():
     rows = [re.sub(r"\x1b\[[0-9;?]*\w", "", row.rpartition("\x1b[2K")[2]) for row in shown.decode().split("\r\n")]
     assert "warning: 1 line skipped: the image is missing" in rows and "    lines/[red]0001.gt.txt" in rows
     assert re.search(r"\d lines/s  CER [\d.]+%  0:0\d:\d\d left", shown.decode())
+
+
+@posix_only
+@pytest.mark.parametrize(("setting", "is_coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_no_color_keeps_colours_out_of_a_terminal(setting, is_coloured):
+    screen, terminal = os.openpty()
+    environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | setting
+    subprocess.run([*NETWRIGHT, "show", "nowhere"], stderr=terminal, env=environment)
+    os.close(terminal)
+    assert (b"\x1b[" in os.read(screen, 4096)) == is_coloured
+    os.close(screen)
+
+
+def test_the_shell_completes_commands_and_options():
+    def completed(*words):
+        typed = {"COMP_WORDS": " ".join(["netwright", *words]), "COMP_CWORD": str(len(words))}
+        environment = os.environ | typed | {"_NETWRIGHT_COMPLETE": "complete_bash"}
+        return subprocess.run(NETWRIGHT, env=environment, capture_output=True, text=True).stdout.split()
+
+    assert completed("spe") == ["speech"]
+    assert completed("ocr", "train", "--max") == ["--max-minutes"]

@@ -209,7 +209,7 @@ def test_a_network_is_checked_against_another_character_set(tmp_path, model, cha
 
 
 def test_a_lone_network_has_no_character_set(tmp_path, model):
-    (tmp_path / "toy_checkpoint").write_bytes(read_model(model).recogniser.to_bytes() + bytes(100))
+    (tmp_path / "toy_checkpoint").write_bytes(read_model(model).recogniser.to_bytes())
     assert only(check(tmp_path / "toy_checkpoint"), "no character set").severity == "note"
 
 

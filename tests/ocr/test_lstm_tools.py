@@ -115,6 +115,12 @@ def test_other_lines_continue_from_the_checkpoint(job, copy, tmp_path):
     assert bcer(copy / "toy_checkpoint", job) < 15
 
 
+def test_a_checkpoint_that_reads_nothing_yet_gets_a_new_networks_help(job, tmp_path):
+    train(job, tmp_path / "early", 8, "--net_spec", TINY_SPEC)
+    train(job, tmp_path / "next", 8, "--continue_from", tmp_path / "early_checkpoint")
+    assert '"trained_layers": 0' in (tmp_path / "next.run" / "run.json").read_text()
+
+
 def test_without_its_checkpoint_a_run_begins_anew(job, copy):
     (copy / "toy_checkpoint").unlink()
     assert iterations(train(job, copy / "toy", 100, "--net_spec", TINY_SPEC)[1]) == [100]

@@ -21,7 +21,7 @@ _UNCOUNTED = ("Rbm", "KlHmm")  # Kaldi counts only what its trainers can update
 
 def describe_model(name: Pathish) -> Description:
     read = read_any_network(name)
-    lowered = lower(initialised(read, np.random.default_rng(0)))
+    lowered = lower(initialised(read, None))
     try:
         delay = streamed(lowered.graph, lowered.weights, read.path).delay
         ahead = f"{delay} frames" if delay != 1 else "1 frame"

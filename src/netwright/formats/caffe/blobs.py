@@ -22,6 +22,7 @@ from netwright.graph.sizes import describe
 
 MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_AXES = 32
+_SMALL_DATASET_BYTES = 64 << 20
 _OLD_AXES = ("num", "channels", "height", "width")
 
 
@@ -107,9 +108,22 @@ def open_hdf5(path: Path) -> Any:
         return hdf5_library().File(path, "r", locking=False)
 
 
+def require_written(dataset: Any, path: Path) -> None:
+    """HDF5 reads what was never written as zeros, so a tiny file can claim any size."""
+    if dataset.nbytes < _SMALL_DATASET_BYTES or dataset.is_virtual or dataset.external:
+        return
+    chunk_bytes = dataset.dtype.itemsize * math.prod(dataset.chunks or ())
+    written = dataset.id.get_num_chunks() * chunk_bytes if dataset.chunks else dataset.id.get_storage_size()
+    if written < dataset.nbytes // 100:
+        message = f"claims {describe(dataset.shape)} values, but next to none of them were written"
+        raise failure(path, dataset.name, message, "Make the file again, and fill the dataset after creating it.")
+
+
 def numbered_datasets(group: Any, path: Path) -> dict[int, Array]:
     """Those of a group that are named 0, 1, ..."""
     found = {int(name): item for name, item in group.items() if name.isdecimal() and hasattr(item, "dtype")}
     if sum(item.nbytes for item in found.values()) > 4 * MAX_MESSAGE_BYTES:
         raise failure(path, group.name, "claims more than 8 GB of weights, which is the limit", DAMAGED)
+    for item in found.values():
+        require_written(item, path)
     return {index: np.asarray(found[index][()], np.float32) for index in sorted(found)}

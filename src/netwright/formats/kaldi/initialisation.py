@@ -13,18 +13,25 @@ from netwright.formats.kaldi.proto import PROTO_OPTIONS
 _KEPT = ("VisibleType", "HiddenType", "pools")
 
 
-def initialised(network: Network, random: np.random.Generator) -> Network:
+def initialised(network: Network, random: np.random.Generator | None) -> Network:
+    """Without `random`, the network is hollow: its weights have their shapes, but take no memory."""
     if not network.is_proto:
         return network
     return replace(network, components=tuple(_filled(each, random) for each in network.components), is_proto=False)
 
 
-def _filled(own: Component, random: np.random.Generator) -> Component:
+def _filled(own: Component, random: np.random.Generator | None) -> Component:
     options = {name: own[name] for name in option_names(own.kind) if (own.kind, name) not in FOREIGN_OPTIONS}
     options |= {name: own.options[name] for name in _KEPT if name in own.options}
-    tensors = {}
+    tensors: dict[str, NDArray[Any]] = {}
     for name, shape in own.shapes.items():
-        values = own.tensors[name] if name in own.tensors else _drawn(own, name, shape, random)
+        if name in own.tensors:
+            values: NDArray[Any] | float = own.tensors[name]
+        elif random:
+            values = _drawn(own, name, shape, random)
+        else:
+            tensors[name] = np.broadcast_to(np.float32(0), shape)
+            continue
         tensors[name] = np.broadcast_to(values, shape).astype(np.float64 if name == "counts" else np.float32)
     return replace(
         own, options=options, tensors=tensors, nested=tuple(initialised(each, random) for each in own.nested)

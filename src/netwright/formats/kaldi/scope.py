@@ -30,7 +30,11 @@ class Scope:
     def tensor(self, tensor: str, shape: tuple[int, ...] | None = None) -> str:
         name, values = parameter_name(self.key, tensor), self.own.tensors[tensor]
         self.rules[name] = rule_of(self.own, tensor)
-        return self.build.parameter(name, values.reshape(shape or values.shape), self.rules[name].rate)
+        values, rate = values.reshape(shape or values.shape), self.rules[name].rate
+        if values.size > 1 and not any(values.strides):  # of a hollow network, and a copy would fill it
+            self.build.weights[name] = values
+            return self.build.declare(name, values.shape, rate)
+        return self.build.parameter(name, values, rate)
 
     def constant(self, label: str, values: ArrayLike) -> str:
         return self.build.parameter(parameter_name(self.key, f"constant_{label}"), values, 0)

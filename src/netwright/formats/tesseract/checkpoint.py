@@ -15,7 +15,7 @@ from netwright.formats.tesseract.unicharset import read_unicharset
 
 RECENT_LINES = 1000
 _ERROR_KINDS = 5  # rms, delta, word, character, skip
-_LIGHT = 0  # the kind of checkpoint after whose state stock reads no further
+_LIGHT, _FULL = 0, 2  # kinds of checkpoint. After a light one's state, stock reads no further.
 _MARK = b"netwright\0"
 
 
@@ -41,8 +41,8 @@ class Trainer:
     run: str = ""
 
 
-def read_trainer(model: Model) -> Trainer:
-    """A network that is no checkpoint has trained for no lines."""
+def read_trainer(model: Model, to_the_end: bool = False) -> Trainer:
+    """A network that is no checkpoint has trained for no lines. Only stock needs what comes after the counters."""
     recogniser = model.require_recogniser()
     if not recogniser.trailer:
         return Trainer(Counters())
@@ -55,6 +55,11 @@ def read_trainer(model: Model) -> Trainer:
         raise reader.failure(f"{what} is damaged", offset=0)
     places = np.arange(max(trained - RECENT_LINES, 0), trained) % RECENT_LINES
     counters = Counters(imperfect, trained, stage, np.nan_to_num(np.array(rings)[:4, places].T).tolist())
+    if kind != _LIGHT and to_the_end:
+        reader.unpack(f"{1 + _ERROR_KINDS}di{1 + _ERROR_KINDS}dii", what)
+        for item_bytes in (*[1] * (3 + (kind == _FULL)), 8, 4):  # earlier models and trainers, and the history
+            reader.skip(reader.integer("I", what) * item_bytes, what)
+        reader.skip(4, what)
     if kind != _LIGHT or not recogniser.trailer.startswith(_MARK, reader.offset):
         return Trainer(counters)
     reader.skip(len(_MARK), what)

@@ -24,8 +24,7 @@ from netwright.training.session import Session, open_session
 from netwright.training.state import Listener, RunState
 from netwright.training.task import Conduct
 
-# The optimisers differ. tesstrain's rate, 0.002, stands for netwright's own.
-RATE_FACTOR = SCRATCH_RATE / 0.002
+_TESSTRAIN_RATE = 0.002
 REPLACED = "replaced.checkpoint"
 
 
@@ -51,6 +50,11 @@ def run_rank(request: Request, beginning: Beginning, log: Callable[[str], None],
         return run_rank(request, replace(beginning, continues=False), log, listener, seat)
 
 
+def _own_rate(stock_rate: float) -> float:
+    """tesstrain's rate stands for netwright's default. The root keeps a short fine-tuning as quick as stock's."""
+    return min(SCRATCH_RATE * (stock_rate / _TESSTRAIN_RATE) ** 0.5, RISKY_RATE)
+
+
 def _train(
     request: Request, beginning: Beginning, session: Session, store: LineStore, log: Callable[[str], None]
 ) -> int:
@@ -69,14 +73,13 @@ def _train(
     if network.has_new_output and not beginning.continues:
         start_at_frequencies(network, vetted.training)
     first, last = session.resolve("first_iteration", beginning.counters.trained), request.last_iteration()
-    rate = min(beginning.rate * RATE_FACTOR, RISKY_RATE)
-    order, fitted = plan(session, lines, rate)
+    order, fitted = plan(session, lines, _own_rate(beginning.rate))
     fitted = replace(fitted, epochs=last and (last - first) / len(lines.training))
     schedule = TargetSchedule(fitted, request.target_error_rate)
     settings = Settings(
         request.model_output,
         beginning.run,
-        fitted.peak_rate / RATE_FACTOR,
+        beginning.rate,
         beginning.counters,
         request.shows_each_line,
         log,

@@ -18,6 +18,7 @@ from netwright.training import checkpoints, run_folder
 from netwright.training.options import RunOptions
 
 JOB = "lstmtraining"
+_READS_NOTHING = 95.0  # BCER
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Request:
         counters = saved.trainer.counters
         findings.append(note(self.checkpoint, None, f"continuing from iteration {counters.trained:,}", advice))
         start = Start.of(replace(starter, recogniser=recogniser, path=saved.path), None, None)
-        beginning = replace(self._begin(start, stored_rate(recogniser), findings), counters=counters)
+        beginning = replace(self._begin(start, stored_rate(recogniser), findings, saved), counters=counters)
         if saved.fits(starter.require_alphabet()) and saved.trainer.run == self._run_in_folder():
             return replace(beginning, run=saved.trainer.run, continues=True)
         return beginning
@@ -110,15 +111,17 @@ class Request:
                 message = f"has a learning rate of {rate:g}, which is used in place of --learning_rate"
                 findings.append(note(saved.path, None, message, "As in stock, --reset_learning_rate changes that."))
         model = replace(starter, recogniser=recogniser, path=saved.path)
-        return self._begin(Start.of(model, None, None), rate, findings)
+        return self._begin(Start.of(model, None, None), rate, findings, saved)
 
     def _spec(self, starter: Model) -> str | None:
         """tesstrain states the number of unichars for that of the classes, which is nothing to warn its users of."""
         alphabet = starter.require_alphabet()
         return self.net_spec and re.sub(rf"(?<=O1c){len(alphabet.unicharset)}\b", str(alphabet.classes), self.net_spec)
 
-    def _begin(self, start: Start, rate: float, findings: list[Finding]) -> Beginning:
+    def _begin(self, start: Start, rate: float, findings: list[Finding], saved: Saved | None = None) -> Beginning:
         network = start.network_for(set(), self.options.seed)
+        if saved and saved.trainer.counters.recent and saved.trainer.counters.percentages()[3] > _READS_NOTHING:
+            network = replace(network, trained_layers=0)  # it is still on CTC's plateau, and needs a new one's help
         rate = rate if 0 < rate < math.inf else STOCK_RATE
         return Beginning(network, Counters(), rate, (*findings, *network.findings), secrets.token_hex(8))
 

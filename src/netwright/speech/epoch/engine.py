@@ -56,6 +56,14 @@ class Passed:
 
 
 def run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> Passed:
+    torch.set_flush_denormal(True)
+    try:
+        return _run_epoch(plan, say, log)
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def _run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> Passed:
     began, steps = time.monotonic(), _Steps(plan)
     log(f"{'TRAINING' if plan.update else 'CROSS-VALIDATION'} STARTED on {steps.device}")
     examples, objective = Examples(plan.tables, plan.network, plan.transform, say), steps.objective
@@ -100,7 +108,6 @@ def _blame(plan: Plan, has_stepped: bool) -> str:
 class _Steps:
     def __init__(self, plan: Plan) -> None:
         self.objective, self.device = Objective(plan.objective, plan.network), select_device(plan.device)
-        torch.set_flush_denormal(True)
         kernels.keep_freed_memory()
         limit_operator_caches(is_deep=True)
         lowered, self._plan = lower(plan.network, as_kaldi=bool(plan.update)), plan

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Place, counted, error, failure, warning
 from netwright.diagnostics.suggestions import did_you_mean
-from netwright.formats.caffe.blobs import hdf5_faults, is_hdf5, open_hdf5
+from netwright.formats.caffe.blobs import hdf5_faults, is_hdf5, open_hdf5, require_written
 from netwright.formats.caffe.data.source import Block, Rows, Source, listed
 from netwright.formats.caffe.definition import LayerDefinition
 from netwright.formats.caffe.layer import MAX_VALUES
@@ -106,6 +106,7 @@ class Hdf5Source(Source):
                 if not dataset.shape or not dataset.size or math.prod(dataset.shape[1:]) > MAX_VALUES:
                     advice = f"Its first axis counts the samples, each of 1 to {MAX_VALUES:,} values."
                     raise failure(path, None, f'has a "{top}" of {describe(dataset.shape or ()) or "no axes"}', advice)
+                require_written(dataset, path)
                 datasets.append(dataset)
         for top, dataset in zip(self.tops, datasets, strict=True):
             if len(dataset) != len(datasets[0]):
@@ -153,6 +154,7 @@ def stored_faults(path: Path) -> list[Finding]:
     with open_hdf5(path) as file, hdf5_faults(path):
         datasets = {name: each for name, each in file.items() if getattr(each, "shape", None) and each.size}
         for name, dataset in datasets.items():
+            require_written(dataset, path)
             step = max(_BLOCK_BYTES * len(dataset) // dataset.nbytes, 1)
             for start in range(0, len(dataset), step) if dataset.dtype.kind == "f" else ():
                 if not (finite := np.isfinite(dataset[start : start + step])).all():

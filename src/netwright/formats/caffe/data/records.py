@@ -18,6 +18,7 @@ from netwright.diagnostics.findings import Finding, NetwrightError, Place, error
 from netwright.files.binary import DAMAGED
 from netwright.files.parallel import chunked, parallel_map
 from netwright.files.reading import read_bytes
+from netwright.formats.caffe.data.lmdb_pages import require_sound
 from netwright.formats.caffe.data.source import Block, Rows, Source, listed
 from netwright.formats.caffe.data.transform import Transform, decoded
 from netwright.formats.caffe.definition import LayerDefinition
@@ -147,13 +148,11 @@ class LmdbSource(_Records):
             advice = "Name the folder that holds data.mdb. LevelDB is not read: convert it to LMDB."
             raise failure(self._path, None, "is not an LMDB database", advice)
         try:
+            require_sound(file)
             status = file.stat()
             key = (status.st_dev, status.st_ino)
             self._environment = _ENVIRONMENTS.get(key) or lmdb.open(str(self._path), readonly=True, lock=False)
             _ENVIRONMENTS[key] = self._environment
-            # The file is mapped, so reading past its end would kill the process.
-            if (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"] > status.st_size:
-                raise failure(file, f"byte {status.st_size}", "is cut short", DAMAGED)
             with self._environment.begin() as transaction:
                 self._keys: list[bytes] = list(transaction.cursor().iternext(values=False))
         except (lmdb.Error, OSError) as problem:

@@ -1,0 +1,72 @@
+"""Exported models, run by ONNX Runtime alone. Kaldi's and Caffe's layers have such tests among their own."""
+
+import json
+from pathlib import Path
+
+import caffe_nets
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from every_kind import untrained_model
+
+import netwright
+from netwright.cli.main import run
+from netwright.formats.tesseract.model import write_model
+from netwright.ocr.conversion import in_int8
+
+SPECS = {
+    "default": ("[1,36,0,1 Ct3,3,16 Mp3,3 Lfys8 Lfx8 Lrx8 O1c]", [(36, 1), (36, 1)]),
+    "variable height": ("[1,0,0,1 Ct5,5,4 Mp2,2 Lfys8 Lbx8 O1c]", [(20, 1), (31, 1)]),
+    "colour and feedback": ("[1,12,0,3 Mp2,2 S6,1 LS8]", [(12, 3), (12, 3)]),
+    "columns": ("[1,1,0,16 Lbx8 O1c]", [(1, 16), (1, 16)]),
+}
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def exported(*arguments):
+    assert run(["export", *arguments, "--output", "model.onnx"]) == 0
+    session = onnxruntime.InferenceSession("model.onnx")
+    return session, {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_a_tesseract_model_takes_any_batch_and_width(name):
+    spec, heights = SPECS[name]
+    write_model(untrained_model(spec), Path("m.traineddata"))
+    (session, facts), module = exported("m.traineddata"), netwright.load("m.traineddata").to_torch()
+    for (height, depth), widths in zip(heights, ([40], [91, 57, 20]), strict=True):
+        image = np.random.default_rng(0).uniform(-1, 1, (len(widths), height, widths[0], depth)).astype(np.float32)
+        sizes = {"width": widths} | ({} if facts["height"] else {"height": [height] * len(widths)})
+        (logits,) = session.run(["logits"], {"image": image} | {f"{key}_lengths": own for key, own in sizes.items()})
+        expected = module(torch.tensor(image), **sizes).detach().numpy()
+        for index, width in enumerate(widths):
+            steps = (width + facts["steps"]["offset"]) // facts["steps"]["divisor"]
+            np.testing.assert_allclose(logits[index, :, :steps], expected[index, :, :steps], atol=1e-5)
+        assert logits.shape[2] == (widths[0] + facts["steps"]["offset"]) // facts["steps"]["divisor"]
+
+
+def test_the_metadata_has_the_alphabet():
+    write_model(in_int8(untrained_model(characters='aß"ب'))[0], Path("m.traineddata"))
+    facts = exported("m.traineddata")[1]
+    assert facts["alphabet"] == [" ", '"', "a", "ß", "ب", ""]
+    assert (facts["toolkit"], facts["blank"], facts["height"], facts["right_to_left"]) == ("tesseract", 5, 16, True)
+
+
+def test_a_data_layers_preparation_is_in_the_metadata():
+    cv2.imwrite("a.png", pixels := np.random.default_rng(0).integers(0, 255, (6, 6, 3), np.uint8))
+    Path("images.txt").write_text("a.png 0\n")
+    transform = "transform_param { scale: 0.5 mean_value: 1 mean_value: 2 mean_value: 3 }"
+    data = caffe_nets.layer("ImageData", 'source: "images.txt"', "", "data label", more=transform)
+    Path("net.prototxt").write_text(data + caffe_nets.convolution("data", "conv", 2))
+    (net := netwright.caffe.Net("net.prototxt", netwright.caffe.TEST)).save("net.caffemodel")
+    session, facts = exported("net.prototxt")
+    prepared = facts["preprocessing"]["data"]
+    batch = (pixels.transpose(2, 0, 1)[None] - np.float32(prepared["mean"])) * np.float32(prepared["scale"])
+    np.testing.assert_allclose(session.run(["conv"], {"data": batch})[0], net.forward()["conv"], atol=1e-3)
+    assert facts["shapes"] == {"data": [1, 3, 6, 6]}
