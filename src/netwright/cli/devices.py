@@ -65,7 +65,7 @@ def devices(
 
 
 def binarize(
-    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="An image of any kind.", readable=False)],
+    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="An image of any kind, or a PDF.", readable=False)],
     target: Annotated[Path, typer.Argument(metavar="OUT", help="A .png, .tif, .pbm or .bmp file.", readable=False)],
     method: Annotated[Method, typer.Option(help="Sauvola's copes with uneven light.")] = Method.OTSU,
     dpi: Annotated[
@@ -77,15 +77,19 @@ def binarize(
 ) -> None:
     """Make an image black and white, with the pixels that Tesseract would get."""
     with command(json) as output:
+        import cv2
+
         from netwright.opencl.thresholder import Thresholder
         from netwright.pages.binarizing import binarize_file
 
+        if threads:
+            cv2.setNumThreads(threads)
         with Thresholder(opencl) as thresholder:
             try:
-                binarize_file(image, target, thresholder, method.value, dpi, threads)
+                pages = binarize_file(image, target, thresholder, method.value, dpi)
             finally:
                 output.report(thresholder.findings)
-        output.values = {"device": thresholder.device, "output": target}
+        output.values = {"device": thresholder.device, "output": target, "pages": pages}
         output.line(f"Wrote {target}, thresholded on {thresholder.device}")
 
 

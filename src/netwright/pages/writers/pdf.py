@@ -6,6 +6,7 @@ import tempfile
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from statistics import median
 from typing import IO
 
 import pydyf
@@ -18,7 +19,8 @@ from netwright.pages.writers.template import software
 
 _POINTS_PER_INCH = 72
 _INVISIBLE = 3
-_LEAST_GAP, _MAX_DRIFT = 0.2, 0.45  # of the font's size
+_FONT = "f-0-0"  # OCRmyPDF copies the font only if it has Tesseract's name
+_LEAST_GAP, _MOST_GAP, _WIDEST_SPACE, _MAX_DRIFT = 0.2, 0.8, 2.5, 0.45  # of the font's size
 _SPOOL_IN_MEMORY = 8 << 20
 
 
@@ -57,15 +59,18 @@ class PdfWriter:
         scale = _POINTS_PER_INCH / page.dpi
         width, height = page.width * scale, page.height * scale
         content = pydyf.Stream(compress=True)
-        resources = pydyf.Dictionary({"Font": pydyf.Dictionary({"Text": self._font_entry.reference})})
+        resources = pydyf.Dictionary({"Font": pydyf.Dictionary({_FONT: self._font_entry.reference})})
         if picture:
             resources["XObject"] = pydyf.Dictionary({"Scan": self._store(_image(picture))})
             content.push_state()
             content.set_matrix(width, 0, 0, height, 0, 0)
             content.draw_x_object("Scan")
             content.pop_state()
-        for line in page.lines:
-            self._set_line(content, line, page.height, scale)
+        for paragraph in page.paragraphs:
+            # Viewers take a change of size for a new block.
+            size = max(1, median(line.ascent + line.descent for line in paragraph.lines))
+            for line in paragraph.lines:
+                self._set_line(content, line, size, page.height, scale)
         entry = {
             "Type": "/Page",
             "Parent": self._pdf.pages.reference,
@@ -87,11 +92,10 @@ class PdfWriter:
         self._pdf.add_object(spooled)
         return spooled.reference
 
-    def _set_line(self, content: pydyf.Stream, line: Line, page_height: int, scale: float) -> None:
+    def _set_line(self, content: pydyf.Stream, line: Line, size: float, page_height: int, scale: float) -> None:
         (x, y), (end_x, end_y) = line.baseline
         angle = math.atan2(end_y - y, end_x - x)
         along_x, along_y = math.cos(angle), math.sin(angle)
-        size = max(1, line.ascent + line.descent)
         # Poppler cuts a sloping line into pieces and shuffles them, unless it is told the whole text.
         is_spelled_out = min(abs(end_x - x), abs(end_y - y)) > _MAX_DRIFT * size and not _has_right_to_left(line.text)
         if is_spelled_out:
@@ -99,8 +103,8 @@ class PdfWriter:
             content.begin_marked_content("Span", pydyf.Dictionary({"ActualText": text}))
         content.begin_text()
         content.set_text_rendering(_INVISIBLE)
-        content.set_font_size("Text", size * scale)
-        for word, (start, end) in zip(line.words, _spans(line, along_x, along_y, _LEAST_GAP * size), strict=True):
+        content.set_font_size(_FONT, size * scale)
+        for word, (start, end) in zip(line.words, _spans(line, along_x, along_y, size), strict=True):
             text = _from_left_to_right(word)
             origin = (x + start * along_x) * scale, (page_height - y - start * along_y) * scale
             content.set_text_matrix(along_x, -along_y, along_y, along_x, *origin)
@@ -111,17 +115,18 @@ class PdfWriter:
             content.end_marked_content()
 
 
-def _spans(line: Line, along_x: float, along_y: float, gap: float) -> list[tuple[float, float]]:
-    """Where each word starts and ends along the baseline. Viewers would join words that touch."""
+def _spans(line: Line, along_x: float, along_y: float, size: float) -> list[tuple[float, float]]:
+    """Where each word starts and ends along the baseline. Viewers join words that touch, and end a line at a wide space."""
     x, y = line.baseline[0]
     spans = []
     for word in line.words:
         reaches = [(corner_x - x) * along_x + (corner_y - y) * along_y for corner_x, corner_y in word.outline]
         spans.append(((reaches[0] + reaches[3]) / 2, (reaches[1] + reaches[2]) / 2))
-    next_start = math.inf
+    next_start, gap = math.inf, _LEAST_GAP * size
     for index in sorted(range(len(spans)), key=spans.__getitem__, reverse=True):
         start, end = spans[index]
-        end = min(end, next_start - gap)
+        if next_start - end < _WIDEST_SPACE * size:
+            end = min(max(end, next_start - _MOST_GAP * size), next_start - gap)
         next_start = min(start, end - gap)
         spans[index] = next_start, end
     return spans

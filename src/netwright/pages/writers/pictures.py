@@ -4,15 +4,18 @@ import io
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
+from netwright.files.reading import read_bytes
 from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import histograms
 
 _JPEG_QUALITY = 85  # Tesseract's
 _JPEG_MAX_SIDE = 65_500
+_LARGEST_JPEG = 1 << 31
 _LOSSLESS_UP_TO = 0.25  # of the raw size
 _SAMPLED_ROWS = np.s_[::16]
 
@@ -30,10 +33,12 @@ class Picture:
     parameters: Mapping[str, int | str] = field(default_factory=dict)
 
 
-def encode_picture(pixels: Pixels, jpeg: bytes | None = None) -> Picture:
+def encode_picture(pixels: Pixels, jpeg: Path | bytes | None = None) -> Picture:
     """`jpeg` is the file that the pixels came from. Only a noisy scan that was no JPEG before loses anything."""
     height, width = pixels.shape[:2]
     is_grey = pixels.ndim == 2
+    if isinstance(jpeg, Path):
+        jpeg = read_bytes(jpeg, _LARGEST_JPEG)
     if jpeg is not None and _shows_as_it_is(jpeg, pixels):
         return Picture(width, height, is_grey, "DCTDecode", jpeg)
     if is_grey and not histograms(pixels)[0, 1:255].any():

@@ -1,0 +1,160 @@
+"""The `tesseract` command, as pytesseract, OCRmyPDF and scripts call it."""
+
+import math
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from netwright.cli.dropin.flags import exit_status
+from netwright.cli.dropin.tesseract_options import Request, parse
+from netwright.cli.streams import to_stderr, to_stdout
+from netwright.diagnostics.findings import Finding, counted, failure
+from netwright.diagnostics.rendering import as_text
+from netwright.files.atomic import unwritable, write_bytes
+from netwright.files.reading import read_head, read_text
+from netwright.formats.tesseract.tessdata import tessdata_folders
+
+if TYPE_CHECKING:
+    from netwright.pages.inputs import Scan
+    from netwright.pages.reader import PageReader
+
+_IMITATED_VERSION = "5.3.0"  # callers parse it, to learn which options exist
+_ORIENTATION_ONLY, _LAYOUT_ONLY = 0, 2
+_MAX_LIST_BYTES = 64 << 20
+_HELP = """\
+Usage:
+  tesseract --help | --version | --list-langs [--tessdata-dir DIR]
+  tesseract IMAGE|LIST|stdin OUTPUTBASE|stdout [OPTION...] [txt tsv hocr alto page pdf CONFIGFILE...]
+
+This is netwright, behind Tesseract's command line.
+
+  -l LANG[+LANG]      the models; eng by default
+  --tessdata-dir DIR  where they are
+  --psm N             3: find the layout, and turn the page if need be (the default; also 1); 4: without turning
+                      6: one block; 7, 8, 10, 13: one line; 11, 12: scattered text
+                      0: only tell the orientation; 2: only tell the skew
+  --oem 1|2|3         all mean the neural network
+  --dpi N             the resolution, which sizes a PDF
+  --user-words FILE   words to prefer
+  --loglevel ERROR    no warnings
+  -c NAME=VALUE       tessedit_create_txt, _tsv, _hocr, _alto, _page_xml and _pdf; textonly_pdf; tessedit_page_number"""
+
+
+def main(tool: str, arguments: Sequence[str]) -> int:
+    return exit_status(lambda: _run(parse(arguments or ["--help"])), _say)
+
+
+def _say(finding: Finding) -> None:
+    to_stderr(as_text(finding, every_place=False))
+
+
+def _run(request: Request) -> int:
+    if request.action in ("--version", "-v"):
+        from importlib.metadata import version
+
+        to_stdout(f"tesseract {_IMITATED_VERSION}\n netwright {version('netwright')}")
+    elif request.action == "--list-langs":
+        from netwright.pages.tesseract import installed_languages
+
+        folder = request.tessdata or next(iter(tessdata_folders()), None)
+        names, where = installed_languages(request.tessdata), f' in "{folder}/"' if folder else ""
+        to_stdout("\n".join([f"List of available languages{where} ({len(names)}):", *names]))
+    elif request.action:
+        to_stdout(_HELP)
+    elif len(request.words) < 2:
+        raise failure(None, None, "an image and the output's base are needed", "Write: tesseract IMAGE OUTPUTBASE")
+    else:
+        _read(request)
+    return 0
+
+
+def _read(request: Request) -> None:
+    from netwright.pages.tesseract import open_reader, read_into
+    from netwright.pages.writers import SUFFIXES
+
+    limit = os.environ.get("OMP_THREAD_LIMIT", "")
+    threads = min(int(limit[:4]), os.cpu_count() or 1) or None if limit.isdecimal() else None
+    reader = open_reader(_languages(request), request.tessdata, request.user_words, threads)
+    _warn(request, [*request.findings, *reader.findings])
+    base = None if request.words[1] in ("-", "stdout") else request.words[1]
+    with closing(_scans(request)) as scans:
+        if request.mode in (_ORIENTATION_ONLY, _LAYOUT_ONLY):
+            _tell_how_pages_lie(request, reader, scans, base)
+            return
+        formats = [name for name, is_wanted in request.formats.items() if is_wanted] or ["txt"]
+        targets: dict[str, Path | IO[bytes]] = {
+            name: sys.stdout.buffer if base is None else Path(base + SUFFIXES[name]) for name in formats
+        }
+        try:
+            read_into(targets, reader, scans, request.mode, request.dpi, request.text_only)
+        except BrokenPipeError:
+            raise
+        except OSError as problem:  # only stdout's is left by now
+            raise unwritable(Path("stdout"), problem) from None
+
+
+def _warn(request: Request, findings: Sequence[Finding]) -> None:
+    for finding in () if request.is_quiet else findings:
+        _say(finding)
+
+
+def _languages(request: Request) -> list[str]:
+    """`osd` is a model for the legacy engine. Here the orientation is the one that a recogniser reads best."""
+    from netwright.pages.tesseract import installed_languages
+
+    if named := [name for name in request.languages if name != "osd"]:
+        return named
+    others = [name for name in installed_languages(request.tessdata) if name not in ("osd", "equ")]
+    return ["eng"] if "eng" in others or not others else others[:1]
+
+
+def _scans(request: Request) -> "Generator[Scan, None, None]":
+    from netwright.pages.inputs import scans
+
+    with ExitStack() as stack:
+        path, is_piped = Path(request.words[0]), request.words[0] in ("-", "stdin")
+        if is_piped:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "stdin")
+            with path.open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+        index = -1
+        for index, scan in enumerate(scan for image in _listed_images(path) or [path] for scan in scans(image)):
+            if request.page in (None, index):
+                _warn(request, scan.findings)
+                yield replace(scan, source="stdin") if scan.source == str(path) and is_piped else scan
+            if request.page == index:
+                return
+        if request.page is not None:
+            message = f"has {counted(index + 1, 'page')}, and tessedit_page_number is {request.page}"
+            raise failure(request.words[0], None, message, "The first page is number 0.")
+
+
+def _listed_images(path: Path) -> list[Path]:
+    """A file is a list if its first line names another file."""
+    first = read_head(path).removeprefix(b"\xef\xbb\xbf").strip().partition(b"\n")[0].strip()
+    if not os.path.isfile(first):  # noqa: PTH113 (it takes any bytes)
+        return []
+    return [Path(name) for line in read_text(path, _MAX_LIST_BYTES).splitlines() if (name := line.strip())]
+
+
+def _tell_how_pages_lie(request: Request, reader: "PageReader", scans: "Iterator[Scan]", base: str | None) -> None:
+    from netwright.pages.tesseract import lie_of
+
+    lines = []
+    for index, scan in enumerate(scans):
+        orientation, confidence, deskew = lie_of(reader, scan)
+        if request.mode == _LAYOUT_ONLY:
+            to_stderr(f"Orientation: {orientation // 90}\nDeskew angle: {math.radians(deskew):.4f}")
+        else:
+            lines += [f"Page number: {index}", f"Orientation in degrees: {orientation}"]
+            lines += [f"Rotate: {-orientation % 360}", f"Orientation confidence: {confidence:.2f}"]
+    if lines and base is not None:
+        write_bytes(Path(f"{base}.osd"), "\n".join([*lines, ""]).encode())
+    elif lines:
+        to_stdout("\n".join(lines))

@@ -1,0 +1,85 @@
+"""Reading pages in Tesseract's terms, for its command line and for OCRmyPDF."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import cv2
+
+from netwright.diagnostics.findings import failure
+from netwright.formats.tesseract.tessdata import find_model, installed_model, tessdata_folders
+from netwright.pages.inputs import Scan
+from netwright.pages.reader import Layout, PageReader
+from netwright.pages.writers import encode_picture, writing
+
+DEFAULT_MODE = 3
+
+# By page segmentation mode. Only the automatic ones turn a page: the others' callers have said what the image holds.
+_LAYOUTS: dict[int, Layout] = {
+    **dict.fromkeys((1, 3, 4), "auto"),
+    6: "block",
+    **dict.fromkeys((7, 8, 10, 13), "line"),
+    **dict.fromkeys((11, 12), "sparse"),
+}
+_TURNING_MODES = (1, 3, 12)
+_FULL_CONFIDENCE = 20  # so that OCRmyPDF, which acts from 14, turns a page that then reads well
+
+
+class Lie(NamedTuple):
+    """How far the page has been turned clockwise, and by how many degrees anticlockwise to level it."""
+
+    orientation: int
+    confidence: float
+    deskew: float
+
+
+def installed_languages(tessdata: Path | None = None) -> list[str]:
+    folders = [tessdata] if tessdata else tessdata_folders()
+    patterns = ("*.traineddata", "script/*.traineddata")
+    files = (file.relative_to(folder) for folder in folders for each in patterns for file in folder.glob(each))
+    return sorted({file.with_suffix("").as_posix() for file in files})
+
+
+def open_reader(
+    languages: Sequence[str], tessdata: Path | None, user_words: Path | None, threads: int | None
+) -> PageReader:
+    if threads:
+        cv2.setNumThreads(threads)
+    models = [
+        tessdata / f"{name}.traineddata" if tessdata else installed_model(name) or find_model(name)
+        for name in languages
+    ]
+    return PageReader(models, user_words=user_words, device="cpu", threads=threads)
+
+
+def layout_for(mode: int) -> Layout:
+    if mode not in _LAYOUTS:
+        advice = f"Use one of {', '.join(map(str, sorted(_LAYOUTS)))}, or the real tesseract."
+        raise failure(None, None, f"netwright reads no text in page segmentation mode {mode}", advice)
+    return _LAYOUTS[mode]
+
+
+def lie_of(reader: PageReader, scan: Scan) -> Lie:
+    found = reader.orientation(scan)
+    return Lie(-found.turn % 360, _FULL_CONFIDENCE * found.confidence, 0.0 - found.skew)
+
+
+def read_into(
+    targets: Mapping[str, Path | IO[bytes]],
+    reader: PageReader,
+    scans: Iterable[Scan],
+    mode: int = DEFAULT_MODE,
+    dpi: float | None = None,
+    text_only: bool = False,
+) -> None:
+    """All the pages go into one document for each format."""
+    layout = layout_for(mode)
+    with ExitStack() as stack:
+        writers = [stack.enter_context(writing(name, target)) for name, target in targets.items()]
+        for scan in scans:
+            page = reader.read(scan, layout=layout, turn=mode in _TURNING_MODES)
+            picture = encode_picture(scan.pixels, scan.jpeg) if "pdf" in targets and not text_only else None
+            for writer in writers:
+                writer.add(replace(page, dpi=dpi or page.dpi), picture)
