@@ -19,7 +19,7 @@ class Family:
     export: str
 
 
-TESSERACT = Family("ocr.model:Model", "ocr.description:describe_model", "ocr.exporting:export_model")
+TESSERACT = Family("pages.model:PageModel", "ocr.description:describe_model", "ocr.exporting:export_model")
 KALDI = Family("speech.model:AcousticModel", "speech.description:describe_model", "speech.exporting:export_model")
 CAFFE = Family("vision.model:CaffeModel", "vision.description:describe_model", "vision.exporting:export_model")
 NMT = Family(
