@@ -10,6 +10,7 @@ from pathlib import Path
 import caffe_nets
 import numpy as np
 import speech_toy
+from PIL import Image
 from toy import ALPHABET, TINY_SPEC, write_lines
 
 from netwright import caffe
@@ -46,8 +47,11 @@ def _tesseract():
     write_lstmf(Path("lines.lstmf"), [line_record(read_image(Path("0000.png")), "AB")] * 2)
     Path("list.txt").write_text("0000.png\n0001.png\n")
     Path("page.xml").write_text(_PAGE)
+    for name in ("scan.png", "scan.pdf"):
+        Image.effect_noise((20, 400), 60).save(name)
+    pages = dict.fromkeys(("scan.png", "scan.pdf"), "a scan")
     models = dict.fromkeys(("toy.traineddata", "toy.lstm", "toy.checkpoint"))
-    return models | dict.fromkeys(("lines.lstmf", "list.txt", "page.xml"), "lines")
+    return models | pages | dict.fromkeys(("lines.lstmf", "list.txt", "page.xml"), "lines")
 
 
 def _kaldi():

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from netwright.api.identification import Identity, identify, second_opinion, unknown
+from netwright.api.page_files import check_pages
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, note, warning
 from netwright.files.reading import as_paths, unreadable
 from netwright.formats.nmt import names as nmt_names
@@ -43,6 +44,8 @@ def check(
                     nmt[path] = kind
                 case None:
                     findings.append(unknown(path))
+                case Identity(_, "tesseract", "pages"):
+                    findings += check_pages(path)
                 case Identity(found, "tesseract", kind):
                     (models if kind == "model" else data).append(found)
                 case Identity(_, "kaldi", kind):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from netwright.api.page_files import holds_pages
 from netwright.diagnostics.findings import Finding, NetwrightError, error, note
 from netwright.files.reading import read_head
 from netwright.files.signatures import is_text, likeness
@@ -23,7 +24,7 @@ _MODELS = (
     " or sampleNMT's data_dir."
 )
 _NAMES: dict[Toolkit, dict[str, str]] = {
-    "tesseract": {"model": "a Tesseract model", "lines": "a set of lines"},
+    "tesseract": {"model": "a Tesseract model", "lines": "a set of lines", "pages": "a scan or a PDF"},
     "kaldi": {
         "proto": "a Kaldi proto",
         "model": "a Kaldi nnet1 model",
@@ -74,6 +75,8 @@ def identify(path: Path) -> Identity | None:
     try:
         if not os.path.lexists(path) and (installed := installed_model(path)):
             return Identity(installed, "tesseract", "model")
+        if (path / run_folder.DESCRIPTION).is_file():
+            return Identity(path, "netwright", "run")
         if (nmt_kind := nmt_names.kind_of(path)) not in (None, "text"):
             return Identity(path, "nmt", nmt_kind)
         if caffe_kind := caffe_kinds.kind_of(path):
@@ -82,8 +85,8 @@ def identify(path: Path) -> Identity | None:
             return Identity(path, "kaldi", kaldi_kind)
         if path.suffix.lower() in _TESSERACT_ENDINGS or looks_like_model(read_head(path)):
             return Identity(path, "tesseract", "model")
-        if (path / run_folder.DESCRIPTION).is_file():
-            return Identity(path, "netwright", "run")
+        if holds_pages(path):
+            return Identity(path, "tesseract", "pages")
         if caffe_kinds.files_in(path):
             return Identity(path, "caffe", "folder")
         if path.is_file() and path.stat().st_size and not is_data(path):

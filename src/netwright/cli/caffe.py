@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,9 +11,10 @@ import typer
 
 from netwright import vision
 from netwright.cli import options
-from netwright.cli.output import Output, command
+from netwright.cli.output import command
 from netwright.cli.streams import to_stderr
-from netwright.diagnostics.findings import Finding, counted
+from netwright.cli.training import conclude, training_command
+from netwright.diagnostics.findings import Finding
 from netwright.formats.caffe.paths import exists
 from netwright.graph.sizes import describe
 from netwright.training.options import CHECKPOINT_SECONDS
@@ -79,10 +80,7 @@ def train(
     """Train as a solver says. The same command again continues the run."""
     if weights and snapshot:
         raise typer.BadParameter("give either --weights or --snapshot")
-    with command(json) as output:
-        from netwright.training.launch import launcher_seat
-
-        output.silent = launcher_seat().rank > 0
+    with training_command(json) as output:
         result = vision.train(
             solver,
             weights=weight_paths(weights),
@@ -102,14 +100,8 @@ def train(
             listener=lambda event: output.report([event] if isinstance(event, Finding) else []),
             log=log,
         )
-        _take(output, result)
-        output.status = 128 + result.signal if result.signal else 0
         wrote = f"Wrote {result.output}" if result.output else "Wrote no snapshot"
-        output.line(f"{wrote} at iteration {result.iterations:,}")
-        _print_outputs(output, result.outputs)
-        if result.skipped_steps:
-            output.line(f"Skipped {counted(result.skipped_steps, 'step')}")
-        output.line(f"Report: {result.run_dir / 'report.html'}")
+        conclude(output, result, f"{wrote} at iteration {result.iterations:,}", *_output_lines(result.outputs))
 
 
 @app.command()
@@ -139,8 +131,9 @@ def test(
             threads=threads,
             log=log,
         )
-        _take(output, result)
-        _print_outputs(output, result.outputs)
+        output.take(result)
+        for line in _output_lines(result.outputs):
+            output.line(line)
 
 
 @app.command()
@@ -167,7 +160,7 @@ def time(
         code, number = UsersCode(allow_python_layers, tuple(plugins or ())), list(Phase).index(phase) if phase else None
         files = weight_paths(weights)
         result = time_net(model, files, iterations, number, listed(stages), level, code, device, threads, log)
-        _take(output, result)
+        output.take(result)
         backward = "" if result.backward_ms is None else f", backward {result.backward_ms:.3f} ms"
         output.line(f"Forward {result.forward_ms:.3f} ms{backward}")
 
@@ -220,13 +213,8 @@ def _sides(size: str) -> tuple[int, int]:
     return height, width
 
 
-def _take(output: Output, result: Any) -> None:
-    output.report(result.findings)
-    output.values = {name: value for name, value in vars(result).items() if name not in ("findings", "signal")}
-
-
-def _print_outputs(output: Output, outputs: dict[str, Any]) -> None:
+def _output_lines(outputs: dict[str, Any]) -> Iterator[str]:
     for name, own in outputs.items():
         values = own if isinstance(own, list) else [own]
         shown = " ".join("nan" if value is None else f"{value:g}" for value in values[:_VALUES_SHOWN])
-        output.line(f"{name} = {shown}{' ...' * (len(values) > _VALUES_SHOWN)}")
+        yield f"{name} = {shown}{' ...' * (len(values) > _VALUES_SHOWN)}"

@@ -56,6 +56,11 @@ class Output:
                 label = typer.style(label, fg=_COLOURS[finding.severity], bold=True)
             write(f"{label}:{rest}")
 
+    def take(self, result: Any) -> None:
+        """A job's result: its findings are reported, and its other fields become the JSON keys."""
+        self.report(result.findings)
+        self.values = {name: value for name, value in vars(result).items() if name != "findings"}
+
     def finish(self) -> int:
         if self.wants_json and not self.silent:
             findings = [as_json(finding) for finding in self.findings]

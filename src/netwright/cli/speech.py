@@ -9,6 +9,7 @@ import typer
 from netwright import speech
 from netwright.cli import options
 from netwright.cli.output import command
+from netwright.cli.training import conclude, training_command
 from netwright.diagnostics.findings import counted
 from netwright.training.options import CHECKPOINT_SECONDS
 
@@ -67,11 +68,9 @@ def train(
     """Train a model from data folders. The same command again continues the run."""
     if (proto is None) == (from_model is None):
         raise typer.BadParameter("give either --proto or --from")
-    with command(json) as output:
+    with training_command(json) as output:
         from netwright.cli.progress import showing_progress
-        from netwright.training.launch import launcher_seat
 
-        output.silent = launcher_seat().rank > 0
         with showing_progress(output, "frame", "frame error") as listener:
             result = speech.train(
                 data,
@@ -102,17 +101,11 @@ def train(
                 tensorboard=tensorboard,
                 listener=listener,
             )
-        output.values = {name: value for name, value in vars(result).items() if name not in ("findings", "signal")}
-        output.status = 128 + result.signal if result.signal else 0
         loss, accuracy = result.cv_loss, result.cv_frame_accuracy
         score = "" if loss is None else f": cv loss {loss:.4f}, frame accuracy {accuracy:.2%}"
-        output.line(f"Wrote {result.output}{score}" if result.output else f"Left {output_path} as it was")
-        output.line(f"Trained on {counted(result.frames_seen, 'frame')} at {result.frames_per_second:,.0f} a second")
-        if result.skipped_steps:
-            output.line(f"Skipped {counted(result.skipped_steps, 'step')}")
-        for name in result.set_aside:
-            output.line(f"Set aside: {name}")
-        output.line(f"Report: {result.run_dir / 'report.html'}")
+        wrote = f"Wrote {result.output}{score}" if result.output else f"Left {output_path} as it was"
+        speed = f"Trained on {counted(result.frames_seen, 'frame')} at {result.frames_per_second:,.0f} a second"
+        conclude(output, result, wrote, speed)
 
 
 @app.command()
@@ -144,8 +137,8 @@ def forward(
             device=device,
             threads=threads,
         )
-        output.report(result.findings)
-        output.values, output.silent = {"utterances": result.utterances, "frames": result.frames}, is_quiet
+        output.take(result)
+        output.silent = is_quiet
         output.line(f"Wrote {counted(result.utterances, 'utterance')} to {table}")
 
 
@@ -188,8 +181,7 @@ def decode(
             device=device,
             threads=threads,
         )
-        output.report(result.findings)
-        output.values = {name: value for name, value in vars(result).items() if name != "findings"}
+        output.take(result)
         output.silent = is_quiet
         score = "" if result.wer is None else f": WER {result.wer:.2%} ({result.errors:,} of {result.words:,} words)"
         output.line(f"Wrote {counted(result.utterances, 'utterance')} to {output_path}{score}")

@@ -74,9 +74,6 @@ class Source:
                 return self.take(held, what), False
         return self.take(found + 1 - self._at, what)[:-1], True
 
-    def rest_of_line(self) -> bytes:
-        return self.until(b"\n", MAX_LINE_BYTES, "a line")[0]
-
     def skip_space(self) -> bool:
         """Whether anything follows it."""
         while not (found := _NOT_SPACE.search(self._data, self._at)):

@@ -60,15 +60,18 @@ class Request:
         if (earlier["settings"], earlier["data"]) != (self.settings, self.data) or self.overshoots():
             return True
         # What a Python layer reads or does cannot be compared, so a finished run says nothing about this one.
-        plan, state = self.own_plan(), self._state
+        plan = self.own_plan()
         has_code = any(plan.train.python_layer(layer.definition) for layer in plan.train.first.layers)
-        return bool(has_code and state and state.finished_budget == [plan.solver.message.max_iter])
+        return bool(has_code and self._state and self._state.finished_budget == [plan.solver.message.max_iter])
 
     def overshoots(self) -> bool:
         """Whether the run in the run folder is already past the solver's `max_iter`."""
-        plan, state = self.own_plan(), self._state
-        first = plan.resumed.iteration if plan.resumed else 0
-        return bool(state and state.step and first + state.step > plan.solver.message.max_iter)
+        plan, folder = self.own_plan(), self.options.run_dir
+        most = max(plan.solver.message.max_iter - (plan.resumed.iteration if plan.resumed else 0), 0)
+        # The names hold the steps, so a checkpoint is rarely read here as well as by the loop.
+        paths = checkpoints.checkpoint_paths(folder) if exists(folder / run_folder.DESCRIPTION) else []
+        seems_so = any(int(path.stem.rpartition("-")[2]) > most for path in paths)
+        return bool(seems_so and self._state and self._state.step > most)
 
     @cached_property
     def _state(self) -> RunState | None:
