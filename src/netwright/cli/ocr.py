@@ -9,6 +9,7 @@ import typer
 from netwright import ocr
 from netwright.cli import devices, ocr_read, options
 from netwright.cli.output import command
+from netwright.cli.training import conclude, training_command
 from netwright.diagnostics.findings import counted
 from netwright.training.options import CHECKPOINT_SECONDS
 
@@ -56,11 +57,9 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, from scratch or from another. The same command again continues the run."""
-    with command(json) as output:
+    with training_command(json) as output:
         from netwright.cli.progress import showing_progress
-        from netwright.training.launch import launcher_seat
 
-        output.silent = launcher_seat().rank > 0
         with showing_progress(output, "line", "CER") as listener:
             result = ocr.train(
                 data,
@@ -85,18 +84,11 @@ def train(
                 tensorboard=tensorboard,
                 listener=listener,
             )
-        output.values = {name: value for name, value in vars(result).items() if name not in ("findings", "signal")}
-        output.status = 128 + result.signal if result.signal else 0
         score = "" if result.cer is None else f": CER {result.cer:.2%} on the held-out lines"
-        output.line(f"Wrote {result.output}{score}" if result.output else f"Left {output_path} as it was")
-        output.line(f"Trained on {counted(result.lines_seen, 'line')} at {result.lines_per_second:,.0f} a second")
-        if result.skipped_lines or result.skipped_steps:
-            output.line(
-                f"Skipped {counted(result.skipped_lines, 'bad line')} and {counted(result.skipped_steps, 'step')}"
-            )
-        for name in result.set_aside:
-            output.line(f"Set aside: {name}")
-        output.line(f"Report: {result.run_dir / 'report.html'}")
+        wrote = f"Wrote {result.output}{score}" if result.output else f"Left {output_path} as it was"
+        speed = f"Trained on {counted(result.lines_seen, 'line')} at {result.lines_per_second:,.0f} a second"
+        skipped = [f"Skipped {counted(result.skipped_lines, 'bad line')}"] if result.skipped_lines else []
+        conclude(output, result, wrote, speed, *skipped)
 
 
 @app.command("eval")

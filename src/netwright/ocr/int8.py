@@ -28,9 +28,14 @@ except ImportError:
     _native = None
 
 
+def native_module() -> Any:
+    """None if it was not built, or is switched off."""
+    return None if os.environ.get("NETWRIGHT_NO_KERNELS") else _native
+
+
 def kernel_levels() -> int:
     """How many sets of kernels this machine can run. The last is the fastest."""
-    return 0 if _native is None or os.environ.get("NETWRIGHT_NO_KERNELS") else _native.levels()
+    return _native.levels() if native_module() else 0
 
 
 def has_kernels_for(lowered: Lowered) -> bool:

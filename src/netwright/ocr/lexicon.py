@@ -15,6 +15,7 @@ from netwright.formats.tesseract.unicharset import SPACE, Property
 from netwright.ocr.dictionary import NUMBER_PART, PUNCTUATION_PART, WORD_PART
 
 _USERS = -1  # the user's words, among the numbers of the parts
+PARTS = (PUNCTUATION_PART, WORD_PART, NUMBER_PART, _USERS)
 _HYPHENS = frozenset("-‐⸗¬=")
 _REMEMBERED = 50_000
 
@@ -45,23 +46,23 @@ class Lexicon:
     def __init__(
         self, parts: Mapping[int, bytes], alphabet: Alphabet, path: Pathish | None, users: Dawg | None = None
     ) -> None:
-        self._graphs = {
+        self.graphs = {
             part: read_dawg(Reader(parts[part], f"{path or 'the model'} (part {part})"))
             for part in (PUNCTUATION_PART, WORD_PART, NUMBER_PART)
             if parts.get(part)
         }
         if users:
-            self._graphs[_USERS] = users
+            self.graphs[_USERS] = users
         self.has_users_words = users is not None
         unichars = list(enumerate(alphabet.unicharset.unichars))
-        self._digits = {index for index, unichar in unichars if unichar.properties & Property.DIGIT}
+        self.digits = {index for index, unichar in unichars if unichar.properties & Property.DIGIT}
         self.hyphens = {index for index, unichar in unichars if unichar.text in _HYPHENS}
         self._children = lru_cache(_REMEMBERED)(self._read_children)
         self.advance = lru_cache(_REMEMBERED)(self._advance)
         self.start: State = frozenset(self._beginnings(_END))
-        if PUNCTUATION_PART in self._graphs:
+        if PUNCTUATION_PART in self.graphs:
             self.start |= frozenset(self._with_beginnings(_Place(PUNCTUATION_PART, _ROOT)))
-        self._is_unspaced = alphabet.has_unspaced_script
+        self.is_unspaced = alphabet.has_unspaced_script
 
     def follow(self, unichars: Sequence[int]) -> State:
         state = self.start
@@ -79,12 +80,12 @@ class Lexicon:
     def _advance(self, state: State, unichar: int) -> State:
         places = {each for place in state for each in self._successors(place, unichar)}
         # Compounds, and scripts without spaces, run on into the next word.
-        if (unichar in self.hyphens and self.is_word(state)) or (self._is_unspaced and self.is_word(frozenset(places))):
+        if (unichar in self.hyphens and self.is_word(state)) or (self.is_unspaced and self.is_word(frozenset(places))):
             places |= self.start
         return frozenset(places)
 
     def _successors(self, place: _Place, unichar: int) -> Iterator[_Place]:
-        key = SPACE if place.part == NUMBER_PART and unichar in self._digits else unichar
+        key = SPACE if place.part == NUMBER_PART and unichar in self.digits else unichar
         if node := self._children(place.part, place.node.first_edge).get(key):
             yield from self._with_beginnings(place._replace(node=node))
         after = place.after if place.node.is_end else None
@@ -97,9 +98,9 @@ class Lexicon:
             yield from self._beginnings(after)
 
     def _beginnings(self, after: _Node) -> Iterator[_Place]:
-        return (_Place(part, _ROOT, after, part == _USERS) for part in self._graphs if part != PUNCTUATION_PART)
+        return (_Place(part, _ROOT, after, part == _USERS) for part in self.graphs if part != PUNCTUATION_PART)
 
     def _read_children(self, part: int, first_edge: int | None) -> dict[int, _Node]:
         if first_edge is None:
             return {}
-        return {unichar: _Node(target or None, ends) for unichar, target, ends in self._graphs[part].node(first_edge)}
+        return {unichar: _Node(target or None, ends) for unichar, target, ends in self.graphs[part].node(first_edge)}

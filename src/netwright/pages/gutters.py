@@ -22,9 +22,8 @@ class Gutters:
         spaces = gaps[gaps > 0.4 * size]
         notable = max(1.5 * size, 1.7 * quantile(spaces, 0.4)) if len(spaces) else np.inf
         mirrored = Boxes(-words.right, words.top, -words.left, words.bottom)
-        ends = [(-x1, y0, -x0, y1) for x0, y0, x1, y1 in _before_edges(mirrored, first, gaps, size, notable)]
-        channels = Boxes.of([*_before_edges(words, second, gaps, size, notable), *ends])
-        self._channels = channels[np.argsort(channels.top)]
+        ends = [(-x1, y0, -x0, y1, gap) for x0, y0, x1, y1, gap in _before_edges(mirrored, first, gaps, size, notable)]
+        self._channels = np.array([*_before_edges(words, second, gaps, size, notable), *ends]).reshape(-1, 5)
         self._size, self._labels = size, marks.labels
         boxes = marks.boxes
         is_thin = (boxes.height > 12 * boxes.width) | (marks.areas < 0.06 * boxes.width * boxes.height)
@@ -35,11 +34,10 @@ class Gutters:
         crossed = np.zeros(len(y), np.bool_)
         (wide,) = np.nonzero(right - left >= _CHANNEL * self._size)
         wide = wide[np.argsort(y[wide])]
-        channels = self._channels
-        spans = np.searchsorted(y[wide], np.column_stack([channels.top, channels.bottom])).tolist()
-        for (low, high), x0, x1 in zip(spans, channels.left.tolist(), channels.right.tolist(), strict=True):
+        spans = np.searchsorted(y[wide], self._channels[:, [1, 3]]).tolist()
+        for (low, high), (x0, _, x1, _, least) in zip(spans, self._channels.tolist(), strict=True):
             level = wide[low:high]
-            crossed[level] |= (left[level] <= x0) & (right[level] >= x1)
+            crossed[level] |= (left[level] <= x0) & (right[level] >= x1) & (right[level] - left[level] >= least)
         for gap in wide[~crossed[wide]] if self._is_rule.any() else ():
             row = self._labels[min(max(int(y[gap]), 0), len(self._labels) - 1)]
             crossed[gap] = self._is_rule[row[int(left[gap]) : int(right[gap])]].any()
@@ -48,8 +46,11 @@ class Gutters:
 
 def _before_edges(
     words: Boxes, following: Indices, gaps: Floats, size: float, notable: float
-) -> Iterator[tuple[float, float, float, float]]:
-    """The channels along the left edges of columns. The words in `following` have these `gaps` to their left."""
+) -> Iterator[tuple[float, ...]]:
+    """The channels along the left edges of columns: a box, and the least width that tells each from a space.
+
+    The words in `following` have these `gaps` to their left.
+    """
     room = np.full(len(words), np.inf)
     np.minimum.at(room, following, gaps)
     order = np.argsort(words.y)
@@ -71,9 +72,11 @@ def _before_edges(
         free = np.arange(*np.searchsorted(y, (top, bottom)))
         aligned = free[np.abs(words.left[free] - edge) <= _ALIGNED * size]
         count = 1 + np.count_nonzero(np.diff(y[aligned]) > size)
-        if count >= _SURE_ROWS or (count >= _LEAST_ROWS and quantile(room[aligned], 0.2) >= notable):
+        width = quantile(room[aligned], 0.3) if count >= _LEAST_ROWS else 0
+        if count >= _SURE_ROWS or width >= notable:
             done[aligned[y[aligned] < y[index] + _LOOK / 2 * size]] = True
-            yield outer, max(top, y[aligned[0]] - _PAST * size), inner, min(bottom, y[aligned[-1]] + _PAST * size)
+            top, bottom = max(top, y[aligned[0]] - _PAST * size), min(bottom, y[aligned[-1]] + _PAST * size)
+            yield outer, top, inner, bottom, min(notable, 0.65 * width)
 
 
 def _company(starts: Boxes, size: float) -> Indices:

@@ -1,10 +1,12 @@
 """Reading the images of rows with one model or several, into words that know where they are."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
 from netwright.diagnostics.findings import Pathish
@@ -17,7 +19,12 @@ from netwright.ocr.recognition import LineReader
 from netwright.ocr.words import Spelled, WordSearch
 from netwright.pages.shapes import Shape, Strip
 
+# These were chosen on pages made of the shared training lines and of rendered text.
 _SURE = 0.85  # a row whose words all have this confidence is not given to further models
+_SECOND_LOOK = 0.6  # a row with a word below this confidence is read again, from further away
+_FURTHER = 0.07  # of a strip's height, above and below
+_SQUEEZE = 0.88
+_HOPELESS = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,18 +61,37 @@ class Recogniser:
         self._search = WordSearch(alphabet, lexicon, self.lines.geometry.uses_ctc)
         self.is_unspaced = alphabet.has_unspaced_script
 
-    def read(self, strips: Sequence[Strip]) -> list[list[Placed]]:
+    def read(self, strips: Sequence[Strip], padding: float = 0) -> list[list[Placed]]:
         geometry = self.lines.geometry
         scaled = {
-            index: self._scaled(strip.pixels)
-            for index, strip in enumerate(strips)
-            if geometry.scaling.size(strip.pixels.shape)[1] <= MAX_SCALED_WIDTH
+            index: line for index, s in enumerate(strips) if (line := self._scaled(s.pixels, padding)) is not None
         }
         outputs = self.lines.probabilities({i: line for i, line in scaled.items() if geometry.steps(line.shape)})
         return [self._placed(strip, outputs[index]) if index in outputs else [] for index, strip in enumerate(strips)]
 
-    def _scaled(self, pixels: Pixels) -> Pixels:
-        return self.lines.geometry.scaling.apply(pixels)
+    def read_twice(self, strips: Sequence[Strip]) -> list[list[Placed]]:
+        readings = self.read(strips)
+        unsure = [
+            index
+            for index, words in enumerate(readings)
+            if _least_confidence(words) < _SECOND_LOOK and (len(words) < 2 or certainty(words) > _HOPELESS)
+        ]
+        for index, words in zip(unsure, self.read([strips[index] for index in unsure], _FURTHER), strict=True):
+            readings[index] = best_of(readings[index], words)
+        return readings
+
+    def _scaled(self, pixels: Pixels, padding: float) -> Pixels | None:
+        """Not by Leptonica's filter, which on pages reads no better and takes far longer."""
+        if rows := round(padding * len(pixels)):
+            paper = float(np.median(pixels[::2, ::4]))
+            pixels = np.asarray(cv2.copyMakeBorder(pixels, rows, rows, 0, 0, cv2.BORDER_CONSTANT, value=(paper,)))
+        scaling = self.lines.geometry.scaling
+        height, width = scaling.size((len(pixels), math.ceil(_SQUEEZE * pixels.shape[1])))
+        if width > MAX_SCALED_WIDTH:
+            return None
+        method = cv2.INTER_AREA if height < len(pixels) else cv2.INTER_CUBIC
+        scaled = np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
+        return scaled[..., None].repeat(3, axis=2) if scaling.colour else scaled
 
     def _placed(self, strip: Strip, probabilities: np.ndarray) -> list[Placed]:
         """Words part in the widest blank stretch between their steps, and shrink to the ink between the partings."""
@@ -91,14 +117,16 @@ class Recogniser:
 
 def read_strips(recognisers: Sequence[Recogniser], strips: Sequence[Strip]) -> list[list[Placed]]:
     """With several models, each word is taken from the one that is surest of it."""
-    readings = recognisers[0].read(strips)
-    for recogniser in recognisers[1:]:
-        unsure = [
-            i for i, words in enumerate(readings) if min((w.spelled.confidence for w in words), default=0) < _SURE
-        ]
-        for index, other in zip(unsure, recogniser.read([strips[i] for i in unsure]), strict=True):
-            readings[index] = best_of(readings[index], other)
+    readings: list[list[Placed]] = [[] for _ in strips]
+    for recogniser in recognisers:
+        wanted = [index for index, words in enumerate(readings) if _least_confidence(words) < _SURE]
+        for index, words in zip(wanted, recogniser.read_twice([strips[i] for i in wanted]), strict=True):
+            readings[index] = best_of(readings[index], words)
     return readings
+
+
+def _least_confidence(words: Sequence[Placed]) -> float:
+    return min((word.spelled.confidence for word in words), default=0)
 
 
 def best_of(first: list[Placed], second: list[Placed]) -> list[Placed]:

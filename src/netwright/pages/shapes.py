@@ -13,7 +13,9 @@ from netwright.pages.boxes import Boxes, Floats, Marks, quantile
 
 _LEAST_ASCENT = 1.4  # x-heights
 _LEAST_DESCENT = 0.28  # ascents
-MARGIN = 0.14  # ascents round a row's image
+_MARGIN = 0.14  # ascents round a row's image
+_SIDE_MARGIN = 0.1  # the models make up punctuation for a wider one
+_SPECK = 0.1  # x-heights across; a full stop has twice that
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,8 @@ def fitted(letters: Boxes, left: float, right: float, usual_size: float) -> Shap
 
 
 def cut_out(shape: Shape, flat: Pixels, marks: Marks) -> Strip:
-    margin = MARGIN * shape.ascent
-    left, right = round(shape.left - 2 * margin), round(shape.right + 2 * margin) + 1
+    margin = _MARGIN * shape.ascent
+    left, right = round(shape.left - _SIDE_MARGIN * shape.ascent), round(shape.right + _SIDE_MARGIN * shape.ascent) + 1
     height = max(1, round(shape.ascent + shape.descent + 2 * margin))
     tops = shape.baseline(np.arange(left, right) + 0.5) - shape.ascent - margin
     if np.ptp(tops) < max(1, 0.04 * height):  # Resampling would only blur it.
@@ -105,7 +107,7 @@ def _window(image: np.ndarray, left: int, top: int, right: int, bottom: int, fil
 
 
 def _without_strangers(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: Marks) -> Ink:
-    """Paints over rules and the marks of other rows. Gives the ink that is left."""
+    """Paints over specks, rules and the marks of other rows. Gives the ink that is left."""
     ink = labels > 0
     found = labels[ink]
     present = np.unique(found[np.diff(found, prepend=0) != 0])
@@ -116,6 +118,7 @@ def _without_strangers(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: 
     is_underline = (boxes.width > 2.5 * shape.ascent) & (boxes.top > base - 0.1 * shape.ascent)
     is_own = (is_inside | crosses) & ~is_underline & (boxes.right > shape.left) & (boxes.left < shape.right)
     is_own &= boxes.height < 5 * (shape.ascent + shape.descent)
+    is_own &= marks.areas[present - 1] >= (_SPECK * shape.x_height) ** 2
     if is_own.all():
         return ink
     strangers = np.zeros_like(ink)

@@ -117,20 +117,24 @@ def stacked(cells: Sequence[Cell]) -> list[Stack]:
 
 
 def _with_strays(stacks: list[Stack]) -> list[Stack]:
-    """A single cell inside a stack is the rest of a line that a very wide space has parted."""
+    """Cells inside a longer stack, and level with its own, are the rest of lines that very wide spaces have parted."""
     boxes = Boxes.of((stack.left, stack.top, stack.right, stack.bottom) for stack in stacks)
-    is_host = np.array([len(stack.cells) > 1 for stack in stacks])
-    added: dict[int, list[Cell]] = {index: [] for index in range(len(stacks))}
-    for index in np.flatnonzero(~is_host).tolist():
-        (stray,) = stacks[index].cells
+    lengths = np.array([stack.length for stack in stacks])
+    kept = dict(enumerate(stacks))
+    for index in np.argsort(lengths).tolist():
+        stray = kept[index]
         around = (boxes.left < stray.left + stray.size) & (boxes.right > stray.right - stray.size)
-        around &= is_host & (boxes.top < stray.base) & (boxes.bottom > stray.top)
+        around &= (lengths > lengths[index]) & (boxes.top < stray.bottom) & (boxes.bottom > stray.top)
         for host in np.flatnonzero(around).tolist():
-            if any(cell.is_level_with(stray) and not _overlap(cell, stray) for cell in stacks[host].cells):
-                added[host].append(stray)
-                del added[index]
+            if all(any(_is_beside(cell, own, len(stray.cells)) for cell in kept[host].cells) for own in stray.cells):
+                kept[host] = Stack([*kept[host].cells, *kept.pop(index).cells])
                 break
-    return [Stack([*stacks[index].cells, *more]) if more else stacks[index] for index, more in added.items()]
+    return list(kept.values())
+
+
+def _is_beside(first: Cell, second: Cell, rows: int) -> bool:
+    gap = max(first.left, second.left) - min(first.right, second.right)
+    return first.is_level_with(second) and not _overlap(first, second) and (rows == 1 or gap < 3 * first.size)
 
 
 def _overlap(first: Cell, second: Cell) -> bool:

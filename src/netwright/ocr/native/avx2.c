@@ -1,4 +1,5 @@
 /* The kernels for AVX2. */
+#ifdef __x86_64__
 #include <immintrin.h>
 
 #include "kernels.h"
@@ -33,3 +34,4 @@ INLINE void store_bytes(uint8_t *to, Floats x) {
 #include "layers.h"
 
 const Kernels avx2_kernels = {convolve, lstm, dense};
+#endif

@@ -1,12 +1,16 @@
-/* The kernels' Python face. Arrays arrive as addresses from int8.py, which allocates and checks them all. */
+/* The kernels' Python face. Arrays arrive as addresses from int8.py and search.py, which allocate and check them all. */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <string.h>
 
-#include "kernels.h"
+#include "search.h"
 
 /* Each needs a processor that can run those before it. */
+#ifdef __x86_64__
 static const Kernels *const levels[] = {&avx2_kernels, &vnni_kernels};
+#else
+static const Kernels *const levels[] = {NULL};
+#endif
 
 static int address(PyObject *number, void *pointer) {
     void *value = PyLong_AsVoidPtr(number);
@@ -21,9 +25,13 @@ static int parse_matrix(PyObject *tuple, void *to) {
 }
 
 static PyObject *py_levels(PyObject *self, PyObject *unused) {
+#ifdef __x86_64__
     int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     int vnni = avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni");
     return PyLong_FromLong(avx2 + vnni);
+#else
+    return PyLong_FromLong(0);
+#endif
 }
 
 static PyObject *py_convolve(PyObject *self, PyObject *args) {
@@ -60,11 +68,42 @@ static PyObject *py_dense(PyObject *self, PyObject *args) {
     Py_END_ALLOW_THREADS Py_RETURN_NONE;
 }
 
+static int parse_search(PyObject *tuple, void *to) {
+    Search *s = to;
+    return PyArg_ParseTuple(tuple, "(O&O&O&O&)(iiii)O&ppinO&dddd", address, s->edges, address, s->edges + 1, address,
+                            s->edges + 2, address, s->edges + 3, s->bits, s->bits + 1, s->bits + 2, s->bits + 3, address,
+                            &s->kinds, &s->is_unspaced, &s->merge_repeats, &s->null, &s->classes, address, &s->spellings,
+                            &s->unknown_odds, &s->users_odds, &s->least_probability, &s->least_share);
+}
+
+static PyObject *py_is_word(PyObject *self, PyObject *args) {
+    Search search;
+    int32_t *unichars;
+    Index count;
+    if (!PyArg_ParseTuple(args, "O&O&n", parse_search, &search, address, &unichars, &count)) return NULL;
+    return PyBool_FromLong(is_word(&search, unichars, count));
+}
+
+static PyObject *py_best_symbols(PyObject *self, PyObject *args) {
+    Search search;
+    float *probabilities;
+    Index steps;
+    int is_last;
+    Symbol *symbols;
+    if (!PyArg_ParseTuple(args, "O&O&npO&", parse_search, &search, address, &probabilities, &steps, &is_last, address,
+                          &symbols))
+        return NULL;
+    Index count = best_symbols(&search, probabilities, steps, is_last, symbols);
+    return count < 0 ? PyErr_NoMemory() : PyLong_FromSsize_t(count);
+}
+
 static PyMethodDef methods[] = {
     {"levels", py_levels, METH_NOARGS, NULL},
     {"convolve", py_convolve, METH_VARARGS, NULL},
     {"lstm", py_lstm, METH_VARARGS, NULL},
     {"dense", py_dense, METH_VARARGS, NULL},
+    {"is_word", py_is_word, METH_VARARGS, NULL},
+    {"best_symbols", py_best_symbols, METH_VARARGS, NULL},
     {NULL},
 };
 

@@ -1,4 +1,5 @@
 /* The kernels for AVX-512 with its instruction for products of bytes. */
+#ifdef __x86_64__
 #include <immintrin.h>
 
 #include "kernels.h"
@@ -30,3 +31,4 @@ INLINE void store_bytes(uint8_t *to, Floats x) {
 #include "layers.h"
 
 const Kernels vnni_kernels = {convolve, lstm, dense};
+#endif
