@@ -5,8 +5,20 @@ import random
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-WORDS = ["the", "of", "and", "to", "in", "a", "is", "that", "for", "it", "was", "on", "with", "as", "they", "at", "be", "this", "from", "have", "or", "by", "one", "had", "not", "but", "what", "all", "were", "when", "we", "there", "can", "an", "your", "which", "their", "said", "will", "each", "about", "how", "up", "out", "them", "then", "she", "many", "some", "these", "would", "other", "into", "has", "more", "two", "like", "him", "see", "time", "could", "make", "than", "first", "been", "people", "water", "little", "very", "after", "words", "called", "just", "where", "most", "know", "through", "back", "much", "before", "good", "new", "write", "our", "used", "same", "right", "look", "think", "also", "around", "another", "came", "work", "three", "must", "because", "does", "part", "even", "place", "well", "such", "here", "take", "things", "help", "years", "different", "away", "again", "number", "great", "small", "every", "found", "still", "between", "should", "home", "give", "line", "under", "never", "last", "thought", "morning", "together", "question"]
-ARABIC_WORDS = ["في", "من", "على", "هذا", "التي", "كان", "بعد", "قبل", "بين", "كل", "عند", "حتى", "الذي", "ذلك", "مدينة", "كتاب", "مدرسة", "الناس", "اليوم", "العالم", "الماء", "الطريق", "الكبير", "الجديد", "العمل", "الوقت", "السنة", "البيت", "الرجل", "الحياة", "التاريخ", "العلم", "الحكومة", "الشعب", "الصباح", "جميع", "بعض", "كثير", "عندما"]
+_WORDS = """
+the of and to in a is that for it was on with as they at be this from have or by one had not but what all were when we
+there can an your which their said will each about how up out them then she many some these would other into has more
+two like him see time could make than first been people water little very after words called just where most know
+through back much before good new write our used same right look think also around another came work three must
+because does part even place well such here take things help years different away again number great small every found
+still between should home give line under never last thought morning together question
+"""
+WORDS = _WORDS.split()
+_ARABIC_WORDS = """
+في من على هذا التي كان بعد قبل بين كل عند حتى الذي ذلك مدينة كتاب مدرسة الناس اليوم العالم الماء الطريق الكبير الجديد
+العمل الوقت السنة البيت الرجل الحياة التاريخ العلم الحكومة الشعب الصباح جميع بعض كثير عندما
+"""
+ARABIC_WORDS = _ARABIC_WORDS.split()
 
 
 class Sheet:

@@ -46,7 +46,7 @@ def _stated_resolution(scan: Scan) -> tuple[float, float] | None:
 
 
 def _ink(scan: Scan, thresholder: Thresholder, method: str, dpi: float) -> Ink:
-    if getattr(scan, "is_one_bit", False):  # Otsu's method would invert a dark one, and Sauvola's would hollow it out.
+    if scan.is_one_bit:  # Otsu's method would invert a dark one, and Sauvola's would hollow it out.
         return thresholder.select_levels(scan.pixels, _BLACK_IS_INK)
     if method == "otsu":
         return thresholder.otsu(scan.pixels)

@@ -52,7 +52,7 @@ class Detector:
                 filled += shared
         missed = [outlines[index] for index in np.flatnonzero(filled < 0.7 * (boxes.width - boxes.height))]
         missed += [outlines[index] for index in np.flatnonzero((filled == 0) & (boxes.width <= boxes.height))]
-        return rows + shapes_within(missed, sheet, size)
+        return rows + shapes_within(missed, sheet)
 
     def _outlines(self, grey: Pixels, zoom: float) -> Iterator[Floats]:
         size = [max(1, round(side * zoom)) for side in grey.shape[::-1]]

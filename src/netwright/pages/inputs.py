@@ -40,6 +40,7 @@ class Scan:
     regions: Regions | None = field(default=None, repr=False)
     jpeg: Path | None = None
     findings: tuple[Finding, ...] = ()
+    is_one_bit: bool = False
 
 
 class Document(Protocol):
@@ -106,7 +107,7 @@ def _scan(image: Image.Image, path: Path | None, number: int, position: str | No
     is_stated = 0 < across < math.inf and 0 < down < math.inf
     stretch = across / down if is_stated and 1.2 < max(across / down, down / across) <= 4 else 1.0
     dpi, jpeg = round(across, 1) if is_stated else None, path if image.format == "JPEG" else None
-    return Scan(from_pillow(image), dpi, stretch, str(path or ""), number, jpeg=jpeg)
+    return Scan(from_pillow(image), dpi, stretch, str(path or ""), number, jpeg=jpeg, is_one_bit=image.mode == "1")
 
 
 class ImageFile:

@@ -10,7 +10,7 @@ import numpy as np
 
 from netwright.pages.boxes import Boxes, Floats, Indices, cheapest, connected, neighbours
 from netwright.pages.gutters import Gutters
-from netwright.pages.shapes import Shape, fitted
+from netwright.pages.shapes import Shape, fitted, with_room_for_ascenders
 
 _ROUNDS = 4
 _WIDEST_GAP = 3.2  # ascents
@@ -23,6 +23,14 @@ class Fragment(NamedTuple):
 
 
 def mended(fragments: list[Fragment], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
+    fragments = _joined(fragments, gutters, size)
+    shapes = _punctuated(with_room_for_ascenders([fragment.shape for fragment in fragments]), small, gutters, size)
+    # Punctuation may have closed a gap.
+    fragments = _joined([old._replace(shape=new) for old, new in zip(fragments, shapes, strict=True)], gutters, size)
+    return with_room_for_ascenders([fragment.shape for fragment in fragments])
+
+
+def _joined(fragments: list[Fragment], gutters: Gutters, size: float) -> list[Fragment]:
     """In each round a fragment joins just one with more letters, so it cannot tie two rows together."""
     for _ in range(_ROUNDS):
         guests, hosts = _hosts([fragment.shape for fragment in fragments], gutters, size)
@@ -31,8 +39,8 @@ def mended(fragments: list[Fragment], small: Boxes, gutters: Gutters, size: floa
         groups = defaultdict(list)
         for group, fragment in zip(connected(len(fragments), guests, hosts).tolist(), fragments, strict=True):
             groups[group].append(fragment)
-        fragments = [_merged(group, size) for group in groups.values()]
-    return _punctuated([fragment.shape for fragment in fragments], small, gutters, size)
+        fragments = list(map(_merged, groups.values()))
+    return fragments
 
 
 class _Shapes:
@@ -67,18 +75,25 @@ def _hosts(shapes: list[Shape], gutters: Gutters, size: float) -> tuple[Indices,
     # Accents, commas and the pieces of broken letters.
     is_part = (rows.letters[guest] <= 4) & (rows.letters[host] >= 3) & (ratio < 1.3) & (gaps < 0.8 * ascent)
     is_part &= (offset > -0.75) & (offset < 0.5 + rows.descent[host] / ascent)
-    fits = (goes_on | is_part | (is_level & (gaps < 0) & (ratio > 0.4) & (rows.letters[host] >= 3))).nonzero()[0]
+    # Where two share ink, their sizes and baselines may both be off, as in a word of Arabic with no tall letter.
+    own_height, height = rows.ascent[guest] + rows.descent[guest], ascent + rows.descent[host]
+    shared = np.minimum(own_base + rows.descent[guest], base + rows.descent[host]) - np.maximum(
+        own_base - rows.ascent[guest], base - ascent
+    )
+    is_same = (gaps < 0.5 * ascent) & (shared > 0.65 * np.minimum(own_height, height)) & (rows.letters[host] >= 3)
+    is_same &= (own_height > 0.35 * height) & (own_height < np.where(rows.letters[guest] > 1, 2.6, 1.8) * height)
+    (fits,) = np.nonzero(goes_on | is_part | is_same)
     fits = fits[(gaps[fits] < 0.6 * ascent[fits]) | ~gutters.cross(start[fits], end[fits], (base - ascent / 3)[fits])]
     fits = fits[cheapest(guest[fits], (np.abs(offset) + gaps.clip(0) / ascent)[fits])]
     return guest[fits], host[fits]
 
 
-def _merged(group: list[Fragment], size: float) -> Fragment:
+def _merged(group: list[Fragment]) -> Fragment:
     if len(group) == 1:
         return group[0]
     left, right = min(each.shape.left for each in group), max(each.shape.right for each in group)
     letters = reduce(add, (each.letters for each in group))
-    return Fragment(letters, fitted(letters, left, right, size))
+    return Fragment(letters, fitted(letters, left, right))
 
 
 def _punctuated(shapes: list[Shape], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:

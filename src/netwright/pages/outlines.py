@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from netwright.pages.boxes import Boxes, Floats, quantile
-from netwright.pages.shapes import Shape, fitted
+from netwright.pages.shapes import Shape, fitted, with_room_for_ascenders
 from netwright.pages.sheet import Sheet
 
 
-def shapes_within(outlines: Sequence[Floats], sheet: Sheet, usual_size: float) -> list[Shape]:
+def shapes_within(outlines: Sequence[Floats], sheet: Sheet) -> list[Shape]:
     """An outline is often loose, and the models want a close crop, so the baseline and size come from the ink in it."""
     order = np.argsort(sheet.marks.boxes.y)
     boxes, areas = sheet.marks.boxes[order], sheet.marks.areas[order]
@@ -24,16 +24,16 @@ def shapes_within(outlines: Sequence[Floats], sheet: Sheet, usual_size: float) -
         near = level[(x[level] >= left) & (x[level] <= right) & (areas[level] >= 0.002 * thickness**2)]
         inside = boxes[[i for i in near.tolist() if cv2.pointPolygonTest(polygon, (x[i], y[i]), False) >= 0]]
         inside = inside[inside.height < 2 * thickness]
-        shapes.append(_from_ink(inside, thickness, usual_size) or _from_outline(left, top, right, bottom))
-    return shapes
+        shapes.append(_from_ink(inside, thickness) or _from_outline(left, top, right, bottom))
+    return with_room_for_ascenders(shapes)
 
 
-def _from_ink(inside: Boxes, thickness: float, usual_size: float) -> Shape | None:
+def _from_ink(inside: Boxes, thickness: float) -> Shape | None:
     plausible = inside[(inside.height > 0.15 * thickness) & (inside.height < 1.3 * thickness)]
     if not len(plausible):
         return None
     letters = plausible[plausible.height >= 0.6 * quantile(plausible.height, 0.5, plausible.width)]
-    return fitted(letters, inside.left.min(), inside.right.max(), usual_size)
+    return fitted(letters, inside.left.min(), inside.right.max())
 
 
 def _from_outline(left: float, top: float, right: float, bottom: float) -> Shape:

@@ -31,9 +31,9 @@ def reduced(grey: Pixels, factor: int) -> Pixels:
 def dark_panels(grey: Pixels) -> Iterator[tuple[Place, Ink]]:
     """Each as a box, and which of its pixels belong."""
     small = np.array(reduced(grey, max(1, round(max(grey.shape) / _SIDE))))  # OpenCV floods only what it may write to
-    factor = grey.shape[0] // small.shape[0]
+    usual = np.asarray(cv2.medianBlur(np.ascontiguousarray(small[::_CELL, ::_CELL]), _WINDOW), np.uint8)
     flooded = np.zeros((small.shape[0] + 2, small.shape[1] + 2), np.uint8)
-    for (x, y), level, contrast in _seeds(small):
+    for (x, y), level, contrast in _seeds(small, usual):
         if flooded[y + 1, x + 1]:
             continue
         rise = max(level + 0.4 * contrast - int(small[y, x]), 0)
@@ -41,32 +41,37 @@ def dark_panels(grey: Pixels) -> Iterator[tuple[Place, Ink]]:
         left, top, width, height = cv2.floodFill(small, flooded, (x, y), (0,), (255,), (rise,), flags)[3]
         box = np.s_[top : top + height, left : left + width]
         ground = flooded[1:-1, 1:-1][box] == 2
-        flooded[1:-1, 1:-1][box][ground] = 1
-        if ground.mean() > 0.7 and ground.size > 0.9 * small.size:
-            panel: Ink | None = _filled(np.pad(ground, 1, constant_values=True))[1:-1, 1:-1] & ~_paper(~ground, 0.05)
-        else:
-            panel = _with_letters(ground) if min(width, height) >= 8 else None
+        flooded[1:-1, 1:-1][box] -= ground
+        if min(width, height) < 8:
+            continue
+        is_whole_page = ground.size > 0.9 * small.size and ground.mean() > 0.7
+        filled = np.ones_like(ground) if is_whole_page else _filled(ground)
+        around = usual[np.arange(top, top + height) // _CELL][:, np.arange(left, left + width) // _CELL]
+        light, dark = (
+            filled & (cv2.subtract(*pair) > 0.5 * contrast) for pair in ((small[box], around), (around, small[box]))
+        )
+        if not light.any() or 2 * np.count_nonzero(light) < np.count_nonzero(dark):
+            continue
+        panel = ~_paper(~ground) if is_whole_page else _with_letters(ground, filled, light)
         if panel is not None:
-            yield _enlarged(box, panel & ~_dark_text(small[box], level), factor, grey.shape)
+            yield _enlarged(box, panel & ~_dark_text(small[box], level), grey.shape[0] // small.shape[0], grey.shape)
 
 
-def _seeds(small: Pixels) -> Iterator[tuple[tuple[int, int], int, int]]:
-    """Where most pixels are about as dark as the darkest near by, and some far lighter. Gives that level and contrast."""
+def _seeds(small: Pixels, usual: Pixels) -> Iterator[tuple[tuple[int, int], int, int]]:
+    """Places where most pixels are as dark as any near by, and some far lighter, with that level and contrast."""
     block, window = np.ones((_CELL, _CELL), np.uint8), np.ones((_WINDOW, _WINDOW), np.uint8)
-    cells = np.s_[::_CELL, ::_CELL]
-    usual = cv2.medianBlur(np.ascontiguousarray(small[cells]), _WINDOW).astype(np.int16)
+    cells, level = np.s_[::_CELL, ::_CELL], usual.astype(np.int16)
     lightest = cv2.morphologyEx(np.ascontiguousarray(cv2.dilate(small, block)[cells]), cv2.MORPH_CLOSE, window)
     darkest = cv2.morphologyEx(np.ascontiguousarray(cv2.erode(small, block)[cells]), cv2.MORPH_OPEN, window)
-    contrast = lightest - usual
-    seeds = Marks.of(
-        (contrast > np.maximum(_CONTRAST, 1.5 * (usual - darkest))) & (small[cells] < usual + contrast / 8)
-    )
+    contrast = lightest - level
+    stands_out = contrast > np.maximum(np.maximum(_CONTRAST, 0.3 * level), 1.5 * (level - darkest))
+    seeds = Marks.of(stands_out & (small[cells] < level + contrast / 8))
     for index in np.argsort(-seeds.areas)[: min(_MOST_SEEDS, np.count_nonzero(seeds.areas >= 6))]:
         left, top, right, bottom = (int(side[index]) for side in seeds.boxes.sides)
         ys, xs = np.nonzero(seeds.labels[top:bottom, left:right] == index + 1)
         own = ys + top, xs + left
         y, x = (int(each[len(ys) // 2]) * _CELL for each in own)
-        yield (x, y), int(np.median(usual[own])), int(np.median(contrast[own]))
+        yield (x, y), int(np.median(level[own])), int(np.median(contrast[own]))
 
 
 def _filled(ground: Ink) -> Ink:
@@ -74,16 +79,15 @@ def _filled(ground: Ink) -> Ink:
     return cv2.drawContours(np.zeros(ground.shape, np.uint8), outlines, -1, (1,), cv2.FILLED).view(np.bool_)
 
 
-def _paper(light: Ink, share: float) -> Ink:
-    """The light areas that fill their boxes, and take up this share of all."""
+def _paper(light: Ink) -> Ink:
+    """The light areas that are large and fill their boxes."""
     marks = Marks.of(light)
-    is_paper = marks.areas > np.maximum(share * light.size, 0.7 * marks.boxes.width * marks.boxes.height)
+    is_paper = marks.areas > np.maximum(0.05 * light.size, 0.7 * marks.boxes.width * marks.boxes.height)
     return np.concatenate([[False], is_paper])[marks.labels]
 
 
-def _with_letters(ground: Ink) -> Ink | None:
+def _with_letters(ground: Ink, filled: Ink, light: Ink) -> Ink | None:
     """The ground with its holes filled in, if they stand in rows. Holes that are too large for letters stay out."""
-    filled = _filled(ground)
     holes = Marks.of(filled & ~ground)
     first, second = neighbours(holes.boxes, band=2)
     a, b = holes.boxes[first], holes.boxes[second]
@@ -91,7 +95,10 @@ def _with_letters(ground: Ink) -> Ink | None:
     a, b = a + holes.boxes.transposed[down_first], b + holes.boxes.transposed[down_second]
     taller, shorter = np.maximum(a.height, b.height), np.minimum(a.height, b.height)
     beside = (a.shared_height(b) > 0.45 * taller) & (shorter >= 4) & (-a.shared_width(b) < taller)
-    letters = np.unique(np.concatenate([np.r_[first, down_first][beside], np.r_[second, down_second][beside]]))
+    first, second = np.r_[first, down_first], np.r_[second, down_second]
+    is_light = np.bincount(holes.labels[light], minlength=len(holes.areas) + 1)[1:] > 0.3 * holes.areas
+    beside &= is_light[first] & is_light[second]
+    letters = np.unique(np.r_[first[beside], second[beside]])
     if len(letters) < 3:
         return None
     is_paper = holes.areas > 60 * np.median(shorter[beside]) ** 2

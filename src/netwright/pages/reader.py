@@ -8,8 +8,13 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Literal, get_args
 
+import cv2
+import numpy as np
+
 from netwright.diagnostics.findings import Finding, Pathish, counted, failure, warning
 from netwright.files.parallel import available_cores, parallel_map
+from netwright.formats.tesseract.pixels import to_grey
+from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import otsu
 from netwright.ocr.dictionary import read_wordlist
 from netwright.ocr.model import model_names
@@ -22,7 +27,7 @@ from netwright.pages.order import in_reading_order
 from netwright.pages.orientation import line_angle
 from netwright.pages.outlines import shapes_within
 from netwright.pages.paragraphs import grouped
-from netwright.pages.recognition import Recogniser, Row, certainty, read_strips
+from netwright.pages.recognition import Allowed, Recogniser, Row, certainty, read_strips
 from netwright.pages.rows import find_rows, letter_size, single_row
 from netwright.pages.shapes import Shape, Strip, cut_out
 from netwright.pages.sheet import Sheet
@@ -33,7 +38,8 @@ from netwright.training.options import require_options
 if TYPE_CHECKING:
     from netwright.pages.detector import Detector
 
-Layout = Literal["auto", "block", "line", "sparse"]
+Layout = Literal["auto", "block", "line", "raw", "sparse"]
+"""Both "line" and "raw" take the image for one line, and "raw" gives it to the network as it is."""
 LAYOUTS = get_args(Layout)
 Blocks = list[list[list[list[Row]]]]
 """Blocks of paragraphs of lines of rows."""
@@ -73,6 +79,7 @@ class PageReader:
         *,
         user_words: Pathish | Sequence[str] | None = None,
         detector: Pathish | None = None,
+        allowed: Allowed | None = None,
         threshold: Threshold = otsu,
         device: str = "auto",
         threads: int | None = None,
@@ -80,7 +87,7 @@ class PageReader:
         require_options(device, threads)
         words_path = Path(user_words) if isinstance(user_words, str | os.PathLike) else None
         words = read_wordlist(words_path) if words_path else list(user_words or ())  # type: ignore[arg-type]
-        self._recognisers = [Recogniser(model, device, words) for model in model_names(models)]
+        self._recognisers = [Recogniser(model, device, words, allowed) for model in model_names(models)]
         self._threshold, self._threads = threshold, threads or available_cores()
         self._detector: Detector | None = None
         if detector is not None:
@@ -105,12 +112,12 @@ class PageReader:
         """Also gives the page's rows, in reading order."""
         if layout not in LAYOUTS:
             raise failure(None, None, f"there is no layout {layout!r}", f"Give one of {', '.join(LAYOUTS)}.")
-        if layout == "line":
+        if layout in ("line", "raw"):
             found = _Attempt(0, Sheet.of(scan.pixels, self._threshold, scan.stretch), [], {}, 0)
         else:
             found = self._upright(scan, turn)
         if scan.regions is None:
-            nested = _arranged(self._found_rows(found, layout), layout)
+            nested = _arranged(self._found_rows(scan, found, layout), layout)
         else:
             nested = self._given_rows(found.sheet, scan.regions)
         rows = [row for block in nested for paragraph in block for line in paragraph for row in line]
@@ -119,10 +126,13 @@ class PageReader:
         size, dpi = found.sheet.input_size, _resolution(scan.dpi, blocks)
         return Page(blocks, *size, dpi, *_turn_and_skew(found.degrees), scan.source, scan.number), rows
 
-    def _found_rows(self, found: _Attempt, layout: Layout) -> list[Row]:
+    def _found_rows(self, scan: Scan, found: _Attempt, layout: Layout) -> list[Row]:
         sheet, shapes, known = found.sheet, found.shapes, found.sample
         if layout == "line":
             return [row for row in self._rows(sheet, single_row(sheet.marks)) if row.words]
+        if layout == "raw":
+            strip = Strip(_as_given(scan, sheet), sheet.marks.labels > 0, 0, np.zeros(sheet.flat.shape[1]))
+            return [row for shape in single_row(sheet.marks) for row in self._read([shape], [strip]) if row.words]
         if self._detector:
             shapes, known = self._detector.rows(sheet, shapes, letter_size(sheet.marks.boxes, sheet.marks.areas, 4)), {}
         others = iter(self._rows(sheet, [shape for index, shape in enumerate(shapes) if index not in known]))
@@ -131,9 +141,7 @@ class PageReader:
 
     def _given_rows(self, sheet: Sheet, regions: Regions) -> Blocks:
         outlines = [sheet.from_input(outline) for region in regions for outline in region]
-        rows = iter(
-            self._rows(sheet, shapes_within(outlines, sheet, letter_size(sheet.marks.boxes, sheet.marks.areas)))
-        )
+        rows = iter(self._rows(sheet, shapes_within(outlines, sheet)))
         read = [[[row] for row in islice(rows, len(region)) if row.words] for region in regions]
         return [[lines] for lines in read if lines]
 
@@ -177,12 +185,17 @@ class PageReader:
         return _Attempt(degrees, sheet, shapes, sample, certainty(words) * weight)
 
 
+def _as_given(scan: Scan, sheet: Sheet) -> Pixels:
+    """Grey, and at the sheet's size."""
+    return np.asarray(cv2.resize(to_grey(scan.pixels), sheet.flat.shape[::-1], interpolation=cv2.INTER_AREA))
+
+
 def _arranged(rows: list[Row], layout: Layout) -> Blocks:
     if not rows:
         return []
     cells = levelled([row.shape for row in rows], [row.length for row in rows])
     cells = [cell.mirrored() for cell in cells] if is_right_to_left(rows) else cells
-    if layout == "line":
+    if layout in ("line", "raw"):
         return [[[rows]]]
     ordered = in_reading_order(cells) if layout == "auto" else Stack(cells).lines
     if layout == "sparse":

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -25,6 +25,9 @@ _SECOND_LOOK = 0.6  # a row with a word below this confidence is read again, fro
 _FURTHER = 0.07  # of a strip's height, above and below
 _SQUEEZE = 0.88
 _HOPELESS = 0.5
+
+Allowed = Callable[[str], bool]
+"""Whether a character may be read."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Row:
 class Recogniser:
     """One model with its dictionaries. Threads may share it."""
 
-    def __init__(self, model: Pathish, device: str, user_words: Sequence[str]) -> None:
+    def __init__(self, model: Pathish, device: str, user_words: Sequence[str], allowed: Allowed | None = None) -> None:
         path = find_model(model)
         self.language = path.stem
         self.lines = LineReader(path, device, integers=True)
@@ -59,7 +62,10 @@ class Recogniser:
         users, self.unusable = users_dictionary(user_words, alphabet)
         lexicon = Lexicon(self.lines.file.parts, alphabet, path, users)
         self._search = WordSearch(alphabet, lexicon, self.lines.geometry.uses_ctc)
-        self.is_unspaced = alphabet.has_unspaced_script
+        self._mask = None
+        if allowed:
+            codes = [code for text, own in alphabet.codes_by_text().items() if allowed(text) for code in own]
+            self._mask = np.isin(np.arange(alphabet.classes), [0, alphabet.null, *codes])
 
     def read(self, strips: Sequence[Strip], padding: float = 0) -> list[list[Placed]]:
         geometry = self.lines.geometry
@@ -95,6 +101,9 @@ class Recogniser:
 
     def _placed(self, strip: Strip, probabilities: np.ndarray) -> list[Placed]:
         """Words part in the widest blank stretch between their steps, and shrink to the ink between the partings."""
+        if self._mask is not None:
+            probabilities = np.where(self._mask, probabilities + 1e-12, 0)
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
         words = self._search.words(probabilities)
         inked = strip.ink.max(axis=0)
         pitch = len(inked) / len(probabilities)

@@ -51,7 +51,7 @@ def single_row(marks: Marks) -> list[Shape]:
         return []
     size = quantile(boxes.height, 0.5, marks.areas)
     visible = boxes[marks.areas >= min(0.02 * size**2, marks.areas.max())]
-    return [fitted(boxes[boxes.height >= 0.6 * size], visible.left.min(), visible.right.max(), 0.75 * size)]
+    return [fitted(boxes[boxes.height >= 0.6 * size], visible.left.min(), visible.right.max())]
 
 
 def _is_sliver(shape: Shape) -> bool:
@@ -106,7 +106,7 @@ def _rows(marks: Marks, unused: Mask, size: float) -> list[Shape]:
     row_of = connected(len(words), first[joined], second[joined])
     lefts, rights = group_quantile(words.left, row_of, 0), group_quantile(words.right, row_of, 1)
     fragments = [
-        Fragment(letters[own], fitted(letters[own], lefts[row], rights[row], size))
+        Fragment(letters[own], fitted(letters[own], lefts[row], rights[row]))
         for row, own in enumerate(members(row_of[word_of]))
     ]
     return mended(fragments, small, gutters, size)

@@ -1,6 +1,6 @@
 """Where a row of text runs, and its image with the bends taken out and without its neighbours' ink."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +12,11 @@ from netwright.imaging.thresholding import Ink
 from netwright.pages.boxes import Boxes, Floats, Marks, quantile
 
 _LEAST_ASCENT = 1.4  # x-heights
+_MIXED = 1.2  # x-heights, from which a row has tall letters
 _LEAST_DESCENT = 0.28  # ascents
 _MARGIN = 0.14  # ascents round a row's image
 _SIDE_MARGIN = 0.1  # the models make up punctuation for a wider one
-_SPECK = 0.1  # x-heights across; a full stop has twice that
+_SPECK = 0.35  # across, against the mean length of the ink's level runs; a dot is at least as wide as a stroke
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,7 @@ class Strip:
     tops: Floats
 
 
-def fitted(letters: Boxes, left: float, right: float, usual_size: float) -> Shape:
-    """`usual_size` is the height of most letters on the page."""
+def fitted(letters: Boxes, left: float, right: float) -> Shape:
     size = quantile(letters.height, 0.5)
     along = (2 * letters.x - left - right) / (right - left)
     powers = np.vander(along, 3, increasing=True)
@@ -71,15 +71,26 @@ def fitted(letters: Boxes, left: float, right: float, usual_size: float) -> Shap
     base = powers @ curve
     rises = np.maximum(base - letters.top, 1)
     x_height, ascent = quantile(rises, 0.3, letters.width), quantile(rises, 0.93)
-    if ascent < 1.2 * x_height:
-        # All of one height: small letters if they are no taller than the page's, and else capitals.
-        if abs(x_height - usual_size) < 0.15 * usual_size:
-            ascent = _LEAST_ASCENT * x_height
-        else:
-            x_height = ascent / _LEAST_ASCENT
     descent = max(quantile(letters.bottom - base, 0.96), _LEAST_DESCENT * ascent)
     regularity = float((np.abs(letters.bottom - base) < 0.12 * ascent).mean())
     return Shape(float(left), float(right), tuple(curve.tolist()), x_height, ascent, descent, len(letters), regularity)
+
+
+def with_room_for_ascenders(shapes: list[Shape]) -> list[Shape]:
+    """Letters that are all of one height are small ones if that is the page's x-height, and else capitals."""
+    mixed = [shape for shape in shapes if shape.ascent > _MIXED * shape.x_height]
+    sizes, weights = np.array([(shape.x_height, shape.letters + 1) for shape in mixed]).reshape(-1, 2).T
+    usual = quantile(sizes, 0.5, weights) if mixed else 0
+
+    def resized(shape: Shape) -> Shape:
+        if shape.ascent > _MIXED * shape.x_height:
+            return shape
+        if abs(shape.x_height - usual) > 0.15 * usual:
+            return replace(shape, x_height=shape.ascent / _LEAST_ASCENT)
+        ascent = _LEAST_ASCENT * shape.x_height
+        return replace(shape, ascent=ascent, descent=max(shape.descent, _LEAST_DESCENT * ascent))
+
+    return list(map(resized, shapes))
 
 
 def cut_out(shape: Shape, flat: Pixels, marks: Marks) -> Strip:
@@ -110,7 +121,8 @@ def _without_strangers(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: 
     """Paints over specks, rules and the marks of other rows. Gives the ink that is left."""
     ink = labels > 0
     found = labels[ink]
-    present = np.unique(found[np.diff(found, prepend=0) != 0])
+    runs = labels[:, 1:][ink[:, 1:] > ink[:, :-1]]
+    present = np.unique(np.concatenate([runs, labels[:, 0][ink[:, 0]]]))
     boxes = marks.boxes[present - 1]
     base = shape.baseline(boxes.x.clip(shape.left, shape.right))
     is_inside = (boxes.y > base - 1.15 * shape.ascent) & (boxes.y < base + 1.1 * shape.descent)
@@ -118,7 +130,7 @@ def _without_strangers(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: 
     is_underline = (boxes.width > 2.5 * shape.ascent) & (boxes.top > base - 0.1 * shape.ascent)
     is_own = (is_inside | crosses) & ~is_underline & (boxes.right > shape.left) & (boxes.left < shape.right)
     is_own &= boxes.height < 5 * (shape.ascent + shape.descent)
-    is_own &= marks.areas[present - 1] >= (_SPECK * shape.x_height) ** 2
+    is_own &= marks.areas[present - 1] >= min(_SPECK * len(found) / max(len(runs), 1), 0.1 * shape.x_height) ** 2
     if is_own.all():
         return ink
     strangers = np.zeros_like(ink)

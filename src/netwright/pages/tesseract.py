@@ -12,6 +12,7 @@ from netwright.diagnostics.findings import failure
 from netwright.formats.tesseract.tessdata import find_model, installed_model, tessdata_folders
 from netwright.pages.inputs import Scan
 from netwright.pages.reader import Layout, PageReader
+from netwright.pages.recognition import Allowed
 from netwright.pages.writers import encode_picture, writing
 
 DEFAULT_MODE = 3
@@ -20,8 +21,9 @@ DEFAULT_MODE = 3
 _LAYOUTS: dict[int, Layout] = {
     **dict.fromkeys((1, 3, 4), "auto"),
     6: "block",
-    **dict.fromkeys((7, 8, 10, 13), "line"),
+    **dict.fromkeys((7, 8, 10), "line"),
     **dict.fromkeys((11, 12), "sparse"),
+    13: "raw",
 }
 _TURNING_MODES = (1, 3, 12)
 _FULL_CONFIDENCE = 20  # so that OCRmyPDF, which acts from 14, turns a page that then reads well
@@ -43,7 +45,11 @@ def installed_languages(tessdata: Path | None = None) -> list[str]:
 
 
 def open_reader(
-    languages: Sequence[str], tessdata: Path | None, user_words: Path | None, threads: int | None
+    languages: Sequence[str],
+    tessdata: Path | None,
+    user_words: Path | None,
+    threads: int | None,
+    allowed: Allowed | None = None,
 ) -> PageReader:
     if threads:
         cv2.setNumThreads(threads)
@@ -51,7 +57,7 @@ def open_reader(
         tessdata / f"{name}.traineddata" if tessdata else installed_model(name) or find_model(name)
         for name in languages
     ]
-    return PageReader(models, user_words=user_words, device="cpu", threads=threads)
+    return PageReader(models, user_words=user_words, allowed=allowed, device="cpu", threads=threads)
 
 
 def layout_for(mode: int) -> Layout:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, NetwrightError, error, note
 from netwright.files.atomic import write_bytes
-from netwright.files.reading import read_bytes
 from netwright.imaging.decoding import encode_png
 from netwright.opencl.thresholder import Thresholder
 from netwright.pages.assembly import text_of
@@ -17,8 +16,6 @@ from netwright.pages.planning import OVERLAY_SUFFIX, Input
 from netwright.pages.reader import Layout, PageReader
 from netwright.pages.recognition import Row
 from netwright.pages.writers import Picture, encode_picture
-
-_LARGEST_JPEG = 1 << 31
 
 
 @dataclass(frozen=True)
@@ -129,9 +126,7 @@ class Worker:
             findings += (
                 note(settings.lines, None, message, "They may have been corrected. Delete them to start anew."),
             )
-        picture = None
-        if settings.pictures:
-            picture = encode_picture(scan.pixels, read_bytes(scan.jpeg, _LARGEST_JPEG) if scan.jpeg else None)
+        picture = encode_picture(scan.pixels, scan.jpeg) if settings.pictures else None
         return Result(task.input, page, picture, (*findings, *self._thresholding().findings))
 
 
