@@ -37,13 +37,14 @@ This is netwright, behind Tesseract's command line.
   -l LANG[+LANG]      the models; eng by default
   --tessdata-dir DIR  where they are
   --psm N             3: find the layout, and turn the page if need be (the default; also 1); 4: without turning
-                      6: one block; 7, 8, 10, 13: one line; 11, 12: scattered text
+                      6: one block; 7, 8, 10: one line; 13: one line, uncropped; 11, 12: scattered text
                       0: only tell the orientation; 2: only tell the skew
   --oem 1|2|3         all mean the neural network
   --dpi N             the resolution, which sizes a PDF
   --user-words FILE   words to prefer
   --loglevel ERROR    no warnings
-  -c NAME=VALUE       tessedit_create_txt, _tsv, _hocr, _alto, _page_xml and _pdf; textonly_pdf; tessedit_page_number"""
+  -c NAME=VALUE       tessedit_create_txt, _tsv, _hocr, _alto, _page_xml and _pdf; textonly_pdf;
+                      tessedit_char_whitelist and _blacklist; tessedit_page_number"""
 
 
 def main(tool: str, arguments: Sequence[str]) -> int:
@@ -80,7 +81,8 @@ def _read(request: Request) -> None:
 
     limit = os.environ.get("OMP_THREAD_LIMIT", "")
     threads = min(int(limit[:4]), os.cpu_count() or 1) or None if limit.isdecimal() else None
-    reader = open_reader(_languages(request), request.tessdata, request.user_words, threads)
+    allowed = request.allows if request.whitelist or request.blacklist else None
+    reader = open_reader(_languages(request), request.tessdata, request.user_words, threads, allowed)
     _warn(request, [*request.findings, *reader.findings])
     base = None if request.words[1] in ("-", "stdout") else request.words[1]
     with closing(_scans(request)) as scans:
@@ -137,8 +139,8 @@ def _scans(request: Request) -> "Generator[Scan, None, None]":
 
 def _listed_images(path: Path) -> list[Path]:
     """A file is a list if its first line names another file."""
-    first = read_head(path).removeprefix(b"\xef\xbb\xbf").strip().partition(b"\n")[0].strip()
-    if not os.path.isfile(first):  # noqa: PTH113 (it takes any bytes)
+    lines = read_head(path).removeprefix(b"\xef\xbb\xbf").strip().splitlines()
+    if not (lines and os.path.isfile(lines[0].strip())):  # noqa: PTH113 (it takes any bytes)
         return []
     return [Path(name) for line in read_text(path, _MAX_LIST_BYTES).splitlines() if (name := line.strip())]
 

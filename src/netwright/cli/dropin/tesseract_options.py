@@ -31,7 +31,7 @@ _VARIABLE_BY_OPTION = {
     "--user-words": "user_words_file",
     "--user-patterns": "user_patterns_file",
 }
-# A caller that swallows warnings, as pytesseract does, would be left with a missing file or the wrong text.
+# A caller that swallows warnings, as pytesseract does, would be left without its file.
 _REFUSED = (
     "tessedit_create_boxfile",
     "tessedit_create_lstmbox",
@@ -40,8 +40,6 @@ _REFUSED = (
     "tessedit_write_images",
     "tessedit_train_line_recognizer",
     "tessedit_train_from_boxes",
-    "tessedit_char_whitelist",
-    "tessedit_char_blacklist",
 )
 # What matters of the config files that come with Tesseract, which need not be installed.
 _CONFIGS = {
@@ -73,10 +71,15 @@ class Request:
     dpi: int | None = None
     page: int | None = None
     user_words: Path | None = None
+    whitelist: str = ""
+    blacklist: str = ""
     formats: dict[str, bool] = field(default_factory=dict)
     text_only: bool = False
     is_quiet: bool = False
     findings: list[Finding] = field(default_factory=list)
+
+    def allows(self, text: str) -> bool:
+        return all(each in (self.whitelist or text) and each not in self.blacklist for each in text)
 
 
 def parse(arguments: Sequence[str]) -> Request:
@@ -149,6 +152,10 @@ def _set(request: Request, variable: str, value: str, origin: str) -> None:
         request.dpi = _whole(value, 0, 100_000, origin) or None
     elif variable == "tessedit_page_number":
         request.page = None if (page := _whole(value, -1, 10**9, origin)) < 0 else page
+    elif variable == "tessedit_char_whitelist":
+        request.whitelist = value
+    elif variable == "tessedit_char_blacklist":
+        request.blacklist = value
     elif variable == "user_words_file":
         request.user_words = Path(value) if value else None
     elif variable == "debug_file" and value.lower() in ("/dev/null", "nul"):
@@ -157,7 +164,7 @@ def _set(request: Request, variable: str, value: str, origin: str) -> None:
         request.findings.append(
             warning(None, None, f"{origin} is ignored, as netwright has no such setting", _SEE_HELP)
         )
-    elif value and (variable.endswith("list") or _truth(value, origin)):
+    elif _truth(value, origin):
         raise failure(None, None, f"netwright cannot honour {origin}", _USE_STOCK)
 
 

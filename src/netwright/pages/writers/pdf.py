@@ -116,7 +116,7 @@ class PdfWriter:
 
 
 def _spans(line: Line, along_x: float, along_y: float, size: float) -> list[tuple[float, float]]:
-    """Where each word starts and ends along the baseline. Viewers join words that touch, and end a line at a wide space."""
+    """Each word's start and end on the baseline. Viewers join words that touch, and end a line at a wide space."""
     x, y = line.baseline[0]
     spans = []
     for word in line.words:

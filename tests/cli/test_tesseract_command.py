@@ -1,0 +1,128 @@
+"""The `tesseract` drop-in, on the toy model."""
+
+import io
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pypdfium2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from toy import write_lines
+from toy_model import write_toy_model
+
+from netwright.cli.dropin.__main__ import run
+from netwright.cli.dropin.tesseract_options import parse
+from netwright.diagnostics.findings import NetwrightError
+
+TOY = "-l toy --tessdata-dir . --psm 13"
+
+
+@pytest.fixture
+def tesseract(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_toy_model(tmp_path)
+    write_lines(tmp_path, 2)
+
+    def tesseract(command, status=0):
+        assert run(["tesseract", *shlex.split(command)]) == status
+        return capsys.readouterr()
+
+    return tesseract
+
+
+def outputs():
+    return sorted(path.name for path in Path().glob("out*"))
+
+
+@pytest.mark.parametrize(
+    ("options", "suffixes"),
+    [
+        ("", "txt"),
+        ("-c tessedit_create_tsv=1", "tsv"),
+        ("-c tessedit_create_alto=T -c tessedit_create_page_xml=true", "page.xml xml"),
+        ("-c tessedit_create_pdf=0 hocr pdf txt", "hocr txt"),
+    ],
+)
+def test_formats_are_chosen_as_in_stock(tesseract, options, suffixes):
+    assert tesseract(f"0000.png out.a {TOY} {options}") == ("", "")
+    assert outputs() == [f"out.a.{suffix}" for suffix in suffixes.split()]
+
+
+def test_stdin_lists_and_single_pages(tesseract, monkeypatch):
+    first, second = (tesseract(f"{name} stdout {TOY}").out for name in ("0000.png", "0001.png"))
+    assert len({"", first, second}) == 3
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("0001.png").read_bytes())))
+    assert tesseract(f"- - {TOY}").out == second
+    Path("list.txt").write_bytes(b"\xef\xbb\xbf0000.png\r\n\r\n0001.png")
+    assert tesseract(f"list.txt - {TOY}").out == f"{first}\f{second}"
+    assert tesseract(f"list.txt - {TOY} -c tessedit_page_number=1").out == second
+    assert "has 2 pages" in tesseract(f"list.txt - {TOY} -c tessedit_page_number=2", status=1).err
+
+
+def test_character_lists_restrict_the_text(tesseract):
+    def letters(options=""):
+        return set("".join(tesseract(f"0000.png - {TOY} {options}").out.split()))
+
+    assert letters() > {"E"}
+    assert letters("-c tessedit_char_whitelist=E") == {"E"}
+    assert letters("-c tessedit_char_blacklist=E") & {"E", "A"} == {"A"}
+
+
+def test_dpi_sizes_a_pdf_and_a_config_file_leaves_its_image_out(tesseract):
+    Path("bare").write_bytes(b"# no image\r\n\r\ntextonly_pdf\t1\r\ntessedit_create_pdf 1")
+    for config, images in (("pdf", 1), ("bare", 0)):
+        tesseract(f"0000.png out {TOY} --dpi 144 {config}")
+        (page,) = pypdfium2.PdfDocument(Path("out.pdf").read_bytes())
+        assert page.get_size() == tuple(side / 2 for side in Image.open("0000.png").size)
+        assert len(list(page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))) == images
+
+
+def test_what_has_no_effect_is_reported_unless_quiet(tesseract):
+    options = "-c load_system_dawg=0 --user-patterns p hcor"
+    printed = tesseract(f"0000.png out {TOY} {options}").err
+    assert all(f"{name} is ignored" in printed for name in ("-c load_system_dawg", "--user-patterns", "hcor:"))
+    assert tesseract(f"0000.png out {TOY} {options} quiet").err == ""
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("0000.png", "the output's base"),
+        (f"missing.png out {TOY}", "missing.png: cannot be read"),
+        (f"0000.gt.txt out {TOY}", "not an image"),
+        (f"0000.png 0000.png/out {TOY}", "cannot be written"),
+        ("0000.png out -l nowhere", "installed language"),
+        (f"0000.png out {TOY} --psm 5", "mode 5"),
+        (f"0000.png out {TOY} --psm 14", "from 0 to 13"),
+        (f"0000.png out {TOY} --oem 0", "legacy engine"),
+        (f"0000.png out {TOY} batch.nochop makebox", "cannot honour the config makebox"),
+        (f"0000.png out {TOY} lstm.train", "the real tesseract"),
+        (f"0000.png out {TOY} -psm 6", "--psm"),
+        (f"0000.png out {TOY} -c textonly_pdf", "has no value"),
+        (f"0000.png out {TOY} --dpi", "missing its value"),
+    ],
+)
+def test_mistakes_leave_a_message_and_no_file(tesseract, command, cause):
+    assert cause in tesseract(command, status=1).err
+    assert outputs() == []
+
+
+def test_what_callers_ask_first(tesseract):
+    assert tesseract("--version").out.startswith("tesseract 5.3.0\n netwright ")
+    assert tesseract("--list-langs --tessdata-dir .").out == 'List of available languages in "./" (1):\ntoy\n'
+    assert "--psm" in tesseract("").out
+
+
+WORDS = ["a", "-", "-l", "-c", "--psm", "--dpi", "--oem", "pdf", "6", "-1", "textonly_pdf=", "tessedit_page_number=9"]
+
+
+@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=5), max_size=8))
+def test_any_command_line_is_understood_or_refused(arguments):
+    with suppress(NetwrightError):
+        request = parse(arguments)
+        assert 0 <= request.mode <= 13
+        assert set(request.words) <= set(arguments)
