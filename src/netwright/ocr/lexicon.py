@@ -47,7 +47,7 @@ class Lexicon:
         self, parts: Mapping[int, bytes], alphabet: Alphabet, path: Pathish | None, users: Dawg | None = None
     ) -> None:
         self.graphs = {
-            part: read_dawg(Reader(parts[part], f"{path or 'the model'} (part {part})"))
+            part: read_dawg(Reader(parts[part], f"{path or 'the model'} (part {part})"), allow_loops=True)
             for part in (PUNCTUATION_PART, WORD_PART, NUMBER_PART)
             if parts.get(part)
         }

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import cast
 
 import numpy as np
 
+from netwright.formats.tesseract.unicharset import BidiClass
 from netwright.ocr.direction import from_the_right, word_direction, word_order
 from netwright.ocr.text import fold
 from netwright.pages.document import Block, Line, Outline, Paragraph, Point, Word
@@ -15,10 +17,9 @@ from netwright.pages.sheet import Sheet
 
 def is_right_to_left(rows: Sequence[Row], otherwise: bool = False) -> bool:
     """By the letters, since a stray Latin word is often short."""
-    counts: Counter[str] = Counter()
-    for word in (word.spelled for row in rows for word in row.words):
-        counts[word_direction(word.bidi_classes)] += sum(symbol.isalpha() for symbol in word.symbols)
-    return otherwise if counts["R"] == counts["L"] else counts["R"] > counts["L"]
+    counts = Counter(chain.from_iterable(word.spelled.bidi_classes for row in rows for word in row.words))
+    right, left = counts[BidiClass["R"]] + counts[BidiClass["AL"]], counts[BidiClass["L"]]
+    return otherwise if right == left else right > left
 
 
 def block_of(paragraphs: Sequence[Sequence[Sequence[Row]]], sheet: Sheet, page_right_to_left: bool) -> Block:

@@ -175,7 +175,7 @@ class PageReader:
         return best
 
     def _attempt(self, sheet: Sheet, degrees: float) -> _Attempt:
-        sheet = sheet.turned(degrees).without_grids()
+        sheet = sheet.turned(degrees).cleaned()
         shapes = find_rows(sheet.marks)
         chosen = sorted(range(len(shapes)), key=lambda i: -shapes[i].letters * shapes[i].regularity)[:_SAMPLE_ROWS]
         sample = dict(zip(chosen, self._rows(sheet, [shapes[index] for index in chosen]), strict=True))

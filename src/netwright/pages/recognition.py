@@ -1,6 +1,7 @@
 """Reading the images of rows with one model or several, into words that know where they are."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -108,10 +109,11 @@ class Recogniser:
         inked = strip.ink.max(axis=0)
         pitch = len(inked) / len(probabilities)
         edges = np.flatnonzero(np.diff(inked, prepend=True, append=True)).reshape(-1, 2).tolist()
-        cuts = [0]
+        starts, ends, cuts = [start for start, _ in edges], [end for _, end in edges], [0]
         for before, after in pairwise(words):
             low, high = (before.steps[-1] - 1) * pitch, (after.steps[0] + 2) * pitch
-            blanks = [(min(end, high) - max(start, low), (start + end) // 2) for start, end in edges]
+            near = edges[bisect_left(ends, low) : bisect_left(starts, high)]
+            blanks = [(min(end, high) - max(start, low), (start + end) // 2) for start, end in near]
             width, middle = max(blanks, default=(0, 0))
             cuts.append(max(cuts[-1], middle if width > 0 else round((low + high) / 2)))
         placed = []

@@ -48,12 +48,16 @@ class Shape:
 
 @dataclass(frozen=True)
 class Strip:
-    """A row's straightened image. Its column x is column `left + x` of the page, whose row `tops[x]` is its first."""
+    """A row's straightened image. Its column x is column `left + x` of the page, whose row `tops[x]` is its first.
+
+    `crowding` is the share of ink along its top or its bottom edge, whichever is less, before any was painted over.
+    """
 
     pixels: Pixels
     ink: Ink
     left: int
     tops: Floats
+    crowding: float = 0.0
 
 
 def fitted(letters: Boxes, left: float, right: float) -> Shape:
@@ -104,10 +108,12 @@ def cut_out(shape: Shape, flat: Pixels, marks: Marks) -> Strip:
     pixels, labels = (
         _window(image, left, top, right, bottom, fill) for image, fill in ((flat, 255), (marks.labels, 0))
     )
+    columns, first_rows = np.arange(right - left), (tops - top).astype(np.intp)
+    crowding = min(np.count_nonzero(labels[first_rows + row, columns]) for row in (0, height - 1)) / len(columns)
     ink = _without_strangers(pixels, labels, shape, marks)
     if bottom - top > height:
         pixels, ink = (_straightened(image, tops - top, height) for image in (pixels, ink.view(np.uint8)))  # type: ignore[assignment]
-    return Strip(pixels, ink.view(np.bool_), left, tops)
+    return Strip(pixels, ink.view(np.bool_), left, tops, crowding)
 
 
 def _window(image: np.ndarray, left: int, top: int, right: int, bottom: int, fill: int) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from netwright.imaging.decoding import Pixels
 from netwright.pages.boxes import Floats, Marks
+from netwright.pages.cleaning import cleaned
 from netwright.pages.document import Point
 from netwright.pages.lighting import Threshold, evenly_lit, find_ink
 from netwright.pages.rows import letter_size
@@ -84,27 +85,10 @@ class Sheet:
             )
         return self._with(np.asarray(flat, np.uint8), self.to_input @ np.linalg.inv(forward))
 
-    def without_grids(self) -> "Sheet":
-        """Frames and the rules of tables are painted over, so that the letters which touch them come free."""
-        boxes, areas = self.marks.boxes, self.marks.areas
-        is_sparse = (areas < 0.25 * boxes.width * boxes.height) & (boxes.width > 100) & (boxes.height > 30)
-        size = letter_size(boxes, areas, least_letters=3) if is_sparse.any() else 0
-        flat = None
-        for index in np.flatnonzero(is_sparse & (boxes.width > 10 * size) & (boxes.height > 3 * size)) if size else ():
-            box = np.s_[
-                int(boxes.top[index]) : int(boxes.bottom[index]), int(boxes.left[index]) : int(boxes.right[index])
-            ]
-            own = (self.marks.labels[box] == index + 1).view(np.uint8)
-            rules = _runs(own, 1, 4 * size) | _runs(own, 2.5 * size, 1)
-            if cv2.countNonZero(rules) > 0.6 * areas[index] > 0.6 * (cv2.countNonZero(rules) + size**2 / 2):
-                flat = self.flat.copy() if flat is None else flat
-                flat[box][cv2.dilate(rules, np.ones((3, 3), np.uint8)).view(np.bool_)] = 255
+    def cleaned(self) -> "Sheet":
+        size = letter_size(self.marks.boxes, self.marks.areas, least_letters=3)
+        flat = cleaned(self.flat, self.marks, size) if size else None
         return self if flat is None else self._with(flat, self.to_input)
 
     def _with(self, flat: Pixels, to_input: Floats) -> "Sheet":
         return Sheet(flat, Marks.of(find_ink(flat, self.threshold)), to_input, self.input_size, self.threshold)
-
-
-def _runs(ink: Pixels, height: float, width: float) -> Pixels:
-    kernel = np.ones((int(height) | 1, int(width) | 1), np.uint8)
-    return np.asarray(cv2.morphologyEx(ink, cv2.MORPH_OPEN, kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)))

@@ -10,7 +10,8 @@ from netwright.pages.stacks import above_and_below, levelled
 
 # The certainty that a row needs on its own, by its number of letters and digits. Junk is seldom long and sure.
 _LENGTHS, _NEEDED = (1, 2, 4, 8, 16), (0.85, 0.8, 0.68, 0.58, 0.5)
-_GOOD_PAGE = 0.85
+_GOOD_PAGE, _WORST_PAGE = 0.85, 0.65
+_CROWDED = 0.15
 _LONG = 12  # letters
 
 
@@ -23,12 +24,18 @@ def sifted(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
     lengths = np.array([sum(s.isalnum() for word in row.words for s in word.spelled.symbols) for row in rows])
     is_regular = np.array([row.shape.letters >= _LONG and row.shape.regularity > 0.6 for row in rows])
     # A model that does not know the type is unsure of everything.
-    page = quantile(certainties[is_regular], 0.5) if is_regular.sum() >= 3 else 1
+    page = max(quantile(certainties[is_regular], 0.5), _WORST_PAGE) if is_regular.sum() >= 3 else 1
     needed = np.interp(lengths, _LENGTHS, _NEEDED) * min(1, page / _GOOD_PAGE) * (0.6 if lenient else 1)
     kept = ((certainties >= needed) & (lengths > 0)) | (is_regular & (certainties > 0.6 * needed))
     kept |= _among_text(rows, kept & (lengths >= 3)) & (certainties > 0.5 * needed) & (lengths >= 2)
+    kept &= np.array([lenient or _stands_clear(row) for row in rows])
     kept &= ~_within_others(rows, kept, lengths * certainties)
     return [row for row, keep in zip(rows, kept, strict=True) if keep]
+
+
+def _stands_clear(row: Row) -> bool:
+    """Text has paper above or below it. A piece of a pattern has as much ink there as anywhere."""
+    return row.strip.crowding < _CROWDED or certainty(row.words) > _GOOD_PAGE
 
 
 def _among_text(rows: Sequence[Row], is_text: Mask) -> Mask:

@@ -69,7 +69,8 @@ class Dawg:
                 pending.append((word, targets[edge]))
 
 
-def read_dawg(reader: Reader) -> Dawg:
+def read_dawg(reader: Reader, allow_loops: bool = False) -> Dawg:
+    """Looking for loops takes most of the time, and they do no harm to one who only follows given words."""
     start = reader.offset
     magic, unichar_count, edge_count = reader.unpack("hii", "the dictionary's header")
     if magic != _MAGIC:
@@ -80,7 +81,7 @@ def read_dawg(reader: Reader) -> Dawg:
     if not 1 <= edge_count <= MAX_EDGES:
         raise reader.failure(f"the dictionary claims {edge_count:,} edges, not 1 to {MAX_EDGES:,}", offset=start + 6)
     dawg = Dawg(unichar_count, reader.array("<i8", edge_count, "the dictionary's list of edges"))
-    for edges, problem in _faults(dawg):
+    for edges, problem in _faults(dawg, allow_loops):
         if len(edges):
             offset = start + _HEADER.size + dawg.edges.itemsize * int(edges[0])
             raise reader.failure(f"edge {edges[0]:,} of the dictionary {problem}", offset=offset)
@@ -149,7 +150,7 @@ def _id_bits(unichar_count: int) -> int:
     return unichar_count.bit_length()
 
 
-def _faults(dawg: Dawg) -> Iterator[tuple[NDArray[np.intp], str]]:
+def _faults(dawg: Dawg, allow_loops: bool) -> Iterator[tuple[NDArray[np.intp], str]]:
     """The edges that have each kind of fault. A check may rely on those before it having found none."""
     flags, targets, count = dawg.flags, dawg.targets, len(dawg.edges)
     is_last = (flags & _LAST_OF_NODE) != 0
@@ -158,7 +159,8 @@ def _faults(dawg: Dawg) -> Iterator[tuple[NDArray[np.intp], str]]:
     yield np.flatnonzero((targets < 0) | (targets >= count)), "leads past the last edge"
     yield np.flatnonzero((targets == 0) & ((flags & _WORD_END) == 0)), "neither ends a word nor leads on"
     yield np.flatnonzero(~is_last[-1:]) + count - 1, "is the last, but does not end its node"
-    yield _endless_edges(is_last, targets), f"is on a loop, or in a word of over {MAX_WORD_LENGTH} characters"
+    if not allow_loops:
+        yield _endless_edges(is_last, targets), f"is on a loop, or in a word of over {MAX_WORD_LENGTH} characters"
 
 
 def _endless_edges(is_last: NDArray[np.bool_], targets: NDArray[np.int64]) -> NDArray[np.intp]:
