@@ -47,9 +47,13 @@ def lstm_inputs(outer, steps, inner, inputs, units):
     return [x, weight / inputs**0.5, recurrent / units**0.5, bias]
 
 
+def fused_lstm(*arguments):
+    return kernels.Lstm.apply(*arguments, False)[0]
+
+
 def assert_lstm_matches(inputs, *options):
     assert_same_gradients(
-        lambda *each: kernels.Lstm.apply(*each, *options), lambda *each: stepwise_lstm(*each, *options), inputs
+        lambda *each: fused_lstm(*each, *options), lambda *each: stepwise_lstm(*each, *options), inputs
     )
 
 
@@ -74,21 +78,21 @@ def test_lstm_without_any_step():
 def test_lstm_clips_its_cell():
     inputs, lengths = lstm_inputs(3, 9, 1, 4, 5), torch.tensor([9, 6, 9])
     assert_lstm_matches(inputs, lengths, False, False, 0.3)
-    assert kernels.Lstm.apply(*inputs, lengths, False, False, 0.3).abs().max() <= math.tanh(0.3) + 1e-5
+    assert fused_lstm(*inputs, lengths, False, False, 0.3).abs().max() <= math.tanh(0.3) + 1e-5
 
 
 def test_lstm_saturates_without_overflow():
     x, *weights = lstm_inputs(2, 4, 1, 3, 5)
     options = (torch.tensor([4, 4]), False, False, 100.0)
     expected = stepwise_lstm(x * 1e6, *weights, *options)
-    torch.testing.assert_close(kernels.Lstm.apply(x * 1e6, *weights, *options), expected, atol=1e-5, rtol=0)
+    torch.testing.assert_close(fused_lstm(x * 1e6, *weights, *options), expected, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("spoilt", range(4))
 def test_lstm_passes_nan_on(spoilt):
     inputs = lstm_inputs(2, 4, 1, 3, 5)
     inputs[spoilt].view(-1)[0] = math.nan
-    y = kernels.Lstm.apply(*(each.requires_grad_() for each in inputs), torch.tensor([4, 4]), False, False, 100.0)
+    y = fused_lstm(*(each.requires_grad_() for each in inputs), torch.tensor([4, 4]), False, False, 100.0)
     y.sum().backward()
     assert y[0, -1].isnan().all()
     assert inputs[1].grad.isnan().any()

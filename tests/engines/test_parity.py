@@ -14,12 +14,13 @@ from netwright.engines.onnx import primitives as onnx_primitives
 from netwright.engines.onnx.emission import to_onnx
 from netwright.engines.onnx.session import Session
 from netwright.engines.onnx.staged import StagedSession
+from netwright.engines.torch import kernels
 from netwright.engines.torch import primitives as torch_primitives
 from netwright.engines.torch.fusion import Chain
 from netwright.engines.torch.module import GraphModule
 from netwright.engines.torch.session import DeviceSession
 from netwright.formats.tesseract.lowering import lower
-from netwright.graph import axes, ops, windows
+from netwright.graph import attention, axes, ops, windows
 from netwright.graph.builder import Builder
 from netwright.graph.hosting import Host
 from netwright.graph.model import Scan
@@ -60,6 +61,32 @@ def running_sum(build, x):
         return [body.add(ops.Elementwise("add"), *states, *slices)] * 2
 
     return build.scan(2, cell, [DEPTH], x)[0]
+
+
+def lstm_state(index):
+    def case(build, x):
+        weights = (drawn(build, *shape) for shape in ((20, DEPTH), (20, 5), (20,)))
+        return build.add_many(ops.Lstm(1, with_state=True), x, *weights)[index]
+
+    return along_rows(case)
+
+
+def lstm_cell(index):
+    return lambda build, x: build.add_many(attention.LstmCell(), CASES["gates"](build, x), x)[index]
+
+
+def attend(build, x):
+    return build.add_many(attention.Attend(), x, build.add(ops.Elementwise("exp"), x), x)[0]
+
+
+def attending_scan(build, x):
+    def cell(body, states, inputs):
+        whole, query = inputs
+        return [
+            body.add_many(attention.Attend(), whole, whole, body.add(ops.Elementwise("add"), query, *states))[0]
+        ] * 2
+
+    return build.scan(1, cell, [DEPTH], x, whole=[x], ragged=LENGTHS)[0]
 
 
 CONV = simple(ops.Conv(), (5, 3, 2, DEPTH), (5,))
@@ -107,6 +134,12 @@ CASES = {
     },
     "standardize": lambda build, x: build.add(ops.Standardize(0.01), x, drawn(build, 3), drawn(build, 3, low=0.5)),
     "scan": running_sum,
+    "log softmax": simple(ops.Softmax(3, log=True)),
+    "gates": simple(ops.Linear(), (4 * DEPTH, DEPTH)),
+    **{f"lstm cell, result {index}": lstm_cell(index) for index in range(2)},
+    **{f"lstm with state, result {index}": lstm_state(index) for index in range(3)},
+    "attend": along_rows(attend),
+    "attending scan": along_rows(attending_scan),
 }
 SPECS = [
     "[1,0,0,3 Ct3,3,4 Mp2,2 Lbys3 Lfx4 Lrx4 O1c]",
@@ -275,6 +308,18 @@ def test_one_graph_serves_images_of_every_size(name):
         (y,) = session({"x": x})
         assert y.shape == sized.shapes[sized.outputs[0]]
         np.testing.assert_allclose(module(torch.tensor(x)).detach(), y, atol=2e-5, rtol=2e-5)
+
+
+@pytest.mark.skipif(kernels.native is None, reason="the C extension is not built")
+@pytest.mark.parametrize("name", ["lstm with state, result 1", "lstm with state, result 2"])
+def test_the_gradient_of_a_last_state_is_the_librarys(name, monkeypatch):
+    def gradients():
+        module = GraphModule(*built(name))
+        return torch.autograd.grad(module(torch.tensor(batch()), **LENGTHS).square().sum(), list(module.parameters()))
+
+    ours = gradients()
+    monkeypatch.setattr(kernels, "native", None)
+    torch.testing.assert_close(ours, gradients(), atol=1e-4, rtol=1e-4)
 
 
 def test_a_gradient_passes_through_a_host_node():

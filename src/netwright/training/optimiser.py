@@ -67,8 +67,7 @@ class WhitenedAdam(QuickOptimizer):
     @torch.no_grad()
     def _update(self, group: dict[str, Any]) -> None:
         parameters, (beta1, beta2), tuning = group["params"], group["betas"], self._tuning
-        columns = [each.grad.reshape(len(each), -1) for each in parameters]
-        gradient = torch.cat(columns, dim=1) if len(columns) > 1 else columns[0]
+        gradient = torch.cat([each.grad.reshape(len(each), -1) for each in parameters], dim=1)
         state = self.state[parameters[0]]
         if not state:
             state.update(
@@ -81,9 +80,6 @@ class WhitenedAdam(QuickOptimizer):
                 state["basis"] = torch.linalg.eigh(state["covariance"].double())[1].flip(1).float().contiguous()
                 return  # in its own basis, this gradient would give a degenerate step
         step, basis = int(state["step"].add_(1)), state.get("basis")
-        if basis is None and len(parameters) == 1:
-            _fused_adam(group, state)
-            return
 
         turned = gradient if basis is None else tuning.multiply(gradient, basis)
         state["mean"].lerp_(turned, 1 - beta1)
@@ -103,15 +99,6 @@ class WhitenedAdam(QuickOptimizer):
             state["covariance"].addmm_(gradient.T, gradient, beta=kept, alpha=1 - kept)
             if is_early or step % tuning.steps_per_basis == 0:
                 _refresh_basis(state)
-
-
-def _fused_adam(group: dict[str, Any], state: dict[str, Tensor]) -> None:
-    """The same step as the plain one, in a single pass over what may be a large table."""
-    (parameter,), (beta1, beta2) = group["params"], group["betas"]
-    tensors = [[each.view_as(parameter)] for each in (parameter, parameter.grad, state["mean"], state["square"])]
-    decay, step = group["weight_decay"] * (parameter.ndim > 1), state["step"].to(parameter.device, torch.float32)
-    numbers = {"lr": group["lr"], "beta1": beta1, "beta2": beta2, "weight_decay": decay, "eps": group["eps"]}
-    torch._fused_adamw_(*tensors, [], [step], **numbers, amsgrad=False, maximize=False)
 
 
 def _refresh_basis(state: dict[str, Tensor]) -> None:
