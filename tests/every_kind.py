@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import caffe_nets
+import nmt_toy
 import numpy as np
 import speech_toy
 from PIL import Image
@@ -35,7 +36,7 @@ def untrained_model(spec=TINY_SPEC, characters=ALPHABET):
 
 def write_supported():
     """Into the working directory. Gives each file's name and what `show` calls it, or None for a model."""
-    return _tesseract() | _kaldi() | _caffe()
+    return _tesseract() | _kaldi() | _caffe() | _translation()
 
 
 def _tesseract():
@@ -94,6 +95,11 @@ def _caffe():
         "train0.h5": "HDF5 data",
         "train.txt": "list of HDF5 files",
     }
+
+
+def _translation():
+    nmt_toy.write_random_model("deen")
+    return dict.fromkeys(("deen/weights/encembed.bin", "deen/weights/decrnn.bin"), "weight files")
 
 
 def foreign():

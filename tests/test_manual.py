@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import speech_toy
 import typer
+from PIL import Image
 from toy import write_lines
 from toy_model import write_toy_model
 
@@ -60,9 +61,14 @@ def test_an_example_runs_to_its_end(path, examples):
 def workspace(tmp_path_factory, examples):
     """The files that the manual's code names."""
     with chdir(folder := tmp_path_factory.mktemp("manual")):
-        write_toy_model(folder).rename("toy.traineddata")
+        shutil.copy(write_toy_model(folder), "my.traineddata")
+        shutil.copytree(examples(ROOT / "examples/translation.py") / "model", "model")
+        assert run_here(["export", "model", "--output", "onnx"])[0] == 0
         write_lines(Path("lines"), 12), write_lines(Path("test"), 3, seed=1)
         shutil.copy("test/0000.png", "line.png")
+        (page := Image.new("L", (300, 200), "white")).paste(Image.open("line.png"), (50, 50))
+        for name in ("page.png", "scan.tif", "scan.pdf"):
+            page.save(name)
         Path("exp/dfsmn").mkdir(parents=True)
         speech_toy.write_model("exp/dfsmn/final.nnet", speech_toy.classifier(speech_toy.MIDDLES["fsmn"]))
         np.save("features.npy", np.ones((30, 3 * speech_toy.WIDTH), np.float32))
@@ -92,7 +98,12 @@ def test_a_pages_python_runs(page, workspace, tmp_path, monkeypatch):
         np.testing.assert_allclose(names["log_likelihoods"][0], expected, atol=1e-5)
         expected = netwright.load("deploy.prototxt").run(np.load("batch.npy"))
         np.testing.assert_allclose(names["outputs"]["prob"], expected["prob"], atol=1e-5)
+        assert " ".join(names["tokens"]).removesuffix("</s>").strip().startswith(_greedy_translation())
     assert len(names) > 2
+
+
+def _greedy_translation():
+    return netwright.load("model").translate("drei tausend ein hundert vier und zwanzig", beam=1)[:20]
 
 
 @each_page

@@ -8,6 +8,7 @@ from typing import Any
 
 from netwright.api.identification import identify, unknown
 from netwright.diagnostics.findings import NetwrightError, Pathish, failure
+from netwright.formats.nmt.names import folder_of
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ def family_of(model: Pathish) -> Family:
     identity = identify(path := Path(model))
     if not identity:
         raise NetwrightError(unknown(path))
-    if family := _FAMILIES.get((identity.toolkit, identity.kind)):
+    is_stray = (identity.toolkit, identity.kind) == ("nmt", "weights") and folder_of(path) == path
+    if (family := _FAMILIES.get((identity.toolkit, identity.kind))) and not is_stray:
         return family
     if identity.kind == "lines" and not _holds_lines(path):
         return TESSERACT  # whose reader says what is wrong, and lists the installed languages
