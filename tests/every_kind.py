@@ -99,7 +99,7 @@ def _caffe():
 
 def _translation():
     nmt_toy.write_random_model("deen")
-    return dict.fromkeys(("deen/weights/encembed.bin", "deen/weights/decrnn.bin"), "weight files")
+    return dict.fromkeys(("deen/weights/encembed.bin", "deen/weights/encrnn.bin"), "weight files")
 
 
 def foreign():
