@@ -80,6 +80,11 @@ def test_a_file_that_is_empty_cut_or_of_another_kind_is_an_error(files):
             assert any(each.severity == "error" for each in netwright.check(spoilt)), (name, len(content))
 
 
+def test_a_part_of_a_folder_and_a_folder_of_models_lead_to_the_right_path(files, cli):
+    assert "a Kaldi data folder" in cli("check", "data/text")["findings"][0]["advice"]
+    assert "text.nnet" in cli("show", ".")["findings"][0]["advice"]
+
+
 def test_a_dataset_that_was_never_written_is_refused(cli, tmp_path):
     for name, chunks in (("data", None), ("data", True), ("data/conv/0", None)):
         with h5py.File(path := tmp_path / "claim.h5", "w") as file:

@@ -80,6 +80,10 @@ def test_stop_training_gives_a_model_that_reads(job, trained, tmp_path, flags):
     assert bcer(tmp_path / "toy.traineddata", job) < 15
 
 
+def test_a_checkpoint_reads_without_its_starter(job, trained):
+    assert netwright.ocr.evaluate(trained[0] / "toy_checkpoint", job.eval).cer < 0.1
+
+
 def test_a_stopped_run_ends_as_an_unbroken_one(job, tmp_path, monkeypatch):
     def stop_at_200(line, log=lstm_tools._log):
         log(line)

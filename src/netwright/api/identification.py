@@ -103,6 +103,8 @@ def unknown(path: Path) -> Finding:
     found, head = likeness(read_head(path)), read_head(path)
     what = found.what if found else "plain text" if is_text(head) else f"binary data that begins {head[:8].hex(' ')}"
     advice = found.advice if found and found.advice else f"{_MODELS} For lines: {FORMS}"
+    if (around := kaldi_kinds.kind_of(path.parent)) in ("data", "graph") and is_text(head):
+        advice = f"It lies in {_NAMES['kaldi'][around]}. Name that folder, and its files are checked together."
     return error(path, None, f"is neither a model nor data of a known form: it looks like {what}", advice)
 
 

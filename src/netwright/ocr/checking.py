@@ -1,7 +1,7 @@
 """`check` for specs, models and lines: each alone, and against each other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, note, warning
@@ -62,7 +62,7 @@ def _check_model(path: Path, request: Request, findings: list[Finding]) -> Model
         else:
             recogniser = model.require_recogniser()
             findings += checked(recogniser.network, path)[1]
-            model = replace(model, alphabet=read_trainer(model, to_the_end=True).alphabet or model.alphabet)
+            read_trainer(model, to_the_end=True)
             if recogniser.is_int8:
                 advice = "netwright can train from it; lstmtraining cannot. A float model is the better start."
                 findings.append(note(path, None, "is an int8 model", advice))

@@ -26,7 +26,11 @@ _NEVER = np.sqrt(np.finfo(np.float32).max)
 
 def model_file(name: Pathish) -> Pathish:
     """A folder stands for its final.nnet."""
-    return Path(name) / MODEL if os.path.isdir(name) else name  # noqa: PTH112
+    if not os.path.isdir(name):  # noqa: PTH112
+        return name
+    if not os.path.lexists(final := Path(name) / MODEL) and (others := sorted(Path(name).glob("*.nnet"))):
+        raise failure(name, None, f"is a folder with no {MODEL}", f"Name a model in it, such as {others[-1]}.")
+    return final
 
 
 def read_any_network(name: Pathish) -> Network:

@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from netwright.files.binary import Reader, sized
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.layers import IN_TRAINING, Layer, with_bookkeeping
 from netwright.formats.tesseract.matrix import ready_for_adam
-from netwright.formats.tesseract.model import Model, Recogniser
 from netwright.formats.tesseract.recoder import read_recoder
 from netwright.formats.tesseract.unicharset import read_unicharset
+
+if TYPE_CHECKING:
+    from netwright.formats.tesseract.model import Model, Recogniser
 
 RECENT_LINES = 1000
 _ERROR_KINDS = 5  # rms, delta, word, character, skip
@@ -41,7 +44,7 @@ class Trainer:
     run: str = ""
 
 
-def read_trainer(model: Model, to_the_end: bool = False) -> Trainer:
+def read_trainer(model: "Model", to_the_end: bool = False) -> Trainer:
     """A network that is no checkpoint has trained for no lines. Only stock needs what comes after the counters."""
     recogniser = model.require_recogniser()
     if not recogniser.trailer:
@@ -68,7 +71,12 @@ def read_trainer(model: Model, to_the_end: bool = False) -> Trainer:
     return Trainer(counters, Alphabet.of(unicharset, read_recoder(reader), recogniser.null, model.path), run)
 
 
-def checkpoint_bytes(recogniser: Recogniser, trainer: Trainer, rate: float) -> bytes:
+def own_alphabet(model: "Model") -> Alphabet | None:
+    """That of a checkpoint which netwright wrote. Stock's state is left unread, so damage there costs no weights."""
+    return read_trainer(model).alphabet if _MARK in model.require_recogniser().trailer else None
+
+
+def checkpoint_bytes(recogniser: "Recogniser", trainer: Trainer, rate: float) -> bytes:
     """Stock can continue from it, at `rate`. The character set, which its own checkpoints lack, goes at the end."""
     assert trainer.alphabet is not None
     counters, rings = trainer.counters, np.zeros((_ERROR_KINDS, RECENT_LINES), "<f8")
@@ -95,7 +103,7 @@ def checkpoint_bytes(recogniser: Recogniser, trainer: Trainer, rate: float) -> b
     ).to_bytes()
 
 
-def stored_rate(recogniser: Recogniser) -> float:
+def stored_rate(recogniser: "Recogniser") -> float:
     """The typical one of the rates at which stock would continue."""
     groups = (zip(layer.children, layer.rates, strict=False) for layer in recogniser.network.walk())
     rates = [rate for group in groups for child, rate in group if child.matrices]

@@ -14,6 +14,7 @@ from netwright.files.reading import HEAD_BYTES, read_bytes
 from netwright.files.signatures import likeness
 from netwright.formats.tesseract import container
 from netwright.formats.tesseract.alphabet import Alphabet
+from netwright.formats.tesseract.checkpoint import own_alphabet
 from netwright.formats.tesseract.layers import STOCK_RATE, Layer
 from netwright.formats.tesseract.network import looks_like_network, read_network, write_network
 from netwright.formats.tesseract.recoder import Recoder, read_recoder
@@ -105,7 +106,9 @@ def read_model(path: Path) -> Model:
     if looks_like_network(data):
         recogniser = _read_recogniser(Reader(data, path))
         parts = _siblings(path) if recogniser.unicharset is None else {}
-        return _from_parts(recogniser, parts, container.SLOTS, path)
+        model = _from_parts(recogniser, parts, container.SLOTS, path)
+        alphabet = None if model.alphabet else own_alphabet(model)
+        return replace(Model.assemble(recogniser, alphabet, {}), path=path) if alphabet else model
     if not container.looks_like_container(data):
         raise failure(path, "byte 0", *_what_else(data))
     slots, parts = container.read_container(Reader(data, path))

@@ -23,8 +23,7 @@ class Saved:
     @classmethod
     def read(cls, path: Path) -> "Saved":
         model = read_model(path)
-        trainer = read_trainer(model)
-        return cls(path, model.require_recogniser(), trainer, model.alphabet or trainer.alphabet)
+        return cls(path, model.require_recogniser(), read_trainer(model), model.alphabet)
 
     def fits(self, alphabet: Alphabet) -> bool:
         """Without the network's own character set, only the counts can be compared."""
