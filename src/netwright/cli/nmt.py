@@ -10,6 +10,7 @@ from netwright import translation
 from netwright.cli import options
 from netwright.cli.output import command
 from netwright.cli.streams import to_stdout
+from netwright.cli.training import conclude, training_command
 from netwright.diagnostics.findings import counted
 from netwright.formats.nmt.names import Generation
 from netwright.training.options import CHECKPOINT_SECONDS
@@ -61,11 +62,9 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model on parallel text. The same command again continues the run."""
-    with command(json) as output:
+    with training_command(json) as output:
         from netwright.cli.progress import showing_progress
-        from netwright.training.launch import launcher_seat
 
-        output.silent = launcher_seat().rank > 0
         with showing_progress(output, "sentence", "BLEU", ".2f") as listener:
             result = translation.train(
                 source,
@@ -100,12 +99,11 @@ def train(
                 tensorboard=tensorboard,
                 listener=listener,
             )
-        output.values = {name: value for name, value in vars(result).items() if name not in ("findings", "signal")}
-        output.status = 128 + result.signal if result.signal else 0
         loss, bleu = result.valid_loss, result.valid_bleu
         figures = "" if loss is None else f": validation BLEU {bleu:.2f} (greedy), loss {loss:.4f}"
-        output.line(f"Wrote {result.output}{figures}" if result.output else f"Left {output_path} as it was")
-        output.line(f"Trained on {counted(result.tokens_seen, 'token')} at {result.tokens_per_second:,.0f} a second")
+        wrote = f"Wrote {result.output}{figures}" if result.output else f"Left {output_path} as it was"
+        speed = f"Trained on {counted(result.tokens_seen, 'token')} at {result.tokens_per_second:,.0f} a second"
+        conclude(output, result, wrote, speed)
 
 
 @app.command()
@@ -157,7 +155,7 @@ def translate(
             threads=threads,
             listener=lambda finding: output.report([finding]),
         )
-        output.values = {name: value for name, value in vars(result).items() if name != "findings"}
+        output.take(result)
         if output_path != "-":
             output.values["output"] = output_path
             output.line(f"Wrote {output_path}: {counted(result.sentences, 'sentence')} in {result.seconds:.1f} s")
@@ -172,8 +170,7 @@ def score(
     """Score translations with the sample's BLEU: no tokeniser and no smoothing."""
     with command(json) as output:
         result = translation.score(hypotheses, reference)
-        output.report(result.findings)
-        output.values = {name: value for name, value in vars(result).items() if name != "findings"}
+        output.take(result)
         precisions = " / ".join(f"{each:.1f}" for each in result.precisions)
         output.line(f"BLEU {result.bleu:.4f} on {counted(result.sentences, 'sentence')}")
         output.line(f"1- to 4-grams {precisions}, brevity penalty {result.brevity_penalty:.3f}")

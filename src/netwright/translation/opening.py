@@ -12,11 +12,10 @@ from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED_WORDS
 from netwright.translation import fit
-from netwright.translation.trial import Pair, Verdict, put_on_trial
+from netwright.translation.trial import Pair, Verdict, compared_generations, put_on_trial
 
-_LINES_READ, _TOKENS_ON_TRIAL, _PAIRS_FOR_GENERATION, _LONGEST_ON_TRIAL = 1000, 2000, 32, 80
+_LINES_READ, _TOKENS_ON_TRIAL, _LONGEST_ON_TRIAL = 1000, 2000, 80
 _MOST_UNKNOWN = 0.25
-_CLEAR_DIFFERENCE = 0.02  # in the loss
 _OWN_VOCABULARY = "Put back the vocabulary that the model was trained with."
 
 
@@ -104,29 +103,29 @@ def _reference_pairs(folder: Folder) -> tuple[list[Pair], str]:
 
 
 def _likelier_generation(folder: Folder, pairs: list[Pair]) -> tuple[names.Generation, Finding]:
-    some = pairs[:: max(len(pairs) // _PAIRS_FOR_GENERATION, 1)]
-    with_tanh, without = (put_on_trial(folder, some, generation).loss for generation in ("v6", "v4"))
-    generation: names.Generation = "v4" if without < with_tanh - _CLEAR_DIFFERENCE else "v6"
-    losses = (
-        f"its loss on the reference text is {with_tanh:.2f} with the attention's tanh (v6) and {without:.2f} without"
-    )
-    is_clear = abs(without - with_tanh) > _CLEAR_DIFFERENCE
-    message = f"is taken for {generation}{'' if is_clear else ', though it may be either'}: {losses}"
-    return generation, (note if is_clear else warning)(folder.path, None, message, "--generation overrules that.")
+    found = compared_generations(folder, pairs)
+    losses = f"{found.with_tanh:.2f} with the attention's tanh (v6) and {found.without:.2f} without"
+    report, doubt = (note, "") if found.is_clear else (warning, ", though it may be either")
+    message = f"is taken for {found.generation}{doubt}: its loss on the reference text is {losses}"
+    return found.generation, report(folder.path, None, message, "--generation overrules that.")
 
 
 def _order_finding(folder: Folder, verdict: Verdict) -> Finding:
     loss = f"its loss on the reference text is {verdict.loss:.2f} (an even guess has {verdict.chance:.2f})"
-    for kind, guesses in (("words", verdict.every), ("rarer words", verdict.rare)):
-        if guesses.are_wrong:
-            evidence = f"{loss}, and it got {guesses.right:,} {kind} right where it expected {guesses.expected:,.0f}"
-            advice = f"{_advice(folder)} If it is the reference text that is at fault, give --trust-vocabulary."
-            return error(folder.path, None, f"has a vocabulary in the wrong order: {evidence}", advice)
-    if verdict.every.are_right and (verdict.rare.are_right or not verdict.rare.are_telling):
+    if not verdict.gains:
+        return _unverified(folder, f"{loss}, but the model is untrained or the text too short to tell")
+    if all(gain.is_right for gain in verdict.gains):
         return note(folder.path, None, f"the vocabularies' order is right: {loss}", "Nothing needs to be done.")
-    if verdict.every.are_telling:
-        return _unverified(folder, f"{loss}, which is neither good nor hopeless")
-    return _unverified(folder, f"{loss}, and it is sure of too few words: the model is untrained, or the text short")
+    gain = next((gain for gain in verdict.gains if gain.is_wrong), None) or min(
+        verdict.gains, key=lambda gain: gain.is_right
+    )
+    words = f"the words from id {gain.first_id:,} on" if gain.first_id else "it"
+    share = max(gain.actual / gain.expected, 0)
+    evidence = f"{loss}, and the source helps with {words} only {share:.0%} as much as the model expects"
+    if not gain.is_wrong:
+        return _unverified(folder, evidence)
+    advice = f"{_advice(folder)} If it is the reference text that is at fault, give --trust-vocabulary."
+    return error(folder.path, None, f"has a vocabulary in the wrong order: {evidence}", advice)
 
 
 def _unverified(folder: Folder, reason: str) -> Finding:

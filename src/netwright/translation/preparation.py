@@ -46,8 +46,8 @@ class Preparer:
         if self.merges is not None and CONTINUES in line:
             line = joined(tokens_of(line))
         if self.language:
-            normaliser, tokeniser, detokeniser = self._moses
-            line = tokeniser.tokenize(normaliser.normalize(detokeniser.unescape_xml(line)), return_str=True)
+            tokeniser, detokeniser = self._moses
+            line = tokeniser.tokenize(detokeniser.unescape_xml(line), return_str=True)
         return tokens_of(line.lower() if self.lowercase else line)
 
     def pieces(self, word: str) -> list[str]:
@@ -58,13 +58,13 @@ class Preparer:
         return self._bpe.segment_tokens([word])
 
     def detokenised(self, line: str) -> str:
-        return self._moses[2].detokenize(tokens_of(line)) if self.language else line
+        return self._moses[1].detokenize(tokens_of(line)) if self.language else line
 
     @cached_property
-    def _moses(self) -> tuple[Any, Any, Any]:
-        from sacremoses import MosesDetokenizer, MosesPunctNormalizer, MosesTokenizer
+    def _moses(self) -> tuple[Any, Any]:
+        from sacremoses import MosesDetokenizer, MosesTokenizer
 
-        return MosesPunctNormalizer(self.language), MosesTokenizer(self.language), MosesDetokenizer(self.language)
+        return MosesTokenizer(self.language), MosesDetokenizer(self.language)
 
     @cached_property
     def _bpe(self) -> Any:

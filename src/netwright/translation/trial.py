@@ -1,8 +1,8 @@
-"""A model on trial with reference sentences: its loss, and whether it is right when it is sure.
+"""A model on trial with reference sentences.
 
-A high loss alone cannot tell a vocabulary in the wrong order from a weak model. But a weak model knows that it is weak,
-while one with the wrong ids is as sure as ever, and wrong. A vocabulary that was generated anew keeps its commonest
-words in place, so the rarer words are judged on their own too.
+A high loss alone cannot tell a vocabulary in the wrong order from a weak model. So each reference is predicted twice:
+from its own source, and from another. The model's own probabilities say how much lower the first loss should be. A weak
+model expects little, while one with the wrong ids expects much and gains nothing.
 """
 
 import math
@@ -15,85 +15,135 @@ from netwright.engines.onnx.session import Session
 from netwright.formats.nmt.folder import Folder
 from netwright.formats.nmt.lowering import SOURCE, before_projection, forced_graph
 from netwright.formats.nmt.names import Generation
-from netwright.formats.nmt.vocabulary import END, START, UNKNOWN
-from netwright.translation.decoder import padded
+from netwright.formats.nmt.vocabulary import END, START
+from netwright.graph.model import Array
+from netwright.translation.decoder import Ids, padded
 
 Pair = tuple[Sequence[int], Sequence[int]]
-_RARE = 0.002  # of all that the model predicts
-_LOGITS_AT_ONCE = 1 << 23
-_LEAST_EXPECTED, _WRONG_BELOW, _RIGHT_ABOVE = 12.0, 0.35, 0.55
+# Ids follow frequency, and a vocabulary that was generated anew keeps its commonest words in place.
+_FIRST_IDS = (0, 64, 512, 2048)
+_LOGITS_AT_ONCE, _PAIRS_AT_ONCE, _NEWTON_STEPS = 1 << 22, 16, 5
+_LEAST_EXPECTED, _WRONG_BELOW, _RIGHT_ABOVE = 100.0, 1 / 3, 0.5
+_STANDARD_ERRORS, _SLIGHT, _SMOOTHING = 3.0, 0.01, 0.1
+_WORDS_OF_A_LANGUAGE, _LEAST_USE_OF_TEN_WORDS = 1000, 0.03
 
 
 @dataclass(frozen=True)
-class Guesses:
-    """How many of its first choices were right, and how many should have been by their own probabilities."""
+class Gain:
+    """By how much the right sources lower the summed loss of the words from `first_id` on."""
 
-    right: int
+    first_id: int
+    actual: float
     expected: float
 
     @property
-    def are_telling(self) -> bool:
-        return self.expected >= _LEAST_EXPECTED
+    def is_wrong(self) -> bool:
+        return self.actual < _WRONG_BELOW * self.expected
 
     @property
-    def are_wrong(self) -> bool:
-        return self.are_telling and self.right < _WRONG_BELOW * self.expected
-
-    @property
-    def are_right(self) -> bool:
-        return self.are_telling and self.right >= _RIGHT_ABOVE * self.expected
+    def is_right(self) -> bool:
+        return self.actual >= _RIGHT_ABOVE * self.expected
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`loss` is for each target token, and `chance` is that of an even guess."""
+    """`loss` is for each target token, and `chance` is that of an even guess. Only `gains` that tell are kept."""
 
     loss: float
     chance: float
-    every: Guesses
-    rare: Guesses
+    gains: tuple[Gain, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The losses as v6 and as v4."""
+
+    with_tanh: float
+    without: float
+
+    @property
+    def is_clear(self) -> bool:
+        return abs(self.with_tanh - self.without) > _SLIGHT
+
+    @property
+    def generation(self) -> Generation:
+        return "v4" if self.is_clear and self.without < self.with_tanh else "v6"
 
 
 def put_on_trial(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> Verdict:
-    start, end, unknown = folder.vocabularies[1].encode((START, END, UNKNOWN))
-    weights = folder.network.weights()
-    vectors = _attention_vectors(folder, [(source, [start, *target]) for source, target in pairs], generation)
-    labels = np.concatenate([[*target, end] for _, target in pairs])
-    totals, losses, choices, certainties = np.zeros(len(folder.vocabularies[1])), [], [], []
-    at_once = max(_LOGITS_AT_ONCE // len(totals), 1)
-    for first in range(0, len(labels), at_once):
-        with np.errstate(all="ignore"):
-            logits = vectors[first : first + at_once] @ weights["projection"].T
-            logits -= logits.max(1, keepdims=True)
-            wanted = logits[np.arange(len(logits)), labels[first : first + at_once]]
-            sums = np.exp(logits, out=logits).sum(1)
-        totals += (1 / sums) @ logits
-        losses.append(np.log(sums) - wanted)
-        choices.append(logits.argmax(1))
-        certainties.append(1 / sums)
-    chosen, certainty = np.concatenate(choices), np.concatenate(certainties)
-    # The specials keep their places in any generated vocabulary.
-    is_word = (chosen != end) & (chosen != unknown)
-    every, rare = (
-        Guesses(int((chosen == labels)[own].sum()), float(certainty[own].sum()))
-        for own in (is_word, is_word & (totals[chosen] < _RARE * len(labels)))
-    )
-    return Verdict(float(np.concatenate(losses).mean()), math.log(len(totals)), every, rare)
+    """Neighbours among the `pairs` should be of about one length."""
+    crossed = [(other[0], own[1]) for own, other in zip(pairs, [*pairs[1:], pairs[-2 % len(pairs)]], strict=True)]
+    vectors, labels, projection = _forced(folder, [*pairs, *crossed], generation)
+    count, words = len(labels) // 2, len(projection)
+    loss, (use, actual, expected) = 0.0, np.zeros((3, words))
+    with np.errstate(all="ignore"):
+        for rows in np.array_split(np.arange(count), min(math.ceil(count * words / _LOGITS_AT_ONCE), count)):
+            (own, shares), (other, _) = (_softmax(vectors[each] @ projection.T) for each in (rows, rows + count))
+            gains, wanted = np.subtract(own, other, out=other), (np.arange(len(rows)), labels[rows])
+            loss -= own[wanted].sum()
+            np.add.at(actual, labels[rows], gains[wanted])
+            expected += np.einsum("ij,ij->j", shares, gains)
+            use += shares.sum(0) / count
+    # Whatever its ids stand for, a model of a language uses some words far more than others.
+    is_random = words >= _WORDS_OF_A_LANGUAGE and np.sort(use)[-10:].sum() < _LEAST_USE_OF_TEN_WORDS
+    every = (Gain(first, float(actual[first:].sum()), float(expected[first:].sum())) for first in _FIRST_IDS)
+    telling = tuple(gain for gain in every if gain.expected >= _LEAST_EXPECTED and not is_random)
+    return Verdict(float(loss / count), math.log(words), telling)
 
 
-def _attention_vectors(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> np.ndarray:
-    """With only the embeddings' rows that these sentences use, the session is ready in a moment."""
-    weights, inputs = folder.network.weights(), []
-    for table, sentences in zip(("source_embedding", "target_embedding"), zip(*pairs, strict=True), strict=True):
-        rows = padded(sentences)
+def compared_generations(folder: Folder, pairs: Sequence[Pair]) -> Comparison:
+    """Leaving out the tanh makes any model surer, which alone lowers the loss of one that is too modest.
+
+    So each is taken at the temperature that suits it best. Where that cannot part them, the loss with label smoothing
+    does, which is the one that a modest model was trained on.
+    """
+    (with_tanh, smoothed_with), (without, smoothed_without) = (_losses(folder, pairs, each) for each in ("v6", "v4"))
+    differences = without - with_tanh
+    is_clear = abs(differences.mean()) > max(_STANDARD_ERRORS * differences.std() / len(differences) ** 0.5, _SLIGHT)
+    losses = (float(with_tanh.mean()), float(without.mean())) if is_clear else (smoothed_with, smoothed_without)
+    return Comparison(*losses)
+
+
+def _losses(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> tuple[Array, float]:
+    """Of as many tokens as are quick to take: each one's at the best temperature, and the mean with smoothing."""
+    vectors, labels, projection = _forced(folder, pairs, generation)
+    some = slice(None, None, math.ceil(len(labels) * len(projection) / (3 * _LOGITS_AT_ONCE)))
+    with np.errstate(all="ignore"):
+        logits, sharpness, tried = vectors[some] @ projection.T, 1.0, []
+        wanted = np.arange(len(logits)), labels[some]
+        for _ in range(_NEWTON_STEPS):
+            logarithms, shares = _softmax(sharpness * logits)
+            tried.append(-logarithms[wanted])
+            shares *= logits
+            means = shares.sum(1)
+            change = np.sum(logits[wanted] - means) / np.sum(np.vecdot(shares, logits) - means**2)
+            sharpness = float(np.clip(sharpness + change, sharpness / 2, sharpness * 2))
+        smoothed = tried[0].mean() + _SMOOTHING * (logits[wanted].mean() - logits.mean())
+    return min(tried, key=lambda losses: losses.sum()), float(smoothed)
+
+
+def _softmax(logits: Array) -> tuple[Array, Array]:
+    """Its logarithm, in place of the logits, and itself."""
+    logits -= logits.max(1, keepdims=True)
+    sums = (shares := np.exp(logits)).sum(1, keepdims=True)
+    return np.subtract(logits, np.log(sums), out=logits), np.divide(shares, sums, out=shares)
+
+
+def _forced(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> tuple[Array, Ids, Array]:
+    """The attention vector before each target token, that token, and the projection."""
+    start, end = folder.vocabularies[1].encode((START, END))
+    sides: list[list[Sequence[int]]] = [[source for source, _ in pairs], [[start, *target] for _, target in pairs]]
+    weights, inputs, lengths = folder.network.weights(), [], [list(map(len, side)) for side in sides]
+    # With only the embeddings' rows that these sentences use, the session is ready in a moment.
+    for table, rows in zip(("source_embedding", "target_embedding"), map(padded, sides), strict=True):
         used, renumbered = np.unique(rows, return_inverse=True)
         weights[table] = weights[table][used]
         inputs.append(renumbered.reshape(rows.shape).astype(np.float32))
     counts = {"source_words": len(weights["source_embedding"]), "target_words": len(weights["target_embedding"])}
     graph = before_projection(forced_graph(replace(folder.network.sizes, **counts), generation))
     session, vectors = Session(graph, weights), []
-    for first in range(0, len(pairs), 16):
-        sources, targets = ([len(each) for each in side] for side in zip(*pairs[first : first + 16], strict=True))
-        own = [ids[first : first + 16, : max(lengths)] for ids, lengths in zip(inputs, (sources, targets), strict=True)]
-        vectors += [row[:length] for row, length in zip(session(own, {SOURCE: sources})[0], targets, strict=True)]
-    return np.concatenate(vectors)
+    for batch in (slice(first, first + _PAIRS_AT_ONCE) for first in range(0, len(pairs), _PAIRS_AT_ONCE)):
+        own = [ids[batch, : max(each[batch])] for ids, each in zip(inputs, lengths, strict=True)]
+        results = session(own, {SOURCE: lengths[0][batch]})[0]
+        vectors += [row[:length] for row, length in zip(results, lengths[1][batch], strict=True)]
+    return np.concatenate(vectors), np.concatenate([[*target, end] for _, target in pairs]), weights["projection"]

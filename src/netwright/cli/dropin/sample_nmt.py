@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from netwright.cli.dropin.flags import Flags, Kind, exit_status, parse
 from netwright.cli.streams import to_stderr, to_stdout
@@ -21,7 +22,7 @@ from netwright.translation.translating import checked_lines, line_writer, requir
 from netwright.translation.translator import Reading, Translation, Translator
 
 _WRITERS = {"bleu": "BLEU Score Writer, max order = 4", "text": "Text Writer", "benchmark": "Benchmark Writer"}
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "data_dir": "data/samples/nmt/deen",
     "data_writer": "bleu",
     "output_file": "translation_output.txt",
@@ -37,7 +38,7 @@ _FOR_TENSORRT: dict[str, Kind] = {
     **dict.fromkeys(("max_workspace_size", "useDLACore", "padMultiple"), int),
     **dict.fromkeys(("verbose", "fp16", "profile", "aggregate_profile"), bool),
 }
-_KINDS: dict[str, Kind] = {name: type(value) for name, value in _DEFAULTS.items()}  # type: ignore[misc]
+_KINDS: dict[str, Kind] = {name: type(value) for name, value in _DEFAULTS.items()}
 _KINDS |= {"data_writer": tuple(_WRITERS), "help": bool, "h": bool, **_OURS, **_FOR_TENSORRT}
 _PASS_MARK, _FOLDERS_UP = 25.0, 9
 

@@ -30,6 +30,11 @@ def multiply(left: Tensor, right: Tensor) -> Tensor:
     return _product(left, right.T) if IS_FASTER and left.is_cpu else left @ right
 
 
+def multiply_roughly(left: Tensor, right: Tensor) -> Tensor:
+    """In bfloat16, on a processor where that is quicker."""
+    return (left.bfloat16() @ right.bfloat16()).float() if _HAS_BFLOAT16 and left.is_cpu else multiply(left, right)
+
+
 class Dense(torch.autograd.Function):
     """oneDNN compiles a kernel for each shape, so this is only for batches that keep theirs."""
 

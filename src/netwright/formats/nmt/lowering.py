@@ -6,6 +6,8 @@ A decoder's state is the last attention vector, and then each layer's output and
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from netwright.formats.nmt.names import Generation
 from netwright.formats.nmt.network import Sizes
 from netwright.graph import attention, axes, ops
@@ -18,28 +20,27 @@ COMPONENTS = (
     "Data Reader", "Input Embedder", "Output Embedder", "Encoder", "Decoder", "Alignment",
     "Context", "Attention", "Projection", "Likelihood", "Search Policy", "Data Writer",
 )  # fmt: skip
-_TAKING_WORDS = ("encoder0_input", "decoder0_input")
-_BATCH, _BEAM, _ADD = Free("batch"), Free("beam"), ops.Elementwise("add")
+_BATCH, _BEAM = Free("batch"), Free("beam")
+_ADD, _MULTIPLY = ops.Elementwise("add"), ops.Elementwise("multiply")
 
 
 @dataclass(frozen=True)
 class Form:
-    """How the network differs while it trains. The files can hold each of these exactly.
+    """How the network differs while it trains.
 
-    If `is_tied`, the target's embedding is the projection too. A projection needs small weights and an LSTM large inputs,
-    so embeddings are multiplied by `embedding_scale`.
+    If `is_new`, the target's embedding is the projection too, and each embedding is normalised before an LSTM takes it,
+    which would otherwise saturate as the embeddings grow. Both fold exactly into the files' tables.
     """
 
     dropout: float = 0.0
-    is_tied: bool = False
-    embedding_scale: float = 1.0
+    is_new: bool = False
 
     def folded(self, weights: Weights) -> Weights:
-        plain = weights | {name: weights[name] * self.embedding_scale for name in _TAKING_WORDS}
-        return plain | {"projection": weights["target_embedding" if self.is_tied else "projection"]}
-
-    def unfolded(self, weights: Weights) -> Weights:
-        return weights | {name: weights[name] / self.embedding_scale for name in _TAKING_WORDS}
+        if not self.is_new:
+            return weights
+        tables = {name: weights[name] for name in ("source_embedding", "target_embedding")}
+        normalised = {name: rows / np.sqrt((rows * rows).mean(1, keepdims=True)) for name, rows in tables.items()}
+        return weights | normalised | {"projection": tables["target_embedding"]}
 
 
 _PLAIN = Form()
@@ -123,9 +124,9 @@ class _Lowering:
             weights = (self._weight(f"encoder{layer}_{part}") for part in ("input", "recurrent", "bias"))
             x, *last = build.add_many(ops.Lstm(1, with_state=True), self._thinned(build, x), *weights)
             state += last
-        memory, no_attention = self._thinned(build, x), self._times(state[0], 0)
+        no_attention = build.add(_MULTIPLY, state[0], build.add(axes.Constant((0.0,))))
         self.enter(build, "Alignment")
-        return self._linear(build, memory, "alignment"), memory, [no_attention, *state]
+        return self._linear(build, x, "alignment"), x, [no_attention, *state]
 
     def word_gates(self, words: str) -> str:
         """The word's share in the first layer's gates, which depends on no state."""
@@ -156,14 +157,15 @@ class _Lowering:
 
     def project(self, vectors: str) -> str:
         self.enter(self.build, "Projection")
-        return self._linear(self.build, vectors, "target_embedding" if self.form.is_tied else "projection")
+        return self._linear(self.build, vectors, "target_embedding" if self.form.is_new else "projection")
 
     def _embedded(self, table: str, ids: str) -> str:
-        rows = self.build.add(axes.Take(), self._weight(table), ids)
-        return rows if self.form.embedding_scale == 1 else self._times(rows, self.form.embedding_scale)
-
-    def _times(self, x: str, factor: float) -> str:
-        return self.build.add(ops.Elementwise("multiply"), x, self.build.add(axes.Constant((factor,))))
+        add = self.build.add
+        rows = add(axes.Take(), self._weight(table), ids)
+        if not self.form.is_new:
+            return rows
+        squares = add(ops.Reduce("mean", 2), add(_MULTIPLY, rows, rows))
+        return add(ops.Elementwise("divide"), rows, add(ops.Elementwise("sqrt"), squares))
 
     def _weight(self, name: str) -> str:
         return self.build.declare(name, self.sizes.of_weights()[name])

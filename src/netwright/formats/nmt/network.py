@@ -105,7 +105,7 @@ def _swapped(gates: Array) -> Array:
 
 
 def _lstm_weights(sizes: Sizes, side: str, payload: Array) -> Weights:
-    units, weights, at = sizes.units, {}, 0
+    units, weights, at = sizes.units, Weights(), 0
     biases = payload[-8 * units * sizes.layers :].reshape(sizes.layers, 2, -1)
     for layer in range(sizes.layers):
         parts = ["input", *["feed"] * ((side, layer) == ("decoder", 0))]

@@ -1,0 +1,69 @@
+"""Training on Multi30k: target tokens a second beside OpenNMT-py on an equal network, or the BLEU for a budget."""
+
+import argparse
+import re
+import statistics
+import tempfile
+from pathlib import Path
+
+import opennmt
+from measuring import netwright
+
+UNITS, BATCH_TOKENS, STEPS, STEPS_PER_REPORT = 256, 2048, 80, 20
+
+
+def texts_of(data: Path, split: str) -> list[Path]:
+    return [data / f"{split}.lc.norm.tok.{language}" for language in ("de", "en")]
+
+
+def train(data: Path, output: Path, *options: object):
+    flags = "--source", "--target", "--valid-source", "--valid-target"
+    files = zip(flags, (*texts_of(data, "train"), *texts_of(data, "val")), strict=True)
+    return netwright("nmt", "train", *(part for each in files for part in each), "--output", output, *options)
+
+
+def compare_speed(data: Path, python: Path, folder: Path) -> None:
+    texts = texts_of(data, "train")
+    recipe = {"optim": "adam", "learning_rate": 0.003, "label_smoothing": 0.1, "share_decoder_embeddings": True}
+    batches = {
+        "batch_type": "tokens",
+        "batch_size": BATCH_TOKENS,
+        "train_steps": STEPS,
+        "report_every": STEPS_PER_REPORT,
+    }
+    peer = opennmt.train(
+        python, folder, texts, list(map(opennmt.words_seen_twice, texts)), UNITS, 1, **recipe, **batches
+    )
+    # Its first report includes reading the data.
+    theirs = statistics.mean(map(int, re.findall(r"\d+/ *(\d+) tok/s", peer.stdout + peer.stderr)[1:]))
+    print(f"OpenNMT-py  {theirs:6,.0f} tokens/s  {peer.peak:5.0f} MB")
+    ours = train(data, folder / "model", "--units", UNITS, "--batch-tokens", BATCH_TOKENS, "--epochs", 0.5)
+    speed = ours.json["tokens_per_second"]
+    print(f"netwright   {speed:6,.0f} tokens/s  {ours.peak:5.0f} MB  {speed / theirs:.2f} times as fast")
+
+
+def score_budget(data: Path, minutes: float, model: Path) -> None:
+    result, (source, reference) = train(data, model, "--max-minutes", minutes), texts_of(data, "test_2016_flickr")
+    print(f"{result.seconds:.0f} s, {result.peak:.0f} MB: {result.json['text']}")
+    for label, options in (("float", []), ("int8", ["--int8"])):
+        netwright("nmt", "translate", model, "-i", source, "-o", model / label, *options)
+        print(f"{label:5}  BLEU {netwright('nmt', 'score', model / label, reference).json['bleu']:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="Multi30k's folder tok")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--python", type=Path, help="compare speed with the OpenNMT-py of this interpreter")
+    which.add_argument("--minutes", type=float, help="train for this long, and score the 2016 test set")
+    parser.add_argument("--keep", type=Path, help="a folder to leave the models in")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        if given.python:
+            compare_speed(given.data, given.python, given.keep or Path(name))
+        else:
+            score_budget(given.data, given.minutes, (given.keep or Path(name)) / f"{given.minutes:g}-minutes")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""From four text files to vocabularies and checked pairs of ids."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.diagnostics.faults import Fault, Faults
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, has_errors, warning
+from netwright.formats.nmt.text import CONTINUES
+from netwright.formats.nmt.vocabulary import SPECIALS, Vocabulary
+from netwright.translation import fit
+from netwright.translation.preparation import Preparer, learnt_merges
+from netwright.translation.training.corpus import Side, cached, read_side
+from netwright.translation.training.request import Request
+
+MAX_LENGTH, VOCABULARY_SIZE = 100, 50_000
+_EMPTY = Fault("one side is empty", "Delete such pairs from both files, or fill them in.")
+_MOST_OVERLAP = 0.1
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """`lines` has each pair's line in the files at `paths`."""
+
+    paths: tuple[Path, Path]
+    sides: tuple[Side, Side]
+    lines: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def target_tokens(self) -> int:
+        return len(self.sides[1].ids) + len(self)
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for side in self.sides:
+            for part in ("\n".join(side.words).encode(), side.ids.data, side.lengths.data):
+                digest.update(part)
+        return f"{len(self):,} pairs ({digest.hexdigest()[:12]})"
+
+    def encoded(self, vocabularies: tuple[Vocabulary, Vocabulary]) -> "Pairs":
+        source, target = (side.encoded(own) for side, own in zip(self.sides, vocabularies, strict=True))
+        return Pairs(self.paths, (source, target), self.lines)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`texts` are the validation pairs' lines, with the words that the vocabularies lack."""
+
+    vocabularies: tuple[Vocabulary, Vocabulary]
+    merges: str | None
+    training: Pairs
+    validation: Pairs
+    texts: tuple[list[str], list[str]]
+    findings: tuple[Finding, ...]
+
+
+def prepare(request: Request, cache: Path) -> Prepared:
+    recipe, start, findings = request.recipe, request.start, list[Finding]()
+    merges = start.folder.merges if start else None
+    readers = [Preparer.of(request.steps, side, "" if request.steps.bpe else None) for side in (0, 1)]
+    words, held_out = (_read(paths, readers, cache, findings) for paths in (request.training, request.validation))
+    if recipe.bpe:
+        merges = _merges(words, recipe.bpe, cache)
+    known = start.folder.vocabularies if start else None
+    training = _usable(request.training, _split(words, merges, known), recipe.max_length or MAX_LENGTH, findings)
+    vocabularies = known or (_vocabulary(training.sides[0], request), _vocabulary(training.sides[1], request))
+    longest = max(recipe.max_length or 0, fit.SAMPLES_LONGEST)
+    validation = _usable(request.validation, _split(held_out, merges, vocabularies), longest, findings)
+
+    for pairs in (training, validation) if start else (validation,):
+        for path, side, vocabulary in zip(pairs.paths, pairs.sides, vocabularies, strict=True):
+            findings += fit.fit_findings(path, side.counts(), vocabulary, is_strict=bool(start))
+    if has_errors(findings):
+        raise NetwrightError(*findings)
+    source, target = ([side.line(at) for at in range(len(side))] for side in validation.sides)
+    training, validation = training.encoded(vocabularies), validation.encoded(vocabularies)
+    findings += _overlap_findings(training, validation)
+    return Prepared(vocabularies, merges, training, validation, (source, target), tuple(findings))
+
+
+def _read(paths: tuple[Path, Path], readers: list[Preparer], cache: Path, findings: list[Finding]) -> list[Side]:
+    sides = [read_side(path, reader, cache) for path, reader in zip(paths, readers, strict=True)]
+    count, own = fit.paired(paths, [side.lengths for side in sides])
+    findings += own
+    if has_errors(own):
+        raise NetwrightError(*findings)
+    return [side.only(np.arange(len(side)) < count) for side in sides]
+
+
+def _merges(sides: list[Side], most: int, cache: Path) -> str:
+    """Learnt on both languages together, so that a name is split alike in both."""
+    counts = Counter(sides[0].counts()) + Counter(sides[1].counts())
+    # Held as a corpus whose words are the lines of the file.
+    lines = cached(cache, (counts, most), lambda: Side.of([learnt_merges(counts, most).split("\n")[:-1]]))
+    return "".join(f"{lines.words[number]}\n" for number in lines.ids)
+
+
+def _split(sides: list[Side], merges: str | None, vocabularies: tuple[Vocabulary, Vocabulary] | None) -> list[Side]:
+    if merges is None:
+        return sides
+    known = [vocabulary.ids for vocabulary in vocabularies] if vocabularies else [None, None]
+    return [side.split(Preparer(merges=merges, known=own).pieces) for side, own in zip(sides, known, strict=True)]
+
+
+def _usable(paths: tuple[Path, Path], sides: list[Side], longest: int, findings: list[Finding]) -> Pairs:
+    lengths, faults = np.stack([side.lengths for side in sides]), Faults("pair")
+    too_long = Fault(f"one side has more than {longest:,} tokens", "Split such lines, or raise --max-length.")
+    bad = (lengths == 0) | (lengths > longest)
+    wanted = ~bad.any(0)
+    # A blank line in both files is only layout.
+    for line in np.flatnonzero(~wanted & lengths.any(0)):
+        side = int(bad[:, line].argmax())
+        faults.add(too_long if lengths[side, line] else _EMPTY, Place(str(paths[side]), f"line {line + 1}"))
+    findings += faults.findings("warning", "skipped")
+    if not wanted.any():
+        advice = "Give two files with a sentence and its translation on each line."
+        raise NetwrightError(*findings, *failure(paths[0], None, "has no usable pair", advice).findings)
+    return Pairs(paths, (sides[0].only(wanted), sides[1].only(wanted)), np.flatnonzero(wanted) + 1)
+
+
+def _vocabulary(side: Side, request: Request) -> Vocabulary:
+    """A word that comes once is left out, so that `<unk>` is learnt. BPE pieces all stay."""
+    counts = side.counts()
+    pieces = sum(count for word, count in counts.items() if word.endswith(CONTINUES))
+    least = request.recipe.min_count or (1 if request.steps.bpe or pieces > len(side.ids) / 100 else 2)
+    words = sorted(
+        (word for word in counts if counts[word] >= least and word not in SPECIALS), key=lambda w: (-counts[w], w)
+    )
+    return Vocabulary((*SPECIALS, *words)[: request.recipe.vocabulary_size or VOCABULARY_SIZE])
+
+
+def _overlap_findings(training: Pairs, validation: Pairs) -> list[Finding]:
+    unseen = Counter(validation.sides[0][at].tobytes() for at in range(len(validation)))
+    for at in range(len(training)):
+        unseen.pop(training.sides[0][at].tobytes(), None)
+    if (seen := len(validation) - unseen.total()) <= _MOST_OVERLAP * len(validation):
+        return []
+    message = f"{seen:,} of its {len(validation):,} sentences are in the training text too"
+    return [warning(validation.paths[0], None, message, "The validation BLEU will be too high. Hold other pairs out.")]

@@ -1,0 +1,122 @@
+"""What `nmt train` was asked for, and what can be checked of it before anything is prepared."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from netwright.diagnostics.findings import Finding, NetwrightError, error, failure
+from netwright.files.atomic import require_writable
+from netwright.files.reading import read_head
+from netwright.formats.nmt import names
+from netwright.formats.nmt.blobs import MAX_LAYERS
+from netwright.formats.nmt.record import LANGUAGE, Steps
+from netwright.formats.nmt.vocabulary import MAX_WORDS, SPECIALS
+from netwright.training.options import RunOptions, flag
+from netwright.translation.opening import Opened
+from netwright.translation.preparation import require_preparers
+from netwright.translation.scoring import require_scorer
+from netwright.translation.search import MAX_LENGTH
+
+MAX_UNITS = 4096
+_RANGES = {
+    "units": (1, MAX_UNITS),
+    "layers": (1, MAX_LAYERS),
+    "vocabulary_size": (len(SPECIALS) + 1, MAX_WORDS),
+    "min_count": (1, 1_000_000),
+    "bpe": (1, MAX_WORDS),
+    "max_length": (1, MAX_LENGTH),
+    "batch_tokens": (1, 10_000_000),
+    "dropout": (0, 0.9),
+    "label_smoothing": (0, 0.9),
+}
+_FIXED_BY_A_MODEL = ("units", "layers", "vocabulary_size", "min_count", "bpe", "tokenise", "lowercase")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options of this job alone. None leaves the choice to it."""
+
+    generation: names.Generation | None = None
+    units: int | None = None
+    layers: int | None = None
+    vocabulary_size: int | None = None
+    min_count: int | None = None
+    bpe: int | None = None
+    tokenise: str | None = None
+    lowercase: bool = False
+    max_length: int | None = None
+    batch_tokens: int | None = None
+    dropout: float | None = None
+    label_smoothing: float | None = None
+
+    def __post_init__(self) -> None:
+        wrong = [
+            (name, f"a number from {low} to {high:,}")
+            for name, (low, high) in _RANGES.items()
+            if (value := getattr(self, name)) is not None and not low <= value <= high
+        ]
+        if self.generation not in (None, *names.GENERATIONS):
+            wrong.append(("generation", "v4 or v6"))
+        codes = self._codes
+        if self.tokenise is not None and not (len(codes) == 2 and all(map(LANGUAGE.fullmatch, codes))):
+            wrong.append(("tokenise", "the codes of the two languages, such as de,en"))
+        if wrong:
+            raise NetwrightError(
+                *(error(None, None, f"{flag(name)} is {getattr(self, name)}", f"Give {what}.") for name, what in wrong)
+            )
+
+    @property
+    def steps(self) -> Steps:
+        return Steps((self._codes[0], self._codes[1]) if self.tokenise else None, self.lowercase, bool(self.bpe))
+
+    @property
+    def _codes(self) -> list[str]:
+        return (self.tokenise or "").lower().replace(" ", "").split(",")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`training` and `validation` are each a source and a target file."""
+
+    training: tuple[Path, Path]
+    validation: tuple[Path, Path]
+    output: Path
+    start: Opened | None
+    recipe: Recipe
+    options: RunOptions
+
+    @property
+    def steps(self) -> Steps:
+        return self.start.steps if self.start else self.recipe.steps
+
+    @property
+    def generation(self) -> names.Generation:
+        return self.recipe.generation or (self.start.generation if self.start else "v6")
+
+    def settings(self) -> dict[str, Any]:
+        start = hashlib.sha256(repr(self.start.folder.hashes()).encode()).hexdigest()[:12] if self.start else None
+        given = {"seed": self.options.seed, "learning_rate": self.options.learning_rate}
+        return {"from": start and f"the model {start}", **vars(self.recipe), **given}
+
+    def check(self) -> list[Finding]:
+        require_scorer()
+        require_preparers(self.steps)
+        written = {(self.output / name).resolve() for name in (*names.TEXTS, *names.VOCABULARIES)}
+        for path in (*self.training, *self.validation):
+            if not path.exists() or path.is_dir():
+                raise failure(path, None, "is a folder" if path.is_dir() else "does not exist", "Name a text file.")
+            if path.resolve() in written:
+                raise failure(path, None, "would be replaced by a file of the model", "Choose another --output.")
+            read_head(path)
+        if self.output.exists() and not self.output.is_dir():
+            raise failure(self.output, None, "is a file, but a model is a folder", "Choose another --output.")
+        require_writable(self.output / names.RECORD)
+        if not self.start:
+            return []
+        if self.start.folder.path.resolve() == self.output.resolve():
+            raise failure(self.output, None, "is both --from and --output", "Choose another --output.")
+        if fixed := [flag(name) for name in _FIXED_BY_A_MODEL if getattr(self.recipe, name)]:
+            message = f"has its own sizes, vocabularies and preparation, so {', '.join(fixed)} cannot be given"
+            raise failure(self.start.folder.path, None, message, "Leave out either that or --from.")
+        return list(self.start.findings)
