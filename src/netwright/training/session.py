@@ -59,7 +59,9 @@ class Session:
             task.module.to(self.device)
             machine = {"device": str(self.device), "processes": self.ranks.size, "threads": self.threads}
             budget = {"epochs": self.options.epochs, "max_minutes": self.options.max_minutes}
-            shown = {"output": str(output), **self.settings, **self._resolved, **budget, **data, **machine}
+            # A model that is a folder is written by way of a file in it.
+            whole = [output, *output.parents][len(Path(task.terms.model_name).parts) - 1]
+            shown = {"output": str(whole), **self.settings, **self._resolved, **budget, **data, **machine}
             journal = Journal(task, self.options, shown, self.listener, self.ranks.leads)
             workers = Workers(task, self.ranks, pool, self.threads, conduct)
             return Trainer(workers, journal, output, self.options.started, conduct).run()

@@ -14,7 +14,8 @@ from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED
 from netwright.translation import fit
 from netwright.translation.trial import Pair, Verdict, compared_generations, put_on_trial
 
-_LINES_READ, _TOKENS_ON_TRIAL, _LONGEST_ON_TRIAL = 1000, 2000, 80
+_LINES_READ, _LONGEST_ON_TRIAL = 1000, 80
+_TOKENS_ON_TRIAL, _TOKENS_FOR_A_LARGE_MODEL, _LARGE_PROJECTION = 2000, 1000, 5_000_000
 _MOST_UNKNOWN = 0.25
 _OWN_VOCABULARY = "Put back the vocabulary that the model was trained with."
 
@@ -94,9 +95,10 @@ def _reference_pairs(folder: Folder) -> tuple[list[Pair], str]:
     for side, vocabulary in zip(sides, folder.vocabularies, strict=True):
         if fit.unknown_share(Counter(token for line in side for token in line), vocabulary) > _MOST_UNKNOWN:
             return [], "the reference text does not fit the vocabularies"
-    pairs, tokens = list[Pair](), 0
+    is_large = folder.network.blobs["decproj"].payload.size > _LARGE_PROJECTION
+    pairs, tokens, most = list[Pair](), 0, _TOKENS_FOR_A_LARGE_MODEL if is_large else _TOKENS_ON_TRIAL
     for source, target in zip(*sides, strict=False):
-        if tokens < _TOKENS_ON_TRIAL and source and target and max(len(source), len(target)) <= _LONGEST_ON_TRIAL:
+        if tokens < most and source and target and max(len(source), len(target)) <= _LONGEST_ON_TRIAL:
             pairs.append((folder.vocabularies[0].encode(source), folder.vocabularies[1].encode(target)))
             tokens += len(target)
     return sorted(pairs, key=lambda pair: len(pair[1])), "the reference text has no usable pair"

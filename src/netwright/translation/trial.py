@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netwright.engines.onnx.session import Session
+from netwright.files.parallel import available_cores
 from netwright.formats.nmt.folder import Folder
 from netwright.formats.nmt.lowering import SOURCE, before_projection, forced_graph
 from netwright.formats.nmt.names import Generation
@@ -22,7 +23,7 @@ from netwright.translation.decoder import Ids, padded
 Pair = tuple[Sequence[int], Sequence[int]]
 # Ids follow frequency, and a vocabulary that was generated anew keeps its commonest words in place.
 _FIRST_IDS = (0, 64, 512, 2048)
-_LOGITS_AT_ONCE, _PAIRS_AT_ONCE, _NEWTON_STEPS = 1 << 22, 16, 5
+_LOGITS_AT_ONCE, _PAIRS_AT_ONCE, _NEWTON_STEPS = 1 << 22, 32, 4
 _LEAST_EXPECTED, _WRONG_BELOW, _RIGHT_ABOVE = 100.0, 1 / 3, 0.5
 _STANDARD_ERRORS, _SLIGHT, _SMOOTHING = 3.0, 0.01, 0.1
 _WORDS_OF_A_LANGUAGE, _LEAST_USE_OF_TEN_WORDS = 1000, 0.03
@@ -106,11 +107,11 @@ def compared_generations(folder: Folder, pairs: Sequence[Pair]) -> Comparison:
 
 def _losses(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> tuple[Array, float]:
     """Of as many tokens as are quick to take: each one's at the best temperature, and the mean with smoothing."""
-    vectors, labels, projection = _forced(folder, pairs, generation)
-    some = slice(None, None, math.ceil(len(labels) * len(projection) / (3 * _LOGITS_AT_ONCE)))
+    count = sum(len(target) + 1 for _, target in pairs) * folder.network.sizes.target_words
+    vectors, labels, projection = _forced(folder, pairs[:: math.ceil(count / (2 * _LOGITS_AT_ONCE))], generation)
     with np.errstate(all="ignore"):
-        logits, sharpness, tried = vectors[some] @ projection.T, 1.0, []
-        wanted = np.arange(len(logits)), labels[some]
+        logits, sharpness, tried = vectors @ projection.T, 1.0, []
+        wanted = np.arange(len(logits)), labels
         for _ in range(_NEWTON_STEPS):
             logarithms, shares = _softmax(sharpness * logits)
             tried.append(-logarithms[wanted])
@@ -141,7 +142,7 @@ def _forced(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> tu
         inputs.append(renumbered.reshape(rows.shape).astype(np.float32))
     counts = {"source_words": len(weights["source_embedding"]), "target_words": len(weights["target_embedding"])}
     graph = before_projection(forced_graph(replace(folder.network.sizes, **counts), generation))
-    session, vectors = Session(graph, weights), []
+    session, vectors = Session(graph, weights, available_cores()), []
     for batch in (slice(first, first + _PAIRS_AT_ONCE) for first in range(0, len(pairs), _PAIRS_AT_ONCE)):
         own = [ids[batch, : max(each[batch])] for ids, each in zip(inputs, lengths, strict=True)]
         results = session(own, {SOURCE: lengths[0][batch]})[0]

@@ -30,8 +30,6 @@ class Session:
         options.log_severity_level = _ERRORS_ONLY
         # Both only pay when sizes repeat, and they hold on to the memory of the largest input.
         options.enable_mem_pattern, options.enable_cpu_mem_arena = False, keeps_memory
-        # Without VNNI, the quick way to multiply bytes can overflow.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         model = to_onnx(pool_before_activation(graph), weights, int8=int8).SerializeToString()
         self._graph = graph
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
