@@ -75,7 +75,11 @@ def encode_png(pixels: Pixels) -> bytes:
 
 def open_image(file: IO[bytes]) -> Image.Image:
     """Only the header is read. Use it under `decoding`."""
-    return Image.open(file, formats=_FORMATS)
+    image = Image.open(file, formats=_FORMATS)
+    # libjpeg fills in whatever is missing. Even a blank page takes a bit for each block of 64 pixels.
+    if image.format in ("JPEG", "MPO") and image.width * image.height > 512 * max(file.seek(0, io.SEEK_END), 8192):
+        raise OSError(f"it has too few bytes for {image.width:,} x {image.height:,} pixels")
+    return image
 
 
 def require_size(width: int, height: int, path: Pathish | None, position: str | None) -> None:

@@ -84,10 +84,12 @@ class LineReader:
         for results in parallel_map(read_chunk, chunked(items, _LINES_PER_CHUNK), self._threads):
             yield from results
 
-    def probabilities(self, lines: Mapping[int, Pixels]) -> dict[int, Array]:
+    def probabilities(
+        self, lines: Mapping[int, Pixels], levels: Callable[[Pixels], Array] = normalise
+    ) -> dict[int, Array]:
         outputs = {}
         for own in reading_batches({index: line.shape[1] for index, line in lines.items()}):
-            batch, sizes = self.geometry.batch([normalise(lines[index]) for index in own])
+            batch, sizes = self.geometry.batch([levels(lines[index]) for index in own])
             sequences = self.geometry.sequences(self._session([batch], sizes)[0], sizes)
             for index, logits in zip(own, sequences, strict=True):
                 odds = np.exp(logits - logits.max(axis=1, keepdims=True))

@@ -134,7 +134,7 @@ def group_quantile(values: Floats, groups: Indices, share: float) -> Floats:
     return values[np.lexsort((values, groups))[ranks]]
 
 
-def quantile(values: Floats, share: float, weights: Floats | None = None) -> float:
+def quantile(values: NDArray[Any], share: float, weights: Floats | None = None) -> float:
     """One of the values themselves. NumPy's own takes far longer on a few of them."""
     if weights is None:
         return float(np.sort(values)[int(share * (len(values) - 1) + 0.5)])

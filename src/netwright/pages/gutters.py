@@ -19,7 +19,7 @@ class Gutters:
 
     def __init__(self, words: Boxes, first: Indices, second: Indices, marks: Marks, size: float) -> None:
         gaps = words.left[second] - words.right[first]
-        spaces = gaps[gaps > 0.4 * size]
+        spaces = gaps[gaps > 0.6 * size]
         notable = max(1.5 * size, 1.7 * quantile(spaces, 0.4)) if len(spaces) else np.inf
         mirrored = Boxes(-words.right, words.top, -words.left, words.bottom)
         ends = [(-x1, y0, -x0, y1, gap) for x0, y0, x1, y1, gap in _before_edges(mirrored, first, gaps, size, notable)]
@@ -73,7 +73,7 @@ def _before_edges(
         aligned = free[np.abs(words.left[free] - edge) <= _ALIGNED * size]
         count = 1 + np.count_nonzero(np.diff(y[aligned]) > size)
         width = quantile(room[aligned], 0.3) if count >= _LEAST_ROWS else 0
-        if count >= _SURE_ROWS or width >= notable:
+        if count >= _SURE_ROWS or width >= notable * max(1, 2.1 - 0.22 * count):
             done[aligned[y[aligned] < y[index] + _LOOK / 2 * size]] = True
             top, bottom = max(top, y[aligned[0]] - _PAST * size), min(bottom, y[aligned[-1]] + _PAST * size)
             yield outer, top, inner, bottom, min(notable, 0.65 * width)

@@ -30,8 +30,17 @@ def in_reading_order(cells: Sequence[Cell]) -> Lines:
     following: dict[int, list[Stack]] = {}
     for inset, hosts in insets.items():
         place = max(places.get(cell.row, len(lines) - 1) for host in hosts for cell in host.cells)
+        left, right = min(host.left for host in hosts) - inset.size, max(host.right for host in hosts) + inset.size
+        while place + 1 < len(lines) and _runs_on(lines[place], lines[place + 1], left, right):
+            place += 1
         following.setdefault(place, []).append(inset)
     return [each for place, line in enumerate(lines) for each in (line, *_arranged(following.get(place, []), 0))]
+
+
+def _runs_on(line: list[Cell], after: list[Cell], left: float, right: float) -> bool:
+    """Whether a column between `left` and `right` has one more line."""
+    is_close = 0 < after[0].base - line[0].base < 5 * line[0].size
+    return is_close and left < after[0].left and after[-1].right < right
 
 
 def _insets(stacks: list[Stack]) -> dict[Stack, list[Stack]]:
@@ -136,7 +145,12 @@ def _goes_on(section: list[Stack], band: list[Stack], below: list[Stack]) -> boo
         is_one_each = len(section) == len(_columns(section + band)) == len(_columns(band))
         return is_one_each and gap < 2.5 and _has_prose_columns(band)
     if len(_columns(section)) == 1:
-        return not _is_thin(section, rows=3) and _has_prose_columns(band) and gap < 6
+        # One column begins higher, as beside a picture. An address over the other's margin is not as wide as it.
+        own = _whole(section)
+        is_as_wide = any(
+            abs(own.left - c.left) + abs(own.right - c.right) < 4 * size for c in map(_whole, _columns(band))
+        )
+        return _has_prose_columns(band) and (is_as_wide or (not _is_thin(section, rows=3) and gap < 6))
     if not _is_thin(band):
         return _has_prose_columns(section + band)
     if below and not _is_thin(below) and len(_columns(below)) > 1:

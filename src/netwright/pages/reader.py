@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -27,7 +28,7 @@ from netwright.pages.order import in_reading_order
 from netwright.pages.orientation import line_angle
 from netwright.pages.outlines import shapes_within
 from netwright.pages.paragraphs import grouped
-from netwright.pages.recognition import Allowed, Recogniser, Row, certainty, read_strips
+from netwright.pages.recognition import Allowed, Recogniser, Row, best_of, certainty, read_strips
 from netwright.pages.rows import find_rows, letter_size, single_row
 from netwright.pages.shapes import Shape, Strip, cut_out
 from netwright.pages.sheet import Sheet
@@ -48,8 +49,9 @@ _PLAUSIBLE_DPI = (70, 2400)
 _ASCENT_INCHES = 0.1  # of ten-point type
 _ROWS_AT_ONCE = 32
 _SAMPLE_ROWS = 6
-_UPRIGHT = 0.85  # the certainty from which no other turn is tried
-_TURNING_MARGIN = 0.08
+# For each number of quarter turns, the certainty from which it is not tried. Upside down, text gives up to 0.87.
+_SURE_ENOUGH = {2: 0.94, 1: 0.88, 3: 0.88}
+_DOUBT_LEFT = 0.7  # of the doubt about the page as it came, that a turned one may have
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,11 @@ class _Attempt:
     shapes: list[Shape]
     sample: dict[int, Row]
     certainty: float
+
+    @property
+    def merit(self) -> float:
+        """Most pages come upright, so a turn needs clear evidence."""
+        return self.certainty if _turn_and_skew(self.degrees)[0] else 1 - _DOUBT_LEFT * (1 - self.certainty)
 
 
 class PageReader:
@@ -124,7 +131,7 @@ class PageReader:
         right_to_left = is_right_to_left(rows)
         blocks = tuple(block_of(block, found.sheet, right_to_left) for block in nested)
         size, dpi = found.sheet.input_size, _resolution(scan.dpi, blocks)
-        return Page(blocks, *size, dpi, *_turn_and_skew(found.degrees), scan.source, scan.number), rows
+        return Page(blocks, *size, dpi, *_turn_and_skew(found.degrees if rows else 0), scan.source, scan.number), rows
 
     def _found_rows(self, scan: Scan, found: _Attempt, layout: Layout) -> list[Row]:
         sheet, shapes, known = found.sheet, found.shapes, found.sample
@@ -132,7 +139,8 @@ class PageReader:
             return [row for row in self._rows(sheet, single_row(sheet.marks)) if row.words]
         if layout == "raw":
             strip = Strip(_as_given(scan, sheet), sheet.marks.labels > 0, 0, np.zeros(sheet.flat.shape[1]))
-            return [row for shape in single_row(sheet.marks) for row in self._read([shape], [strip]) if row.words]
+            words = reduce(best_of, (recogniser.read_raw(strip) for recogniser in self._recognisers))
+            return [Row(shape, strip, words) for shape in single_row(sheet.marks) if words]
         if self._detector:
             shapes, known = self._detector.rows(sheet, shapes, letter_size(sheet.marks.boxes, sheet.marks.areas, 4)), {}
         others = iter(self._rows(sheet, [shape for index, shape in enumerate(shapes) if index not in known]))
@@ -165,12 +173,11 @@ class PageReader:
         sheet = Sheet.of(scan.pixels, self._threshold, scan.stretch)
         angle = line_angle(sheet.marks, turn)
         best = self._attempt(sheet, -angle)
-        for quarters in (2, 1, 3) if turn else ():
-            if best.certainty >= (_UPRIGHT if quarters == 2 else _UPRIGHT - 0.2) or not len(sheet.marks.boxes):
+        for quarters, enough in _SURE_ENOUGH.items() if turn and len(sheet.marks.boxes) else ():
+            if best.certainty >= enough:
                 break
             other = self._attempt(sheet, 90 * quarters - angle)
-            is_unturned = _turn_and_skew(best.degrees)[0] == 0
-            if other.certainty > (max(best.certainty + _TURNING_MARGIN, 0.5) if is_unturned else best.certainty):
+            if other.merit > best.merit:
                 best = other
         return best
 

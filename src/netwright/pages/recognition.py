@@ -11,13 +11,16 @@ import cv2
 import numpy as np
 
 from netwright.diagnostics.findings import Pathish
+from netwright.formats.tesseract.pixels import normalise
 from netwright.formats.tesseract.tessdata import find_model
+from netwright.graph.model import Array
 from netwright.imaging.decoding import Pixels
 from netwright.ocr.dictionary import users_dictionary
 from netwright.ocr.geometry import MAX_SCALED_WIDTH
 from netwright.ocr.lexicon import Lexicon
 from netwright.ocr.recognition import LineReader
 from netwright.ocr.words import Spelled, WordSearch
+from netwright.pages.boxes import quantile
 from netwright.pages.shapes import Shape, Strip
 
 # These were chosen on pages made of the shared training lines and of rendered text.
@@ -25,6 +28,7 @@ _SURE = 0.85  # a row whose words all have this confidence is not given to furth
 _SECOND_LOOK = 0.6  # a row with a word below this confidence is read again, from further away
 _FURTHER = 0.07  # of a strip's height, above and below
 _SQUEEZE = 0.88
+_SHORT = 5  # heights
 _HOPELESS = 0.5
 
 Allowed = Callable[[str], bool]
@@ -73,7 +77,9 @@ class Recogniser:
         scaled = {
             index: line for index, s in enumerate(strips) if (line := self._scaled(s.pixels, padding)) is not None
         }
-        outputs = self.lines.probabilities({i: line for i, line in scaled.items() if geometry.steps(line.shape)})
+        outputs = self.lines.probabilities(
+            {i: line for i, line in scaled.items() if geometry.steps(line.shape)}, _levels
+        )
         return [self._placed(strip, outputs[index]) if index in outputs else [] for index, strip in enumerate(strips)]
 
     def read_twice(self, strips: Sequence[Strip]) -> list[list[Placed]]:
@@ -86,6 +92,13 @@ class Recogniser:
         for index, words in zip(unsure, self.read([strips[index] for index in unsure], _FURTHER), strict=True):
             readings[index] = best_of(readings[index], words)
         return readings
+
+    def read_raw(self, strip: Strip) -> list[Placed]:
+        """Scaled and normalised just as stock does it."""
+        line = self.lines.scaled(strip.pixels)
+        return (
+            self._placed(strip, self.lines.probabilities({0: line})[0]) if self.lines.geometry.steps(line.shape) else []
+        )
 
     def _scaled(self, pixels: Pixels, padding: float) -> Pixels | None:
         """Not by Leptonica's filter, which on pages reads no better and takes far longer."""
@@ -124,6 +137,14 @@ class Recogniser:
             )
             placed.append(Placed(word, self.language, int(left), int(right)))
         return placed
+
+
+def _levels(line: Pixels) -> Array:
+    """Stock judges black and white from the middle row, which in a number or a short word has too few strokes."""
+    if line.ndim == 3 or line.shape[1] > _SHORT * len(line):
+        return normalise(line)
+    black, white = (quantile(line.ravel(), share) for share in (0.02, 0.7))
+    return normalise(line) if white - black < 8 else (line.astype(np.float32) - black) * (2 / (white - black)) - 1
 
 
 def read_strips(recognisers: Sequence[Recogniser], strips: Sequence[Strip]) -> list[list[Placed]]:

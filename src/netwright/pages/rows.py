@@ -55,7 +55,7 @@ def single_row(marks: Marks) -> list[Shape]:
 
 
 def _is_sliver(shape: Shape) -> bool:
-    return shape.right - shape.left < max(0.16 * shape.ascent, 4)
+    return shape.right - shape.left < max(0.16 * shape.ascent, 3)
 
 
 def letter_size(boxes: Boxes, areas: np.ndarray, least_letters: int = 1) -> float:

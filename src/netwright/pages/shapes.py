@@ -131,7 +131,7 @@ def _without_strangers(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: 
     present = np.unique(np.concatenate([runs, labels[:, 0][ink[:, 0]]]))
     boxes = marks.boxes[present - 1]
     base = shape.baseline(boxes.x.clip(shape.left, shape.right))
-    is_inside = (boxes.y > base - 1.15 * shape.ascent) & (boxes.y < base + 1.1 * shape.descent)
+    is_inside = (boxes.y > base - 1.15 * shape.ascent) & (boxes.y < base + shape.descent + _MARGIN * shape.ascent)
     crosses = (boxes.top < base - 0.4 * shape.x_height) & (boxes.bottom > base - 0.6 * shape.x_height)
     is_underline = (boxes.width > 2.5 * shape.ascent) & (boxes.top > base - 0.1 * shape.ascent)
     is_own = (is_inside | crosses) & ~is_underline & (boxes.right > shape.left) & (boxes.left < shape.right)

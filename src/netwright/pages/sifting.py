@@ -12,6 +12,7 @@ from netwright.pages.stacks import above_and_below, levelled
 _LENGTHS, _NEEDED = (1, 2, 4, 8, 16), (0.85, 0.8, 0.68, 0.58, 0.5)
 _GOOD_PAGE, _WORST_PAGE = 0.85, 0.65
 _CROWDED = 0.15
+_MURKY = 20  # grey levels
 _LONG = 12  # letters
 
 
@@ -25,17 +26,24 @@ def sifted(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
     is_regular = np.array([row.shape.letters >= _LONG and row.shape.regularity > 0.6 for row in rows])
     # A model that does not know the type is unsure of everything.
     page = max(quantile(certainties[is_regular], 0.5), _WORST_PAGE) if is_regular.sum() >= 3 else 1
-    needed = np.interp(lengths, _LENGTHS, _NEEDED) * min(1, page / _GOOD_PAGE) * (0.6 if lenient else 1)
+    marks = np.array([row.shape.letters or _LONG for row in rows])  # One blot may be read as many letters.
+    needed = (
+        np.interp(np.minimum(lengths, 2 * marks), _LENGTHS, _NEEDED)
+        * min(1, page / _GOOD_PAGE)
+        * (0.6 if lenient else 1)
+    )
     kept = ((certainties >= needed) & (lengths > 0)) | (is_regular & (certainties > 0.6 * needed))
     kept |= _among_text(rows, kept & (lengths >= 3)) & (certainties > 0.5 * needed) & (lengths >= 2)
-    kept &= np.array([lenient or _stands_clear(row) for row in rows])
+    kept &= lenient | (certainties > _GOOD_PAGE) | _stand_clear(rows, is_regular)
     kept &= ~_within_others(rows, kept, lengths * certainties)
     return [row for row, keep in zip(rows, kept, strict=True) if keep]
 
 
-def _stands_clear(row: Row) -> bool:
-    """Text has paper above or below it. A piece of a pattern has as much ink there as anywhere."""
-    return row.strip.crowding < _CROWDED or certainty(row.words) > _GOOD_PAGE
+def _stand_clear(rows: Sequence[Row], is_regular: Mask) -> Mask:
+    """Text lies on even paper, and has some above or below it. A piece of a picture or a pattern does not."""
+    paper = np.array([quantile(row.strip.pixels[::3, ::3].ravel(), 0.65) for row in rows])
+    is_even = is_regular | (paper > quantile(paper, 0.75) - _MURKY)
+    return is_even & (np.array([row.strip.crowding for row in rows]) < _CROWDED)
 
 
 def _among_text(rows: Sequence[Row], is_text: Mask) -> Mask:
@@ -46,7 +54,7 @@ def _among_text(rows: Sequence[Row], is_text: Mask) -> Mask:
     for one, other in (*zip(upper, lower, strict=True), *zip(lower, upper, strict=True)):
         cell, text = cells[one], cells[other]
         is_within = text.left - 2 * text.size < cell.left and cell.right < text.right + 2 * text.size
-        among[one] |= is_text[other] and is_within and cell.has_size_of(text) and rows[one].shape.regularity > 0.4
+        among[one] |= is_text[other] and is_within and max(cell.size, text.size) < 1.5 * min(cell.size, text.size)
     return among
 
 

@@ -1,0 +1,90 @@
+"""Whole pages with Debian's models: the shared scans, and drawn pages of the kinds that those lack."""
+
+import csv
+import io
+import re
+from functools import cache
+
+import numpy as np
+import page_toy
+import pytest
+import stock
+from page_scores import error_rate, images_by_language, pooled, scores
+from page_toy import LAYOUTS, drawn, scanned
+from PIL import Image, ImageOps
+
+import netwright
+from netwright.cli.main import run
+
+model = cache(netwright.load)
+
+
+def test_the_shared_pages_are_read_better_than_by_stock(shared_data, tmp_path):
+    folder, found = shared_data / "pages", {}
+    for language, images in images_by_language(folder).items():
+        assert run(["ocr", "read", *map(str, images), "--model", language, "--output", str(tmp_path)]) == 0
+        found |= scores(images, tmp_path)
+    table = re.findall(r"^\| ([\w-]+)\.\w+ \|.*?\*\*([\d.]+)\*\*", (folder / "README.md").read_text("utf-8"), re.M)
+    assert len(table) == len(found) == 20
+    assert pooled(found) < 0.025
+    assert not [name for name, by_stock in table if 100 * found[name][0] / found[name][1] > float(by_stock) + 2]
+
+
+def test_word_boxes_are_those_of_stock(shared_data):
+    image = shared_data / "pages" / "phototest.tif"
+    rows = csv.DictReader(io.StringIO(stock.run("tesseract", image, "-", "tsv").stdout), delimiter="\t")
+    words = [row for row in rows if row["level"] == "5"]
+    found = model("eng").read(image).words
+    assert [word.text for word in found] == [row["text"] for row in words]
+    boxes = [[int(row[name]) for name in ("left", "top", "width", "height")] for row in words]
+    assert np.abs(np.array([(*word.box[:2], word.box.width, word.box.height) for word in found]) - boxes).max() <= 2
+    assert (
+        np.mean([abs(100 * word.confidence - float(row["conf"])) for word, row in zip(found, words, strict=True)]) < 3
+    )
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(layout):
+    number = LAYOUTS.index(layout)
+    page = drawn(layout, seed=number, font=("DejaVuSerif.ttf", "NotoSans-Regular.ttf")[number % 2])
+    turn, skew = 90 * (number % 4), (0, 2, -5)[number % 3]
+    read = model("eng").read(scanned(page.image, turn + skew, shade=0.5, noise=3))
+    assert error_rate(page.text, read.text) < 0.015
+    assert (read.turn, read.skew) == (turn, pytest.approx(skew, abs=0.4))
+
+
+@pytest.mark.parametrize("layout", [page_toy.two_articles, page_toy.caption_in_the_gutter])
+def test_columns_from_the_right(layout):
+    page = drawn(layout, font="NotoNaskhArabic-Regular.ttf", size=28, leading=1.7, right_to_left=True)
+    read = model("ara").read(page.image)
+    assert error_rate(page.text, read.text) < 0.04
+    assert all(line.right_to_left and line.words[0].box.left >= line.words[-1].box.left for line in read.lines)
+
+
+def test_white_on_black_and_pages_without_text():
+    page = drawn(page_toy.letter, font="DejaVuSerif.ttf")
+    assert error_rate(page.text, model("eng").read(ImageOps.invert(page.image)).text) < 0.005
+    empty = page_toy.Sheet(size=12)
+    empty.picture(5, 5, 50, 40)
+    for image in (scanned(empty.image, noise=6), Image.new("L", (500, 400)), Image.new("1", (1, 1), 1)):
+        assert model("eng").read(image).text == ""
+
+
+def test_each_word_goes_to_the_model_that_knows_it():
+    page = page_toy.Sheet(height=8, font="DejaVuSans.ttf", size=30)
+    page.put("The street sign said Größe und Gemütlichkeit", 2, 3)
+    page.put("مدينة العلم", 2, 6)
+    read = model("eng+deu+ara").read(page.image)
+    assert error_rate(page.text, read.text) == 0
+    assert [read.words[index].language for index in (1, 4, -1)] == ["eng", "deu", "ara"]
+
+
+def test_the_users_words_and_the_fallback_for_the_kernels(shared_data, monkeypatch):
+    image = shared_data / "pages" / "eurotext.tif"
+    page = page_toy.Sheet(width=22, height=3, font="DejaVuSans.ttf")
+    page.put("We met Dr. Ilyushkin near Illmitz", 1, 2)
+    assert "Ilyushkin near Illmitz" in model("eng").read(page.image, user_words=["Ilyushkin", "Illmitz"]).text
+    assert "llyushkin" in model("eng").read(page.image, user_words=["llyushkin"]).text
+    expected = model("eng").read(image).text
+    monkeypatch.setenv("NETWRIGHT_NO_KERNELS", "1")
+    assert error_rate(expected, netwright.load("eng").read(image).text) < 0.01

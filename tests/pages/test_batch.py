@@ -1,0 +1,138 @@
+"""The command and the Python API, on a toy model. What is read is judged in the oracle tests."""
+
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+from PIL import Image, ImageDraw, ImageFont
+from toy_model import write_toy_model
+
+import netwright
+from netwright.cli.main import run
+from netwright.ocr.sources.pages import page_source
+
+READ = "ocr read --model toy.traineddata --no-turn --threads 1"
+
+
+def page(rows=3):
+    image = Image.new("L", (400, 300), 255)
+    for row in range(rows):
+        for place, letter in enumerate("BOSSHAKEOXHEA"):
+            ImageDraw.Draw(image).text((60 + 24 * place, 50 + 60 * row), letter, 0, ImageFont.load_default(28), "mm")
+    return image
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_toy_model(tmp_path)
+    Path("in/sub").mkdir(parents=True)
+    page().save("in/a.png")
+    page(1).save("in/sub/b.tif", save_all=True, append_images=[page(0), page(2)])
+
+    def cli(command, status=0):
+        found = run([*shlex.split(command), "--json"])
+        result = json.loads(capsys.readouterr().out)
+        assert found == status, result
+        return result
+
+    return cli
+
+
+def written(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file())
+
+
+def test_a_batch_goes_past_bad_files_and_can_be_continued(cli):
+    Path("in/bad.png").write_bytes(Path("in/a.png").read_bytes()[:200])
+    result = cli(f"{READ} in missing.png -o out --format txt --format pdf --threads 2", 1)
+    assert (result["pages"], result["files"], result["failed"]) == (4, 2, 2)
+    assert [Path(finding["path"]).name for finding in result["findings"]] == ["bad.png", "missing.png"]
+    assert written("out") == ["a.pdf", "a.txt", "sub/b.pdf", "sub/b.txt"]
+    assert [len(text.splitlines()) for text in Path("out/sub/b.txt").read_text().split("\f")] == [1, 0, 2]
+    assert cli(f"{READ} in/sub/b.tif")["text"] == Path("out/sub/b.txt").read_text()
+
+    page().save("in/bad.png")
+    Path("out/a.txt").write_text("corrected")
+    Path("out/sub/b.pdf").unlink()
+    result = cli(f"{READ} in -o out --format txt --format pdf --skip-existing")
+    assert (result["files"], result["skipped"], Path("out/a.txt").read_text()) == (2, 1, "corrected")
+
+
+def test_a_file_with_a_bad_page_leaves_no_result(cli):
+    Path("cut.tif").write_bytes(Path("in/sub/b.tif").read_bytes()[:-50_000])
+    assert cli(f"{READ} cut.tif -o out --format txt --format page", 1)["findings"][0]["position"] == "page 3"
+    assert written("out") == []
+
+
+def test_no_result_replaces_an_input(cli):
+    page().save("in/c.pdf")
+    assert "is an input" in cli(f"{READ} in -o in --format pdf", 1)["findings"][0]["message"]
+
+
+def test_overlays_and_lines_to_train_on(cli):
+    cli(f"{READ} in/a.png -o out --overlay --save-lines lines")
+    assert Image.open("out/a.overlay.png").convert("HSV").getextrema()[1][1] > 200
+    assert [path.read_text() for path in sorted(Path("lines").glob("*.gt.txt"))] == Path(
+        "out/a.txt"
+    ).read_text().splitlines(True)
+    Path("lines/a_0001_001.gt.txt").write_text("BOSSHAKE\n")
+    assert cli(f"{READ} in/a.png --save-lines lines")["findings"][0]["severity"] == "note"
+    assert Path("lines/a_0001_001.gt.txt").read_text() == "BOSSHAKE\n"
+    assert netwright.ocr.evaluate("toy.traineddata", "lines", threads=1).lines == 3
+
+
+@pytest.mark.parametrize(("name", "suffix"), [("alto", ".xml"), ("page", ".page.xml")])
+def test_only_the_lines_of_a_layout_file_are_read(cli, name, suffix):
+    page(2).save("in/a.png")
+    cli(f"{READ} in/a.png -o in --format {name}")
+    page(4).save("in/a.png")
+    assert page_source(Path(f"in/a{suffix}")).image
+    assert len(cli(f"{READ} in/a{suffix}")["text"].splitlines()) == 2
+
+
+def write_detector(path, nodes):
+    shape = [1, 3, "height", "width"]
+    x, y = helper.make_tensor_value_info("x", TensorProto.FLOAT, shape), helper.make_empty_tensor_value_info("y")
+    graph = helper.make_graph(nodes, "detector", [x], [y])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), path)
+
+
+def test_a_detector_decides_what_is_text(cli):
+    grey = helper.make_node("ReduceMean", ["x"], ["grey"], axes=[1])
+    smear = helper.make_node("MaxPool", ["ink"], ["y"], kernel_shape=[1, 15], pads=[0, 7, 0, 7])
+    write_detector("ink.onnx", [grey, helper.make_node("Neg", ["grey"], ["ink"]), smear])
+    write_detector("blind.onnx", [grey, helper.make_node("Sub", ["grey", "grey"], ["y"])])
+    write_detector("other.onnx", [helper.make_node("GlobalMaxPool", ["x"], ["y"])])
+    assert len(cli(f"{READ} in/a.png --detector ink.onnx")["text"].splitlines()) == 3
+    assert cli(f"{READ} in/a.png --detector blind.onnx")["text"] == ""
+    for name, message in (("other.onnx", "for each pixel"), ("in/a.png", "cannot be loaded")):
+        assert message in cli(f"{READ} in/a.png --detector {name}", 1)["findings"][0]["message"]
+
+
+def test_words_that_the_model_cannot_spell_are_reported(cli):
+    Path("words.txt").write_bytes("\ufeffSHAKE\r\n\r\nZEBRA\r\n".encode())
+    (finding,) = cli(f"{READ} in/a.png --user-words words.txt")["findings"]
+    assert finding["severity"] == "warning" and "1 word, such as 'ZEBRA'" in finding["message"]
+
+
+@pytest.mark.parametrize("options", ["--format pdf", "--skip-existing", "--line --layout block"])
+def test_wrong_usage(cli, options):
+    assert cli(f"{READ} in {options}", 2)["findings"][0]["severity"] == "error"
+
+
+def test_python_takes_files_images_and_arrays(cli):
+    model = netwright.load("toy.traineddata", threads=2)
+    read = model.read("in/a.png", turn=False, dpi=123)
+    assert (read.width, read.height, read.dpi, len(read.lines)) == (400, 300, 123, 3)
+    assert np.abs(np.array(read.lines[1].box) - (52, 100, 356, 120)).max() <= 3
+    for image in (page(), np.asarray(page().convert("RGBA"))):
+        assert model.read(image, turn=False).blocks == read.blocks
+    assert [len(each.lines) for each in model.read_pages("in/sub/b.tif", turn=False)] == [1, 0, 2]
+    for bad, message in (("in/sub/b.tif", "read_pages"), (np.zeros(5), "not an image")):
+        with pytest.raises(netwright.NetwrightError, match=message):
+            model.read(bad)

@@ -1,0 +1,125 @@
+"""Layout without a model: where rows are found, and the order of boxes."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from page_toy import close_ruled_columns, dark_panels, drawn, scanned, two_columns
+from PIL import ImageOps
+
+from netwright.imaging.thresholding import otsu
+from netwright.pages.boxes import Boxes, connected, neighbours
+from netwright.pages.order import in_reading_order
+from netwright.pages.orientation import line_angle
+from netwright.pages.paragraphs import grouped
+from netwright.pages.rows import find_rows
+from netwright.pages.shapes import cut_out
+from netwright.pages.sheet import Sheet
+from netwright.pages.stacks import Cell
+
+
+def column(left, right, first, last, size=10):
+    return [(left, right, 20 * row, size) for row in range(first, last + 1)]
+
+
+def cells(boxes):
+    return [Cell(row, *box, length=max(1, round((box[1] - box[0]) / 7))) for row, box in enumerate(boxes)]
+
+
+ORDERS = {
+    "heading, columns, footer": column(100, 500, 0, 0, 20)
+    + column(0, 290, 2, 20)
+    + column(310, 600, 2, 15)
+    + column(290, 310, 24, 24),
+    "paragraphs that end level": [
+        box for left in (0, 310) for top in (0, 12) for box in column(left, left + 290, top, top + 7)
+    ],
+    "caption across the gutter": [
+        *(column(0, 290, 0, 5) + column(0, 180, 6, 14) + column(0, 290, 15, 20)),
+        *(column(310, 600, 0, 5) + column(420, 600, 6, 14) + column(310, 600, 15, 20)),
+        *column(220, 380, 12, 13, 8),
+    ],
+    "second column begins higher": column(0, 290, 12, 20) + column(310, 600, 0, 7) + column(310, 600, 12, 20),
+    "two articles": [
+        box
+        for top in (0, 12)
+        for box in column(0, 200, top, top, 16) + column(0, 290, top + 2, top + 8) + column(310, 600, top + 2, top + 8)
+    ],
+    "table": [
+        (left, left + width, 20 * row, 10) for row in range(8) for left, width in ((0, 150), (300, 30), (400, 50))
+    ],
+    "addresses of a letter": column(400, 520, 0, 2) + column(0, 120, 5, 8) + column(0, 600, 11, 20),
+}
+
+
+@pytest.mark.parametrize("name", ORDERS)
+def test_reading_order(name):
+    expected = cells(ORDERS[name])
+    shuffled = [expected[index] for index in np.random.default_rng(0).permutation(len(expected))]
+    assert [cell for line in in_reading_order(shuffled) for cell in line] == expected
+
+
+@given(
+    st.lists(
+        st.tuples(*(st.integers(*ends) for ends in ((0, 600), (5, 400), (0, 600), (5, 40)))), min_size=1, max_size=40
+    )
+)
+def test_every_cell_is_read_once_wherever_it_lies(boxes):
+    given_cells = cells([(left, left + width, base, size) for left, width, base, size in boxes])
+    lines = in_reading_order(given_cells)
+    assert sorted(cell.row for line in lines for cell in line) == list(range(len(boxes)))
+    assert [number for block in grouped(lines) for paragraph in block for number in paragraph] == list(
+        range(len(lines))
+    )
+
+
+def test_paragraphs_begin_at_an_indent_or_a_gap():
+    ends = [(0, 300), (0, 300), (0, 120), (20, 300), (0, 300), (0, 200), (0, 300), (0, 300)]
+    boxes = [(left, right, 20 * row + 15 * (row >= 6), 10) for row, (left, right) in enumerate(ends)]
+    assert grouped([[cell] for cell in cells(boxes)]) == [[range(3), range(3, 6), range(6, 8)]]
+
+
+def test_neighbours_and_their_groups():
+    boxes = Boxes.of([(20, 0, 30, 9), (0, 0, 10, 9), (0, 50, 10, 59), (40, 4, 50, 20)])
+    first, second = neighbours(boxes, band=5, reach=1)
+    assert list(zip(first, second, strict=True)) == [(0, 3), (1, 0)]
+    assert connected(4, first, second).tolist() == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("layout", "change"),
+    [
+        (two_columns, lambda image: scanned(image, degrees=-6, shade=0.7, noise=5)),
+        (two_columns, ImageOps.invert),
+        (close_ruled_columns, lambda image: image),
+        (dark_panels, scanned),
+    ],
+)
+def test_each_line_is_one_row(layout, change):
+    page = drawn(layout, size=18)
+    sheet = Sheet.of(np.asarray(change(page.image)), otsu)
+    sheet = sheet.turned(-line_angle(sheet.marks, any_turn=True)).cleaned()
+    assert sum(shape.letters >= 3 for shape in find_rows(sheet.marks)) == len(page.lines)
+
+
+@pytest.mark.parametrize("degrees", [0, 1.3, -20, 88])
+def test_the_angle_of_the_lines_and_the_way_back_to_the_input(degrees):
+    pixels = np.asarray(scanned(drawn(two_columns, size=14).image, degrees))
+    sheet = Sheet.of(pixels, otsu)
+    angle = line_angle(sheet.marks, any_turn=True)
+    assert (angle + degrees + 90) % 180 - 90 == pytest.approx(0, abs=0.25)
+    level = sheet.turned(-angle)
+    ys, xs = np.nonzero(level.flat < 70)
+    points = np.array(level.located(*zip(xs[::50] + 0.5, ys[::50] + 0.5, strict=True))).astype(int)
+    assert (pixels[points[:, 1], points[:, 0]] < 150).mean() > 0.95
+
+
+@given(st.integers(1, 90), st.integers(1, 200), st.integers(1, 9), st.floats(0, 1), st.integers(0, 99))
+def test_any_image_gives_rows_that_can_be_cut_out(height, width, grain, darkness, seed):
+    blocks = np.random.default_rng(seed).random((height // grain + 1, width // grain + 1)) > darkness
+    pixels = np.kron(blocks, np.full((grain, grain), 200))[:height, :width].astype(np.uint8)
+    sheet = Sheet.of(pixels, otsu)
+    sheet = sheet.turned(-line_angle(sheet.marks, any_turn=True)).cleaned()
+    for shape in find_rows(sheet.marks):
+        strip = cut_out(shape, sheet.flat, sheet.marks)
+        assert strip.pixels.size and strip.pixels.shape == strip.ink.shape
