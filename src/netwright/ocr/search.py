@@ -59,7 +59,7 @@ class Search:
                 beam = self._advanced(beam, step, candidates) or self._advanced(beam, step, [(self._null, 1.0)])
             before = candidates
         totals: dict[tuple[int, ...], float] = {}
-        spellings = {}
+        spellings: dict[tuple[int, ...], tuple[Symbol, ...]] = {}
         for (unichars, pending, _), (total, _, symbols, state) in beam.items():
             odds = _LEAST_SHARE**2 if pending else self._ending_odds(unichars, state, is_last)
             totals[unichars] = totals.get(unichars, 0) + total * odds
@@ -147,7 +147,7 @@ class NativeSearch(Search):
         )
         self._kinds = np.fromiter(kinds, np.uint8)
         graphs = [lexicon.graphs.get(part) for part in PARTS]
-        self._edges = [graph and np.require(graph.edges, np.int64, "CA") for graph in graphs]
+        self._edges = [np.require(graph.edges, np.int64, ["C", "A"]) if graph else None for graph in graphs]
         self._arguments = (
             tuple(0 if edges is None else edges.ctypes.data for edges in self._edges),
             tuple(graph.unichar_count.bit_length() if graph else 0 for graph in graphs),

@@ -72,7 +72,8 @@ def _hosts(shapes: list[Shape], gutters: Gutters, size: float) -> tuple[Indices,
     offset = (own_base - 0.4 * rows.ascent[guest] - base) / ascent + 0.4
     is_level = (np.abs(offset) < np.where(gaps < ascent, 0.45, 0.3)) & (ratio < 1.8)
     goes_on = is_level & (ratio > 0.55) & (gaps < _WIDEST_GAP * ascent * np.minimum(ratio, 1))
-    is_on_base = (np.abs(own_base - base) < 0.12 * ascent) & (gaps < ascent) & (rows.letters[guest] > 1)
+    taller = np.maximum(ascent, rows.ascent[guest])
+    is_on_base = (np.abs(own_base - base) < 0.12 * taller) & (gaps < taller) & (rows.letters[guest] > 1)
     goes_on |= is_on_base & (ratio > 0.42) & (ratio < 2.3)
     # Accents, commas and the pieces of broken letters.
     is_part = (rows.letters[guest] <= 4) & (rows.letters[host] >= 3) & (ratio < 1.3) & (gaps < 0.8 * ascent)
