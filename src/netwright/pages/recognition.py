@@ -67,6 +67,8 @@ class Recogniser:
         users, self.unusable = users_dictionary(user_words, alphabet)
         lexicon = Lexicon(self.lines.file.parts, alphabet, path, users)
         self._search = WordSearch(alphabet, lexicon, self.lines.geometry.uses_ctc)
+        # It was measured on the published fast models. One fresh from training gets the proportions that it has seen.
+        self._squeeze = _SQUEEZE if self.lines.file.require_recogniser().is_int8 else 1
         self._mask = None
         if allowed:
             codes = [code for text, own in alphabet.codes_by_text().items() if allowed(text) for code in own]
@@ -106,7 +108,7 @@ class Recogniser:
             paper = float(np.median(pixels[::2, ::4]))
             pixels = np.asarray(cv2.copyMakeBorder(pixels, rows, rows, 0, 0, cv2.BORDER_CONSTANT, value=(paper,)))
         scaling = self.lines.geometry.scaling
-        height, width = scaling.size((len(pixels), math.ceil(_SQUEEZE * pixels.shape[1])))
+        height, width = scaling.size((len(pixels), math.ceil(self._squeeze * pixels.shape[1])))
         if width > MAX_SCALED_WIDTH:
             return None
         method = cv2.INTER_AREA if height < len(pixels) else cv2.INTER_CUBIC
