@@ -81,10 +81,9 @@ def _sizes(path: Path, tail: bytes, size: int) -> tuple[tuple[int, ...], int]:
         advice = "Train with encoder_type=uni: the sample would ignore this, and cannot run such a model."
         raise failure(path, position, "holds a bidirectional LSTM", advice)
     if count == 4:
-        values, shape = (
-            lstm_values(sizes[1], sizes[2], path.stem == "decrnn"),
-            "{1:,} layers of {2:,} units".format(*sizes),
-        )
+        encoder, decoder = (lstm_values(sizes[1], sizes[2], is_decoder) for is_decoder in (False, True))
+        values = {"encrnn": encoder, "decrnn": decoder}.get(path.stem, decoder if start > 4 * encoder else encoder)
+        shape = "{1:,} layers of {2:,} units".format(*sizes)
     else:
         values, shape = math.prod(sizes), "{:,} x {:,}".format(*sizes)
     if min(sizes[-2:]) < 1 or (count == 4 and sizes[1] > MAX_LAYERS) or values > MAX_VALUES:
