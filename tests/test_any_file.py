@@ -17,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import netwright
+from netwright.api.identification import identify
 from netwright.cli.main import run
 
 FOREIGN = every_kind.foreign()
@@ -55,6 +56,28 @@ def test_every_kind_is_known_whatever_its_name(files, cli):
         assert (checked["status"], checked["kinds"][nameless]) == (0, cli("check", name)["kinds"][name]), name
         shown = cli("show", nameless)
         assert (shown["status"] == 1 and called in shown["said"]) if called else shown["layers"], name
+
+
+def test_a_file_named_vocab_is_what_it_holds(files):
+    for name in (name for name in files if "/" not in name):
+        renamed = Path(shutil.copy(name, f"vocab{''.join(Path(name).suffixes)}"))
+        assert str(identify(renamed)) == str(identify(Path(name))), name
+        renamed.unlink()
+    Path("vocab.txt").write_text("<unk>\n<s>\n</s>\nein\n")
+    assert str(identify(Path("vocab.txt"))) == "a vocabulary"
+
+
+def test_a_models_folder_may_also_be_its_run_folder(files, cli, tmp_path):
+    shutil.copy("text.nnet", tmp_path / "final.nnet")
+    (tmp_path / "run.json").write_text("{}")
+    assert cli("show", tmp_path)["layers"]
+
+
+def test_a_folder_leads_to_its_language_or_to_the_models_in_it(files, cli, tmp_path, monkeypatch):
+    shutil.copy("toy.traineddata", tmp_path / "data.traineddata")
+    assert "data.traineddata" in cli("show", tmp_path)["findings"][0]["advice"]
+    monkeypatch.setenv("TESSDATA_PREFIX", str(tmp_path))
+    assert cli("show", "data")["layers"] == cli("show", "toy.traineddata")["layers"]
 
 
 @pytest.mark.parametrize("what", FOREIGN)

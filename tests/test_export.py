@@ -58,6 +58,14 @@ def test_the_metadata_has_the_alphabet():
     assert (facts["toolkit"], facts["blank"], facts["height"], facts["right_to_left"]) == ("tesseract", 5, 16, True)
 
 
+def test_an_export_replaces_an_earlier_one_but_never_a_model(monkeypatch):
+    write_model(untrained_model(), model := Path("m.traineddata"))
+    monkeypatch.setenv("TESSDATA_PREFIX", ".")
+    before = model.read_bytes()
+    assert [run(["export", "m", "--output", name]) for name in ("m.bin", "m.bin", model.name)] == [0, 0, 1]
+    assert model.read_bytes() == before
+
+
 def test_a_data_layers_preparation_is_in_the_metadata():
     cv2.imwrite("a.png", pixels := np.random.default_rng(0).integers(0, 255, (6, 6, 3), np.uint8))
     Path("images.txt").write_text("a.png 0\n")

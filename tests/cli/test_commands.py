@@ -190,3 +190,8 @@ def test_font_takes_several_values(cli):
     Path("a.ttf").write_bytes(ImageFont.load_default(10).font_bytes)
     assert cli("ocr render text.txt --font a.ttf a.ttf --output drawn --copies 2 --json")["lines"] == 4
     assert "gone.ttf" in cli("ocr render text.txt --font a.ttf gone.ttf --output other", 1).err
+
+
+def test_a_shell_that_is_named_for_completion_is_not_dropped(capsys):
+    assert run(["--install-completion", "zsh"]) == 2
+    assert "in the shell that it is for" in capsys.readouterr().err

@@ -14,6 +14,7 @@ from PIL import Image
 from toy import write_lines
 from toy_model import write_toy_model
 
+from netwright.cli import main
 from netwright.cli.dropin.__main__ import run
 from netwright.cli.dropin.tesseract_options import parse
 from netwright.diagnostics.findings import NetwrightError
@@ -96,6 +97,9 @@ def test_what_has_no_effect_is_reported_unless_quiet(tesseract):
         (f"0000.gt.txt out {TOY}", "not an image"),
         (f"0000.png 0000.png/out {TOY}", "cannot be written"),
         ("0000.png out -l nowhere", "installed language"),
+        ("0000.png out -l eng --tessdata-dir .", "one of those there: toy."),
+        (f"0000.png out {TOY} --loglevel quiet", "FATAL, OFF"),
+        (f"0000.png out {TOY} --psm=6", "--psm 6"),
         (f"0000.png out {TOY} --psm 5", "mode 5"),
         (f"0000.png out {TOY} --psm 14", "from 0 to 13"),
         (f"0000.png out {TOY} --oem 0", "legacy engine"),
@@ -109,6 +113,29 @@ def test_what_has_no_effect_is_reported_unless_quiet(tesseract):
 def test_mistakes_leave_a_message_and_no_file(tesseract, command, cause):
     assert cause in tesseract(command, status=1).err
     assert outputs() == []
+
+
+def test_a_result_never_replaces_the_input(tesseract):
+    tesseract(f"0000.png scan {TOY} pdf")
+    before = Path("scan.pdf").read_bytes()
+    assert "both the input and the output" in tesseract(f"scan.pdf ./scan {TOY} pdf", status=1).err
+    assert Path("scan.pdf").read_bytes() == before
+
+
+def test_a_format_that_the_mode_leaves_out_is_reported(tesseract):
+    assert "no pdf is written" in tesseract(f"0000.png out {TOY} --psm 0 pdf").err
+    assert outputs() == ["out.osd"]
+
+
+def test_the_shim_finds_the_models_of_the_tesseract_that_it_hides(tesseract, monkeypatch, capsys):
+    for folder in ("shims", "prefix/bin"):
+        assert main.run(["shims", folder, "--tesseract"]) == 0
+    assert main.run(["shims", "shims"]) == 0
+    assert "shims/tesseract: is still there" in capsys.readouterr().err
+    Path("prefix/share/tessdata").mkdir(parents=True)
+    Path("toy.traineddata").rename("prefix/share/tessdata/toy.traineddata")
+    monkeypatch.setenv("PATH", "shims:prefix/bin")
+    assert tesseract("0000.png - -l toy --psm 13").out.strip()
 
 
 def test_what_callers_ask_first(tesseract):

@@ -223,3 +223,10 @@ def test_the_error_rates_are_those_of_bags():
     assert character_error([1, 2, 3, 4], [1, 2, 3, 5]) == 0.5
     assert character_error([1], [2, 3]) == 1
     assert word_error(["a", "b"], ["a", "x", "y"]) == 0.5
+
+
+def test_flags_that_packing_has_no_use_for_are_reported(job, trained, tmp_path):
+    files = trained[0] / "toy_checkpoint", job.starter, tmp_path / "toy.traineddata"
+    assert finish(*files, "--convert_to_int") == (0, "")
+    status, log = finish(*files, "--max_iterations", 5, "--old_traineddata", "old")
+    assert status == 0 and "--stop_training makes no use of --old_traineddata, --max_iterations" in log

@@ -9,6 +9,7 @@ from typing import Any
 from netwright.api.identification import identify, unknown
 from netwright.diagnostics.findings import NetwrightError, Pathish, failure
 from netwright.formats.nmt.names import folder_of
+from netwright.formats.tesseract.tessdata import installed_model
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ _FAMILIES = {
     **{("kaldi", kind): KALDI for kind in ("proto", "model", "transitions")},
     **{("caffe", kind): CAFFE for kind in ("text", "weights")},
 }
+_MODELS_IN_A_FOLDER = ("best", "best.*", "*.prototxt", "*.traineddata", "*_checkpoint")
 
 
 def family_of(model: Pathish) -> Family:
@@ -41,11 +43,20 @@ def family_of(model: Pathish) -> Family:
     is_stray = (identity.toolkit, identity.kind) == ("nmt", "weights") and folder_of(path) == path
     if (family := _FAMILIES.get((identity.toolkit, identity.kind))) and not is_stray:
         return family
-    if identity.kind == "lines" and not _holds_lines(path):
+    # A folder may share its name with a language, as tesstrain's do.
+    if os.path.isdir(path) and installed_model(path):  # noqa: PTH112
+        return TESSERACT
+    if identity.kind == "lines" and not (_has_content(path) or os.path.isdir(path)):  # noqa: PTH112
         return TESSERACT  # whose reader says what is wrong, and lists the installed languages
-    inside = [own for pattern in ("best", "best.*", "*.prototxt") for own in sorted(path.glob(pattern))]
+    inside = [own for pattern in _MODELS_IN_A_FOLDER for own in sorted(path.glob(pattern))]
     advice = f"Name a model in it, such as {inside[0]}." if inside else "`netwright check` takes it."
-    raise failure(model, None, f"is {identity}, not a model", advice)
+    what = "a folder" if identity.kind == "lines" and not _has_content(path) else identity
+    raise failure(model, None, f"is {what}, not a model", advice)
+
+
+def is_model_file(path: Path) -> bool:
+    identity = identify(path) if _has_content(path) else None
+    return identity is not None and (identity.toolkit, identity.kind) in _FAMILIES
 
 
 def imported(name: str) -> Any:
@@ -53,5 +64,5 @@ def imported(name: str) -> Any:
     return getattr(import_module(f"netwright.{module}"), member)
 
 
-def _holds_lines(path: Path) -> bool:
+def _has_content(path: Path) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) > 0  # noqa: PTH113, PTH202 (they never raise)

@@ -75,12 +75,14 @@ def identify(path: Path) -> Identity | None:
     try:
         if not os.path.lexists(path) and (installed := installed_model(path)):
             return Identity(installed, "tesseract", "model")
-        if (path / run_folder.DESCRIPTION).is_file():
-            return Identity(path, "netwright", "run")
-        if (nmt_kind := nmt_names.kind_of(path)) not in (None, "text"):
+        # Text and `vocab.*` go by names that the other toolkits' files may have too.
+        nmt_kind = nmt_names.kind_of(path)
+        if nmt_kind not in (None, "text", "vocabulary") or path.name in nmt_names.VOCABULARIES:
             return Identity(path, "nmt", nmt_kind)
         if caffe_kind := caffe_kinds.kind_of(path):
             return Identity(path, "caffe", caffe_kind)
+        if _is_run_folder(path):
+            return Identity(path, "netwright", "run")
         if kaldi_kind := kaldi_kinds.kind_of(path):
             return Identity(path, "kaldi", kaldi_kind)
         if path.suffix.lower() in _TESSERACT_ENDINGS or looks_like_model(read_head(path)):
@@ -97,6 +99,13 @@ def identify(path: Path) -> Identity | None:
     except OSError:
         pass  # scanning it says what is wrong
     return Identity(path, "tesseract", "lines")
+
+
+def _is_run_folder(path: Path) -> bool:
+    """One that is also a Kaldi folder counts as that, but not for its best.nnet alone."""
+    if not (path / run_folder.DESCRIPTION).is_file():
+        return False
+    return kaldi_kinds.kind_of(path) in (None, "model") and not os.path.lexists(path / kaldi_kinds.MODEL)
 
 
 def unknown(path: Path) -> Finding:

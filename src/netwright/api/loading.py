@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netwright.api.families import CAFFE, KALDI, NMT, family_of, imported
+from netwright.api.families import CAFFE, KALDI, NMT, family_of, imported, is_model_file
 from netwright.api.identification import second_opinion
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
 from netwright.files.reading import as_paths
@@ -69,6 +69,8 @@ def export(model: Pathish, output: Path, chunked: bool = False, options: OwnOpti
     family, arguments = family_of(model), options.arguments_for(model)
     if output.resolve() in [path.resolve() for path in (Path(model), *options.weights)]:
         raise failure(output, None, "is both the model and the output", "Give --output another name.")
+    if output.suffix != ".onnx" and is_model_file(output):
+        raise failure(output, None, "is a model, which the export would replace", "Give --output another name.")
     if family is KALDI:
         arguments["chunked"] = chunked
     elif chunked:

@@ -132,9 +132,10 @@ def shims(
 ) -> None:
     """Write drop-ins with the original tools' names, and print the line that puts them first on PATH."""
     with command(json) as output:
-        from netwright.cli.dropin.shims import path_line, python_path_line, write_shims
+        from netwright.cli.dropin.shims import left_over, path_line, python_path_line, write_shims
 
         output.values["written"] = write_shims(folder, tesseract)
+        output.report(() if tesseract else left_over(folder))
         # A comment, so that all of the output can go to `eval` or to the end of a file.
         output.line("# For `import caffe`:")
         output.line(python_path_line(folder))

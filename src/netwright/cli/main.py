@@ -49,6 +49,11 @@ def run(arguments: Sequence[str]) -> int:
     wants_json = "--json" in arguments
     if list(arguments[:1]) == ["--version"]:
         return _print_version(Output(wants_json))
+    if len(arguments) > 1 and arguments[0] in _COMPLETION:  # typer would drop the shell's name, and use the current one
+        output = Output(wants_json)
+        output.report([error(None, None, f"{arguments[0]} takes nothing more", "Run it in the shell that it is for.")])
+        output.status = USAGE_STATUS
+        return output.finish()
     try:
         if wants_json and not set(_HELP).isdisjoint(arguments):
             return _help_as_json(arguments)

@@ -1,5 +1,6 @@
 """Reading pages in Tesseract's terms, for its command line and for OCRmyPDF."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -53,11 +54,18 @@ def open_reader(
 ) -> PageReader:
     if threads:
         cv2.setNumThreads(threads)
-    models = [
-        tessdata / f"{name}.traineddata" if tessdata else installed_model(name) or find_model(name)
-        for name in languages
-    ]
+    models = [_model_file(name, tessdata) for name in languages]
     return PageReader(models, user_words=user_words, allowed=allowed, device="cpu", threads=threads)
+
+
+def _model_file(language: str, tessdata: Path | None) -> Path:
+    if not tessdata:
+        return installed_model(language) or find_model(language)
+    if os.path.exists(path := tessdata / f"{language}.traineddata"):  # noqa: PTH110 (never raises)
+        return path
+    known = installed_languages(tessdata)
+    advice = f"Give -l one of those there: {', '.join(known[:20])}." if known else "Name a folder of such files."
+    raise failure(tessdata, None, f"is the --tessdata-dir, but has no {language}.traineddata", advice)
 
 
 def layout_for(mode: int) -> Layout:

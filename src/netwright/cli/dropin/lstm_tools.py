@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _VERSION = "5.3.0"
 _CHECKPOINT_SECONDS = 10
 # Images stay on disk, so any --max_image_MB is kept.
-_COMMON: dict[str, Kind] = {"help": bool, "version": bool, "v": bool, "max_image_MB": int, "threads": int}
+_COMMON: dict[str, Kind] = {**dict.fromkeys(("help", "h", "version", "v"), bool), "max_image_MB": int, "threads": int}
 _WITHOUT_EFFECT: dict[str, tuple[Kind, str]] = {
     **dict.fromkeys(("momentum", "adam_beta"), (float, "netwright has an optimiser of its own.")),
     "net_mode": (int, "netwright has an optimiser of its own."),
@@ -39,6 +39,8 @@ _TRAINING: dict[str, Kind] = {
     **dict.fromkeys(("randomly_rotate", "restart"), bool),
     **{name: kind for name, (kind, _) in _WITHOUT_EFFECT.items()},
 }
+# The flags that do something else than train, in the order in which they win, with what else each takes.
+_WITHOUT_TRAINING = {"debug_network": (), "stop_training": ("model_output", "convert_to_int")}
 _EVALUATION: dict[str, Kind] = {"model": str, "traineddata": str, "eval_listfile": str, "verbosity": int}
 # Findings that are shared with `ocr train` name its options.
 _OWN_NAMES = {
@@ -80,7 +82,7 @@ def _main(
         words, flags = parse(arguments, kinds := {**own, **_COMMON})
         if flags.get("version") or flags.get("v"):
             to_stdout(f"{_VERSION} (netwright)")
-        elif flags.get("help") or not arguments:
+        elif flags.get("help") or flags.get("h") or not arguments:
             to_stdout(f"Usage: {name} [--FLAG VALUE]... This is netwright's {name}; it takes stock's flags.")
             to_stdout("\n".join(f"  --{flag}  (type:{getattr(kind, '__name__', '')})" for flag, kind in kinds.items()))
         elif words:
@@ -107,6 +109,8 @@ def _log(line: str) -> None:
 
 def _training(flags: Flags, say: Callable[[object], None]) -> int:
     starter, output = Path(required(flags, "traineddata")), flags.get("model_output", "lstmtrain")
+    for finding in _unheeded(flags):
+        say(finding)
     if flags.get("debug_network") or flags.get("stop_training"):
         from netwright.ocr.tesstrain.finishing import finish, weight_statistics
 
@@ -120,8 +124,6 @@ def _training(flags: Flags, say: Callable[[object], None]) -> int:
     if flags.get("randomly_rotate"):
         advice = "It is for the orientation model. Train that with stock's lstmtraining."
         raise failure(None, None, "--randomly_rotate is not supported", advice)
-    for finding in _unheeded(flags):
-        say(finding)
 
     from netwright.ocr.tesstrain.job import train
     from netwright.ocr.tesstrain.request import Request
@@ -156,11 +158,17 @@ def _training(flags: Flags, say: Callable[[object], None]) -> int:
 
 
 def _unheeded(flags: Flags) -> list[Finding]:
+    if mode := next((name for name in _WITHOUT_TRAINING if flags.get(name)), None):
+        used = (mode, "traineddata", "continue_from", *_WITHOUT_TRAINING[mode])
+        names = ", ".join(f"--{name}" for name in _TRAINING if flags.get(name) and name not in used)
+        return [warning(None, None, f"--{mode} makes no use of {names}", "Nothing is trained.")] if names else []
     reasons = {name: reason for name, (_, reason) in _WITHOUT_EFFECT.items() if flags.get(name)}
     if flags.get("convert_to_int"):
         reasons["convert_to_int"] = "It goes with --stop_training."
     if "old_traineddata" in flags and "continue_from" not in flags:
         reasons["old_traineddata"] = "It goes with --continue_from."
+    elif "old_traineddata" in flags and flags.get("append_index", -1) >= 0:
+        reasons["old_traineddata"] = "With --append_index, the output layer is a new one."
     findings = [warning(None, None, f"--{name} has no effect", reason) for name, reason in reasons.items()]
     if flags.get("debug_interval", 0) > 0:
         findings.append(warning(None, None, "--debug_interval opens no viewer", "Each line is printed, as with -1."))

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from netwright.cli.dropin import ON_REQUEST, TOOLS
-from netwright.diagnostics.findings import failure
+from netwright.diagnostics.findings import Finding, failure, warning
 from netwright.files.atomic import require_writable, unwritable, write_bytes
 
 _MARK = b"# Written by `netwright shims`.\n"
@@ -38,6 +38,12 @@ def write_shims(folder: Path, tesseract: bool = False) -> list[Path]:
     for path in modules:
         write_bytes(path, _MARK + _ALIASING)
     return [*paths, *modules]
+
+
+def left_over(folder: Path) -> list[Finding]:
+    advice = "Delete it if tesstrain is to use this folder, since that needs the real one."
+    path = folder / ON_REQUEST
+    return [warning(path, None, "is still there from `shims --tesseract`", advice)] if _is_shim(path) else []
 
 
 def path_line(folder: Path) -> str:

@@ -5,8 +5,8 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING
 from netwright.cli.dropin.flags import exit_status
 from netwright.cli.dropin.tesseract_options import Request, parse
 from netwright.cli.streams import to_stderr, to_stdout
-from netwright.diagnostics.findings import Finding, counted, failure
+from netwright.diagnostics.findings import Finding, counted, failure, warning
 from netwright.diagnostics.rendering import as_text
 from netwright.files.atomic import unwritable, write_bytes
 from netwright.files.reading import read_head, read_text
@@ -86,19 +86,29 @@ def _read(request: Request) -> None:
     _warn(request, [*request.findings, *reader.findings])
     base = None if request.words[1] in ("-", "stdout") else request.words[1]
     with closing(_scans(request)) as scans:
+        formats = [name for name, is_wanted in request.formats.items() if is_wanted]
         if request.mode in (_ORIENTATION_ONLY, _LAYOUT_ONLY):
+            advice = f"Page segmentation mode {request.mode} reads no text."
+            _warn(request, [warning(None, None, f"no {name} is written", advice) for name in formats])
             _tell_how_pages_lie(request, reader, scans, base)
             return
-        formats = [name for name, is_wanted in request.formats.items() if is_wanted] or ["txt"]
         targets: dict[str, Path | IO[bytes]] = {
-            name: sys.stdout.buffer if base is None else Path(base + SUFFIXES[name]) for name in formats
+            name: sys.stdout.buffer if base is None else Path(base + SUFFIXES[name]) for name in formats or ["txt"]
         }
+        _require_input_kept(Path(request.words[0]), targets.values())
         try:
             read_into(targets, reader, scans, request.mode, request.dpi, request.text_only)
         except BrokenPipeError:
             raise
         except OSError as problem:  # only stdout's is left by now
             raise unwritable(Path("stdout"), problem) from None
+
+
+def _require_input_kept(source: Path, targets: Iterable[Path | IO[bytes]]) -> None:
+    for target in targets:
+        with suppress(OSError):
+            if isinstance(target, Path) and target.samefile(source):
+                raise failure(target, None, "is both the input and the output", "Give another OUTPUTBASE.")
 
 
 def _warn(request: Request, findings: Sequence[Finding]) -> None:

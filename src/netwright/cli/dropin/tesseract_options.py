@@ -20,6 +20,7 @@ _VALUED = ("-l", "-c", "--psm", "--oem", "--dpi", "--tessdata-dir", "--user-word
 _MODES = "osd_only auto_osd auto_only auto single_column single_block_vert_text single_block single_line single_word \
 circle_word single_char sparse_text sparse_text_osd raw_line"
 _ENGINES = "tesseract_only lstm_only tesseract_lstm_combined default"
+_WARNING_LEVELS, _QUIET_LEVELS = ("ALL", "TRACE", "DEBUG", "INFO", "WARN"), ("ERROR", "FATAL", "OFF")
 _FORMAT_BY_VARIABLE = {
     **{f"tessedit_create_{name}": name for name in ("txt", "tsv", "hocr", "alto", "pdf")},
     "tessedit_create_page_xml": "page",
@@ -94,7 +95,9 @@ def parse(arguments: Sequence[str]) -> Request:
                 raise failure(None, None, f"{argument} is missing its value", _SEE_HELP)
             _take_option(request, given, argument, value)
         elif argument.startswith("-") and argument != "-":
+            option, _, value = argument.partition("=")
             advice = did_you_mean(argument, (*_VALUED, *ACTIONS), _SEE_HELP)
+            advice = f"Write {option} {value}, with a space." if option in _VALUED else advice
             raise failure(None, None, f"unknown command line argument '{argument}'", advice)
         else:
             request.words.append(argument)
@@ -112,7 +115,9 @@ def _take_option(request: Request, given: dict[str, tuple[str, str]], option: st
     elif option == "--tessdata-dir":
         request.tessdata = Path(value)
     elif option == "--loglevel":
-        request.is_quiet = value.upper() in ("ERROR", "FATAL", "OFF")
+        if value.upper() not in (levels := (*_WARNING_LEVELS, *_QUIET_LEVELS)):
+            raise failure(None, None, f"--loglevel is {value!r}", f"Give one of {', '.join(levels)}.")
+        request.is_quiet = value.upper() in _QUIET_LEVELS
     elif option == "-c":
         variable, has_value, setting = value.partition("=")
         if not has_value:

@@ -31,9 +31,8 @@ def read_message(path: Path, kind: str, what: str) -> Message:
     try:
         message.ParseFromString(data)
     except DecodeError:
-        if (found := likeness(data[:HEAD_BYTES])) and b".caffemodel" not in data[
-            :HEAD_BYTES
-        ]:  # a state can pass for ONNX
+        head = data[:HEAD_BYTES]
+        if (found := likeness(head)) and b".caffemodel" not in head:  # a state can pass for ONNX
             raise failure(path, None, f"looks like {found.what}, not {what}", found.advice or DAMAGED) from None
         raise failure(path, None, f"is not {what}, or is cut short after {len(data):,} bytes", DAMAGED) from None
     return message

@@ -13,10 +13,10 @@ _BELOW_PREFIX = ("share/tessdata", "share/tesseract-ocr/*/tessdata", "share/tess
 def tessdata_folders() -> list[Path]:
     """TESSDATA_PREFIX first, then where packages install models."""
     named = [Path(prefix), Path(prefix, "tessdata")] if (prefix := os.environ.get("TESSDATA_PREFIX")) else []
-    prefixes = [Path("/usr/local"), Path("/usr"), Path("/opt/homebrew")]
-    if program := shutil.which("tesseract"):
-        named.append(Path(program).with_name("tessdata"))
-        prefixes.insert(0, Path(program).parent.parent)
+    # All of them, since the first may be the drop-in, which has no models beside it.
+    programs = [Path(file) for folder in os.get_exec_path() if (file := shutil.which("tesseract", path=folder))]
+    named += [program.with_name("tessdata") for program in programs]
+    prefixes = [*(program.parent.parent for program in programs), *map(Path, ("/usr/local", "/usr", "/opt/homebrew"))]
     found = [
         folder for root in prefixes for below in _BELOW_PREFIX for folder in sorted(root.glob(below), reverse=True)
     ]

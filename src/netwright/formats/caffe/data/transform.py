@@ -32,13 +32,11 @@ def decoded(
 def preparation(definition: LayerDefinition) -> dict[str, Any]:
     """What a data layer does to an image in the TEST phase, in that order, as plain values."""
     settings, images = definition.message.transform_param, definition.message.image_data_param
+    mean = _mean(settings, Path(settings.mean_file) if settings.mean_file else None)
     return {
         "channel_order": "BGR",
         "size": [images.new_height, images.new_width] if images.new_height else None,
-        "mean": _mean(settings, Path(settings.mean_file) if settings.mean_file else None)
-        .astype(float)
-        .round(4)
-        .tolist(),
+        "mean": mean.astype(float).round(4).tolist(),
         "centre_crop": settings.crop_size or None,
         "scale": settings.scale,
     }
