@@ -22,6 +22,7 @@ from netwright.formats.nmt.network import Network
 from netwright.formats.nmt.record import read_record
 from netwright.formats.nmt.text import joined, read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import PUBLISHED_MD5, read_vocabulary
+from netwright.translation.trial import Gain, Verdict
 
 SOURCE_VOCABULARY = Path("model", VOCABULARIES[0])
 
@@ -203,3 +204,22 @@ def test_unequal_line_counts_are_traced_to_the_slip(cli, trained):
     assert "3,000 lines" in finding["message"] and abs(int(finding["position"].split()[-1]) - 1701) < 4
     write_lines("train.en", [*reversed(lines), "", ""])
     assert "pair up" in cli("check train.de train.en")["said"]
+
+
+def test_own_text_in_place_of_the_source_is_no_wrong_order(cli, trained):
+    Path("model", RECORD).unlink(), write_lines(Path("model", TEXTS[0]), lines_of("train.de")[:200])
+    assert "do not pair up" in cli("nmt translate model -i valid.de")["said"]
+
+
+@pytest.mark.parametrize(("shares", "is_wrong"), [((0.7, 0.3), False), ((0.9, 0.2), True), ((0.2, 0.3), True)])
+def test_rare_words_are_judged_beside_the_whole(shares, is_wrong):
+    assert Verdict(3, 9, tuple(Gain(at, 100 * share, 100) for at, share in enumerate(shares))).is_wrong == is_wrong
+
+
+def test_parts_are_checked_against_each_other(cli, trained):
+    assert "not in the vocabulary" in cli(f"check model/{VOCABULARIES[1]} valid.de", 1)["said"]
+    write_random_model("other")
+    assert "encembed.bin has 9 rows" in cli(f"check model/{VOCABULARIES[0]} other/weights/encembed.bin", 1)["said"]
+    for name in ("valid.de", "valid.en"):
+        Path(f"{name}.gz").write_bytes(gzip.compress(Path(name).read_bytes()))
+    assert cli("check model valid.en.gz valid.de.gz")["findings"] == []

@@ -11,7 +11,18 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from nmt_toy import END, START, TEXTS, VOCABULARIES, Sample, lines_of, log_softmax, write_corpus, write_lines
+from nmt_toy import (
+    END,
+    START,
+    TEXTS,
+    VOCABULARIES,
+    Sample,
+    lines_of,
+    log_softmax,
+    write_corpus,
+    write_lines,
+    write_random_model,
+)
 from training.curve import Heard
 
 from netwright import translation
@@ -82,6 +93,12 @@ def test_training_goes_on_from_a_model(cli, trained):
     assert result["valid_bleu"] >= first["held_out_score"] > 80
     assert "--units cannot be given" in cli(f"{TRAIN} -o other --from model --units 8", 1)["said"]
     assert "both --from and --output" in cli(f"{TRAIN} -o model --from model", 1)["said"]
+
+
+def test_foreign_weights_are_not_replaced(cli, corpus):
+    before = Path(write_random_model("model"), "weights/decmem.bin").read_bytes()
+    assert "netwright did not write" in cli(f"{TRAIN} -o model --epochs 0.1", 1)["said"]
+    assert Path("model/weights/decmem.bin").read_bytes() == before
 
 
 def test_the_report_has_attention_pictures(trained):

@@ -13,6 +13,7 @@ from nmt_toy import TEXTS, VOCABULARIES, lines_of, write_lines, write_random_mod
 
 import netwright
 from netwright.cli.dropin.__main__ import run as run_drop_in
+from netwright.translation.preparation import Preparer
 
 
 def test_the_toy_is_translated_in_any_batches(cli, trained):
@@ -125,3 +126,10 @@ def test_only_the_drop_in_loses_an_unfinished_word(cli, sample_nmt):
 def test_the_drop_in_refuses(trained, sample_nmt, flag):
     printed = sample_nmt("--data_dir=model", flag, status=1)
     assert printed.err.startswith("error: ") and "Component Info" not in printed.out
+
+
+def test_prepared_lines_are_not_tokenised_again_and_huge_words_not_split():
+    preparer = Preparer("en", merges="#version: 0.2\na b</w>\n")
+    assert preparer.words("the man's ze@@ bra") == ["the", "man's", "zebra"]
+    assert preparer.words(" ".join(words := preparer.words("the man's zebra isn't."))) == words
+    assert preparer.tokens("ab " + "x" * 5000) == ["ab", "x" * 5000]

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 
 from netwright.diagnostics.faults import Fault, Faults
-from netwright.diagnostics.findings import Finding, NetwrightError, Place, error, note, warning
-from netwright.files.reading import read_head
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, error, has_errors, note, warning
 from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import read_blob
-from netwright.formats.nmt.folder import Folder, read_folder
+from netwright.formats.nmt.folder import Folder, read_folder, size_findings
 from netwright.formats.nmt.merges import read_merges
 from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import read_lines, tokens_of
@@ -43,7 +43,22 @@ def check_translation(paths: Mapping[Path, names.Kind]) -> list[Finding]:
     for folder in folders or [None]:
         for first in range(0, len(texts), 2):
             findings += _attempt(partial(_check_texts, texts[first : first + 2], folder, is_for_sample=False))
+    if not has_errors(findings):
+        findings += _check_loose_parts(paths)
     return list(dict.fromkeys(findings))
+
+
+def _check_loose_parts(paths: Mapping[Path, names.Kind]) -> list[Finding]:
+    """Vocabularies against texts and against embeddings, each in the order given. One vocabulary serves all."""
+    named = [(path, read_vocabulary(path)[0]) for path, kind in paths.items() if kind == "vocabulary"]
+    texts, findings = [path for path, kind in paths.items() if kind == "text"], list[Finding]()
+    for text, (_, vocabulary) in zip(texts, cycle(named)):
+        counts = Counter(token for line in read_lines(text) for token in tokens_of(line))
+        findings += fit.fit_findings(text, counts, vocabulary, is_strict=True)
+    tables = [path for path, kind in paths.items() if kind == "weights" and path.stem.endswith("embed")]
+    for table, (path, vocabulary) in zip(sorted(tables, key=lambda path: path.stem, reverse=True), cycle(named)):
+        findings += size_findings(path, vocabulary, table.name, read_blob(table))
+    return findings
 
 
 def _attempt(check: Callable[[], list[Finding]]) -> list[Finding]:
@@ -57,7 +72,10 @@ def _is_backwards(texts: Sequence[Path], folder: Folder | None) -> bool:
     """As a shell's wildcard gives them for a model from French to English."""
     if not folder:
         return False
-    counts = [Counter(tokens_of(read_head(path).decode(errors="ignore"))) for path in texts]
+    try:
+        counts = [Counter(tokens_of(" ".join(islice(read_lines(path), 100)))) for path in texts]
+    except NetwrightError:
+        return False
     given, other = (sum(map(fit.unknown_share, own, folder.vocabularies)) for own in (counts, counts[::-1]))
     return other < given - fit.UNUSABLE_SHARE
 

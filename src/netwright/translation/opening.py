@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, failure, has_errors, note, warning
 from netwright.formats.nmt import names
 from netwright.formats.nmt.folder import Folder, read_folder
@@ -14,7 +16,7 @@ from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED
 from netwright.translation import fit
 from netwright.translation.trial import Pair, Verdict, compared_generations, put_on_trial
 
-_LINES_READ, _LONGEST_ON_TRIAL = 1000, 80
+_LINES_READ, _LONGEST_ON_TRIAL = 10_000, 80
 _TOKENS_ON_TRIAL, _TOKENS_FOR_A_LARGE_MODEL, _LARGE_PROJECTION = 2000, 1000, 5_000_000
 _MOST_UNKNOWN = 0.25
 _OWN_VOCABULARY = "Put back the vocabulary that the model was trained with."
@@ -50,8 +52,8 @@ def judged(folder: Folder, generation: names.Generation | None) -> tuple[names.G
         generation, more = _by_reference(folder, generation)
         return generation, findings + more
     if generation not in (None, recorded):
-        message = f"was trained for {recorded}, so its translations as {generation} will be worse"
-        findings.append(warning(folder.path, None, message, "Leave out --generation."))
+        message = f"was trained for {recorded}, so as it is it will do worse as {generation}"
+        findings.append(warning(folder.path, None, message, "Leave out --generation, unless you train it for that."))
     return generation or recorded, findings
 
 
@@ -88,10 +90,14 @@ def _by_reference(folder: Folder, generation: names.Generation | None) -> tuple[
 
 def _reference_pairs(folder: Folder) -> tuple[list[Pair], str]:
     """Or none, and why. What is wrong with these files is for `check` to say: a translation does not need them."""
+    paths = [folder.path / name for name in names.TEXTS]
     try:
-        sides = [list(map(tokens_of, islice(read_lines(folder.path / name), _LINES_READ))) for name in names.TEXTS]
+        sides = [list(map(tokens_of, islice(read_lines(path), _LINES_READ))) for path in paths]
     except NetwrightError:
         return [], f"there is no readable reference text ({' and '.join(names.TEXTS)})"
+    # Users of the sample put their own text in place of the source, and leave the old reference.
+    if fit.paired(paths, [np.array(list(map(len, side)), np.int32) for side in sides])[1]:
+        return [], "the two newstest files do not pair up"
     for side, vocabulary in zip(sides, folder.vocabularies, strict=True):
         if fit.unknown_share(Counter(token for line in side for token in line), vocabulary) > _MOST_UNKNOWN:
             return [], "the reference text does not fit the vocabularies"
@@ -108,7 +114,7 @@ def _likelier_generation(folder: Folder, pairs: list[Pair]) -> tuple[names.Gener
     found = compared_generations(folder, pairs)
     losses = f"{found.with_tanh:.2f} with the attention's tanh (v6) and {found.without:.2f} without"
     report, doubt = (note, "") if found.is_clear else (warning, ", though it may be either")
-    message = f"is taken for {found.generation}{doubt}: its loss on the reference text is {losses}"
+    message = f"is taken for {found.generation}{doubt}: its loss on the reference text, {found.kind}, is {losses}"
     return found.generation, report(folder.path, None, message, "--generation overrules that.")
 
 
@@ -116,27 +122,32 @@ def _order_finding(folder: Folder, verdict: Verdict) -> Finding:
     loss = f"its loss on the reference text is {verdict.loss:.2f} (an even guess has {verdict.chance:.2f})"
     if not verdict.gains:
         return _unverified(folder, f"{loss}, but the model is untrained or the text too short to tell")
-    if all(gain.is_right for gain in verdict.gains):
+    if verdict.is_right:
         return note(folder.path, None, f"the vocabularies' order is right: {loss}", "Nothing needs to be done.")
-    gain = next((gain for gain in verdict.gains if gain.is_wrong), None) or min(
-        verdict.gains, key=lambda gain: gain.is_right
-    )
+    gain = verdict.gains[0] if verdict.gains[0].share < verdict.worst.share + 0.1 else verdict.worst
     words = f"the words from id {gain.first_id:,} on" if gain.first_id else "it"
-    share = max(gain.actual / gain.expected, 0)
-    evidence = f"{loss}, and the source helps with {words} only {share:.0%} as much as the model expects"
-    if not gain.is_wrong:
+    evidence = f"{loss}, and the source helps with {words} only {max(gain.share, 0):.0%} as much as the model expects"
+    if not verdict.is_wrong:
         return _unverified(folder, evidence)
+    if _is_published(folder):
+        message = f"has NVIDIA's published vocabulary, but does not fit its reference text: {evidence}"
+        advice = "Either the two newstest files do not belong together, or these weights need another vocabulary."
+        return warning(folder.path, None, message, advice)
     advice = f"{_advice(folder)} If it is the reference text that is at fault, give --trust-vocabulary."
     return error(folder.path, None, f"has a vocabulary in the wrong order: {evidence}", advice)
 
 
 def _unverified(folder: Folder, reason: str) -> Finding:
-    if all(vocabulary.md5 == PUBLISHED_MD5 for vocabulary in folder.vocabularies):
+    if _is_published(folder):
         message = f"has NVIDIA's published vocabulary (md5 {PUBLISHED_MD5}), so its order is right for NVIDIA's weights"
         return note(folder.path, None, f"{message}. For others it is unverified: {reason}", "Nothing needs to be done.")
     advice = f"Put a few hundred prepared sentences and their translations into {' and '.join(names.TEXTS)}."
     message = f"the vocabularies' order is unverified, and a wrong one ruins translations without any error: {reason}"
     return warning(folder.path, None, message, f"{advice} {_about_published(folder)}".strip())
+
+
+def _is_published(folder: Folder) -> bool:
+    return all(vocabulary.md5 == PUBLISHED_MD5 for vocabulary in folder.vocabularies)
 
 
 def _advice(folder: Folder) -> str:

@@ -1,6 +1,7 @@
 """From raw text to a model's tokens and back: Moses' tokeniser, lower case and BPE."""
 
 import io
+import re
 from collections.abc import Collection, Mapping
 from contextlib import redirect_stderr
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from netwright.formats.nmt.merges import HEADING
 from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import CONTINUES, joined, tokens_of
 
+LONGEST_WORD = 200  # characters; BPE takes quadratic time, so a longer one stays whole and becomes <unk>
+_TOKENISED = re.compile(r"@@ |(?:^| )(?:&apos;|&quot;(?: |$))")  # as only Moses and BPE write
 _MOST_WORDS_REMEMBERED = 500_000
 
 
@@ -43,16 +46,18 @@ class Preparer:
         return [piece for word in self.words(line) for piece in self.pieces(word)]
 
     def words(self, line: str) -> list[str]:
-        if self.merges is not None and CONTINUES in line:
-            line = joined(tokens_of(line))
-        if self.language:
+        if self.language and not _TOKENISED.search(line):
             tokeniser, detokeniser = self._moses
             line = tokeniser.tokenize(detokeniser.unescape_xml(line), return_str=True)
+        if self.merges is not None and CONTINUES in line:
+            line = joined(tokens_of(line))
         return tokens_of(line.lower() if self.lowercase else line)
 
     def pieces(self, word: str) -> list[str]:
-        if self.merges is None or not self.merges.partition("\n")[2]:
-            return [word] if self.merges is None else [*(letter + CONTINUES for letter in word[:-1]), word[-1]]
+        if self.merges is None or len(word) > LONGEST_WORD:
+            return [word]
+        if not self._has_merges:
+            return [*(letter + CONTINUES for letter in word[:-1]), word[-1]]
         if len(self._bpe.cache) > _MOST_WORDS_REMEMBERED:
             self._bpe.cache.clear()
         return self._bpe.segment_tokens([word])
@@ -67,6 +72,10 @@ class Preparer:
         return MosesTokenizer(self.language), MosesDetokenizer(self.language)
 
     @cached_property
+    def _has_merges(self) -> bool:
+        return self.merges != f"{HEADING}\n"
+
+    @cached_property
     def _bpe(self) -> Any:
         from subword_nmt.apply_bpe import BPE
 
@@ -78,7 +87,8 @@ def learnt_merges(counts: Mapping[str, int], most: int) -> str:
     from subword_nmt.learn_bpe import learn_bpe
 
     merges = io.StringIO()
-    if max(map(len, counts)) < 2:
+    counts = {word: count for word, count in counts.items() if len(word) <= LONGEST_WORD}
+    if max(map(len, counts), default=0) < 2:
         return f"{HEADING}\n"
     with redirect_stderr(io.StringIO()):  # its progress bar
         learn_bpe([f"{word} {count}" for word, count in counts.items()], merges, most, is_dict=True)

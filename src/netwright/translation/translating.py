@@ -56,6 +56,8 @@ def translate(
     With `n_best`, each sentence has up to that many lines, in Moses' form: `number from 0 ||| text ||| score`.
     """
     search = Search(beam, 1 if n_best is None else n_best, length_penalty, min_length, max_length)
+    if source is None and sys.stdin is None:
+        raise failure("stdin", None, "is closed", "Give --input.")
     if read_ahead is None:
         read_ahead = 1 if source is None and sys.stdin.isatty() else READ_AHEAD
     reading, findings = Reading(prepared, max_input_length, read_ahead, batch_size), list[Finding]()

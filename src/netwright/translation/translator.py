@@ -17,7 +17,7 @@ from netwright.translation.opening import Opened
 from netwright.translation.preparation import Preparer
 from netwright.translation.search import MAX_LENGTH, Hypothesis, Search, beam_search
 
-READ_AHEAD = 5000
+READ_AHEAD, _MOST_LINES = 5000, 10_000_000
 _BATCH_ON_CPU, _BATCH_ON_GPU = 64, 512
 _LOGITS_PER_SENTENCE, _TOKENS_PER_SENTENCE = 200_000, 128  # a batch has fewer sentences if they take more
 
@@ -56,8 +56,9 @@ class Reading:
     def __post_init__(self) -> None:
         if not 1 <= self.max_input_length <= MAX_LENGTH:
             raise failure(None, None, f"--max-input-length is {self.max_input_length}", f"Give 1 to {MAX_LENGTH:,}.")
-        if self.read_ahead < 1 or (self.batch_size is not None and self.batch_size < 1):
-            raise failure(None, None, "--read-ahead and --batch-size count lines", "Give 1 or more.")
+        for flag, count in (("--read-ahead", self.read_ahead), ("--batch-size", self.batch_size)):
+            if count is not None and not 1 <= count <= _MOST_LINES:
+                raise failure(None, None, f"{flag} is {count}", f"Give 1 to {_MOST_LINES:,}.")
 
 
 _EMPTY = Translation((Candidate("", 0.0, ()),), 0, 0)

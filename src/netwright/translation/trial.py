@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netwright.engines.onnx.session import Session
-from netwright.files.parallel import available_cores
 from netwright.formats.nmt.folder import Folder
 from netwright.formats.nmt.lowering import SOURCE, before_projection, forced_graph
 from netwright.formats.nmt.names import Generation
@@ -24,7 +23,7 @@ Pair = tuple[Sequence[int], Sequence[int]]
 # Ids follow frequency, and a vocabulary that was generated anew keeps its commonest words in place.
 _FIRST_IDS = (0, 64, 512, 2048)
 _LOGITS_AT_ONCE, _PAIRS_AT_ONCE, _NEWTON_STEPS = 1 << 22, 32, 4
-_LEAST_EXPECTED, _WRONG_BELOW, _RIGHT_ABOVE = 100.0, 1 / 3, 0.5
+_LEAST_EXPECTED, _WRONG_BELOW, _RIGHT_ABOVE = 100.0, 0.3, 0.5
 _STANDARD_ERRORS, _SLIGHT, _SMOOTHING = 3.0, 0.01, 0.1
 _WORDS_OF_A_LANGUAGE, _LEAST_USE_OF_TEN_WORDS = 1000, 0.03
 
@@ -38,12 +37,8 @@ class Gain:
     expected: float
 
     @property
-    def is_wrong(self) -> bool:
-        return self.actual < _WRONG_BELOW * self.expected
-
-    @property
-    def is_right(self) -> bool:
-        return self.actual >= _RIGHT_ABOVE * self.expected
+    def share(self) -> float:
+        return self.actual / self.expected
 
 
 @dataclass(frozen=True)
@@ -54,13 +49,28 @@ class Verdict:
     chance: float
     gains: tuple[Gain, ...]
 
+    @property
+    def worst(self) -> Gain:
+        return min(self.gains, key=lambda gain: gain.share)
+
+    @property
+    def is_right(self) -> bool:
+        return self.worst.share >= _RIGHT_ABOVE
+
+    @property
+    def is_wrong(self) -> bool:
+        """A model that has learnt its text by heart expects too much of all words, so rarer ones go by the whole."""
+        whole = self.gains[0].share
+        return whole < _WRONG_BELOW or self.worst.share < _WRONG_BELOW * min(whole, 1)
+
 
 @dataclass(frozen=True)
 class Comparison:
-    """The losses as v6 and as v4."""
+    """The losses as v6 and as v4, of the `kind` that parts them."""
 
     with_tanh: float
     without: float
+    kind: str
 
     @property
     def is_clear(self) -> bool:
@@ -101,8 +111,9 @@ def compared_generations(folder: Folder, pairs: Sequence[Pair]) -> Comparison:
     (with_tanh, smoothed_with), (without, smoothed_without) = (_losses(folder, pairs, each) for each in ("v6", "v4"))
     differences = without - with_tanh
     is_clear = abs(differences.mean()) > max(_STANDARD_ERRORS * differences.std() / len(differences) ** 0.5, _SLIGHT)
-    losses = (float(with_tanh.mean()), float(without.mean())) if is_clear else (smoothed_with, smoothed_without)
-    return Comparison(*losses)
+    if is_clear:
+        return Comparison(float(with_tanh.mean()), float(without.mean()), "at the best temperature")
+    return Comparison(smoothed_with, smoothed_without, "with label smoothing")
 
 
 def _losses(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> tuple[Array, float]:
@@ -142,7 +153,7 @@ def _forced(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> tu
         inputs.append(renumbered.reshape(rows.shape).astype(np.float32))
     counts = {"source_words": len(weights["source_embedding"]), "target_words": len(weights["target_embedding"])}
     graph = before_projection(forced_graph(replace(folder.network.sizes, **counts), generation))
-    session, vectors = Session(graph, weights, available_cores()), []
+    session, vectors = Session(graph, weights), []
     for batch in (slice(first, first + _PAIRS_AT_ONCE) for first in range(0, len(pairs), _PAIRS_AT_ONCE)):
         own = [ids[batch, : max(each[batch])] for ids, each in zip(inputs, lengths, strict=True)]
         results = session(own, {SOURCE: lengths[0][batch]})[0]

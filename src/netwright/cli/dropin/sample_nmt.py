@@ -17,7 +17,7 @@ from netwright.formats.nmt.text import joined, read_lines
 from netwright.translation.description import component_info
 from netwright.translation.opening import open_model
 from netwright.translation.scoring import corpus_bleu, require_scorer
-from netwright.translation.search import Search
+from netwright.translation.search import MAX_LENGTH, Search
 from netwright.translation.translating import checked_lines, line_writer, require_other_file
 from netwright.translation.translator import Reading, Translation, Translator
 
@@ -40,6 +40,7 @@ _FOR_TENSORRT: dict[str, Kind] = {
 }
 _KINDS: dict[str, Kind] = {name: type(value) for name, value in _DEFAULTS.items()}
 _KINDS |= {"data_writer": tuple(_WRITERS), "help": bool, "h": bool, **_OURS, **_FOR_TENSORRT}
+_LARGEST = {"batch": 100_000, "max_input_sequence_length": MAX_LENGTH, "max_output_sequence_length": MAX_LENGTH}
 _PASS_MARK, _FOLDERS_UP = 25.0, 9
 
 
@@ -54,6 +55,9 @@ def _run(name: str, arguments: Sequence[str]) -> int:
     if given.get("help") or given.get("h"):
         to_stdout(_usage(name))
         return 0
+    for flag, most in _LARGEST.items():
+        if not (1 <= (value := given.get(flag, 1)) <= most or (value < 0 and _DEFAULTS[flag] < 0)):
+            raise failure(None, None, f"--{flag} is {value}", f"Give 1 to {most:,}.")
     for flag, value in given.items():
         to_stdout(printable(f"{flag}: {value}"))
     if unused := [f"--{flag}" for flag in _FOR_TENSORRT if flag in given]:

@@ -62,7 +62,7 @@ def read_folder(given: Path) -> Folder:
     for name, table in zip(names.VOCABULARIES, ("encembed", "decembed"), strict=True):
         if read := attempt(read_vocabulary, name):
             vocabularies.append(read[0])
-            findings += [*read[1], *_size_findings(path / name, read[0], table, blobs.get(table))]
+            findings += [*read[1], *size_findings(path / name, read[0], names.WEIGHTS[table], blobs.get(table))]
     record = attempt(read_record, names.RECORD) if os.path.lexists(path / names.RECORD) else None
     merges = attempt(read_merges, names.MERGES) if record and record.steps.bpe else None
     if missing:
@@ -96,8 +96,8 @@ def _hash(blob: Blob) -> str:
     return hashlib.sha256(bytes(blob)).hexdigest()
 
 
-def _size_findings(path: Path, vocabulary: Vocabulary, part: str, table: Blob | None) -> Iterator[Finding]:
+def size_findings(path: Path, vocabulary: Vocabulary, name: str, table: Blob | None) -> Iterator[Finding]:
     if table and len(vocabulary) != (rows := table.sizes[0]):
-        message = f"has {len(vocabulary):,} tokens, but {names.WEIGHTS[part]} has {rows:,} rows"
+        message = f"has {len(vocabulary):,} tokens, but {name} has {rows:,} rows"
         advice = "Use the vocabulary that the model was trained with; the sample never compares the two."
         yield error(path, None, message, f"{advice} {PUBLISHED}" if rows == PUBLISHED_WORDS else advice)

@@ -103,7 +103,7 @@ def train(
         dropout=dropout,
         label_smoothing=label_smoothing,
     )
-    start = None if from_model is None else open_model(from_model, trust_vocabulary=trust_vocabulary)
+    start = None if from_model is None else open_model(from_model, generation, trust_vocabulary)
     texts = (Path(source), Path(target)), (Path(valid_source), Path(valid_target))
     request = Request(*texts, folder, start, recipe, options)
     trained, findings = run_job(options, folder / names.RECORD, request.check, partial(_run_rank, request), listener)

@@ -19,7 +19,7 @@ from netwright.translation.training.request import Request
 
 MAX_LENGTH, VOCABULARY_SIZE = 100, 50_000
 _EMPTY = Fault("one side is empty", "Delete such pairs from both files, or fill them in.")
-_MOST_OVERLAP = 0.1
+_MOST_OVERLAP, _MOST_UNKNOWN = 0.1, 0.2
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,12 @@ def _usable(paths: tuple[Path, Path], sides: list[Side], longest: int, findings:
 
 
 def _vocabulary(side: Side, request: Request) -> Vocabulary:
-    """A word that comes once is left out, so that `<unk>` is learnt. BPE pieces all stay."""
+    """A word that comes once is left out, so that `<unk>` is learnt. Not so in BPE, or in very little text."""
     counts = side.counts()
     pieces = sum(count for word, count in counts.items() if word.endswith(CONTINUES))
-    least = request.recipe.min_count or (1 if request.steps.bpe or pieces > len(side.ids) / 100 else 2)
+    keeps_all = request.steps.bpe or pieces > len(side.ids) / 100
+    once = sum(count == 1 for count in counts.values())
+    least = request.recipe.min_count or (1 if keeps_all or once > _MOST_UNKNOWN * len(side.ids) else 2)
     words = sorted(
         (word for word in counts if counts[word] >= least and word not in SPECIALS), key=lambda w: (-counts[w], w)
     )

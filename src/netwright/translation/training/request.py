@@ -13,6 +13,7 @@ from netwright.formats.nmt.blobs import MAX_LAYERS
 from netwright.formats.nmt.record import LANGUAGE, Steps
 from netwright.formats.nmt.vocabulary import MAX_WORDS, SPECIALS
 from netwright.training.options import RunOptions, flag
+from netwright.training.run_folder import DESCRIPTION
 from netwright.translation.opening import Opened
 from netwright.translation.preparation import require_preparers
 from netwright.translation.scoring import require_scorer
@@ -111,6 +112,11 @@ class Request:
             read_head(path)
         if self.output.exists() and not self.output.is_dir():
             raise failure(self.output, None, "is a file, but a model is a folder", "Choose another --output.")
+        continues = (self.options.run_dir / DESCRIPTION).exists() and not self.options.restart
+        has_weights = any((self.output / name).exists() for name in names.WEIGHTS.values())
+        if has_weights and not (continues or (self.output / names.RECORD).exists()):
+            message = "holds weights that netwright did not write, and that a new model would replace"
+            raise failure(self.output, None, message, "Choose another --output, or move them away.")
         require_writable(self.output / names.RECORD)
         if not self.start:
             return []

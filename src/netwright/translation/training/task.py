@@ -35,7 +35,7 @@ from netwright.translation.training.preparing import Pairs, Prepared
 
 GRADIENT_LIMIT = 1.0
 MOST_PAIRS_JUDGED = 3000
-_PAIRS_PER_EVALUATION, _EXAMPLES = 64, 6
+_PAIRS_PER_EVALUATION, _TOKENS_PROJECTED_AT_ONCE, _EXAMPLES = 64, 256, 6
 _TOKENS_PER_CPU_BATCH, _TOKENS_PER_GPU_BATCH = 2048, 32_768
 _USABLE_BLEU = 1.0
 # Of the rate and of the decay. Embeddings are whitened like dense layers; a row is seldom used, so it takes longer
@@ -183,8 +183,9 @@ class PairTask:
         sources = [self.data.validation.sides[0][at].tolist() for at in chosen]
         found = beam_search(decoder, sources, _GREEDY, self.generation, self._start_id, self._end_id)
         batch = self._of_pairs(self.data.validation, chosen)
-        logits = functional.linear(self._forced(batch, Pass())[0], self.module.get_parameter(self._projection))
-        total = functional.cross_entropy(logits, batch.tensors["labels"].to(self._device), reduction="sum")
+        weight, labels = self.module.get_parameter(self._projection), batch.tensors["labels"].to(self._device)
+        parts = (each.split(_TOKENS_PROJECTED_AT_ONCE) for each in (self._forced(batch, Pass())[0], labels))
+        total = sum(functional.cross_entropy(x @ weight.T, own, reduction="sum") for x, own in zip(*parts, strict=True))
         return [own[0].ids if own else () for own in found], float(total)
 
     @torch.no_grad()
