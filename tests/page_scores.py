@@ -35,7 +35,9 @@ def images_by_language(folder):
 def scores(images, results):
     """`errors` for each image, from the folder of texts."""
     return {
-        image.stem: errors(*(path.read_text("utf-8") for path in (image.with_suffix(".gt.txt"), results / f"{image.stem}.txt")))
+        image.stem: errors(
+            *(path.read_text("utf-8") for path in (image.with_suffix(".gt.txt"), results / f"{image.stem}.txt"))
+        )
         for image in images
     }
 

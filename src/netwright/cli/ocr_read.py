@@ -5,7 +5,7 @@ import sys
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +13,7 @@ from netwright.cli import options
 from netwright.cli.devices import OpenCL
 from netwright.cli.output import Output, command
 from netwright.cli.streams import after_closed_stdout
-from netwright.diagnostics.findings import counted
+from netwright.diagnostics.findings import counted, warning
 from netwright.files.atomic import unwritable
 
 
@@ -75,13 +75,16 @@ def read(
 
         is_plain = names == ["txt"] and len(model_names(model)) == 1
         if line and is_plain and not (user_words or overlay or save_lines or skip_existing):
+            if dpi or opencl != "auto":
+                unused = "plain lines need neither --dpi nor --opencl, so they have no effect"
+                output.report([warning(None, None, unused, "Leave them out.")])
             _read_lines(output, images, model, folder, device, threads)
             return
         from netwright.pages.batch import Tally, read_files
         from netwright.pages.worker import Settings
 
         overlays = (folder or Path()) if overlay else None
-        chosen = "line" if line else layout.value
+        chosen: Any = "line" if line else layout.value
         settings = Settings(
             model, user_words, detector, chosen, turn, dpi, opencl, device, threads, overlays=overlays, lines=save_lines
         )

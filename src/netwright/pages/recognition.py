@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from netwright.diagnostics.findings import Pathish
+from netwright.formats.tesseract.container import VERSION
 from netwright.formats.tesseract.pixels import normalise
 from netwright.formats.tesseract.tessdata import find_model
 from netwright.graph.model import Array
@@ -28,6 +29,7 @@ _SURE = 0.85  # a row whose words all have this confidence is not given to furth
 _SECOND_LOOK = 0.6  # a row with a word below this confidence is read again, from further away
 _FURTHER = 0.07  # of a strip's height, above and below
 _SQUEEZE = 0.88
+_PUBLISHED = b":synth"  # in the version of the models that were trained on rendered text for tessdata
 _SHORT = 5  # heights
 _HOPELESS = 0.5
 
@@ -67,8 +69,9 @@ class Recogniser:
         users, self.unusable = users_dictionary(user_words, alphabet)
         lexicon = Lexicon(self.lines.file.parts, alphabet, path, users)
         self._search = WordSearch(alphabet, lexicon, self.lines.geometry.uses_ctc)
-        # It was measured on the published fast models. One fresh from training gets the proportions that it has seen.
-        self._squeeze = _SQUEEZE if self.lines.file.require_recogniser().is_int8 else 1
+        # It was measured on the published fast models. A user's own reads worse so, and gets its own proportions.
+        is_published = _PUBLISHED in self.lines.file.parts.get(VERSION, b"")
+        self._squeeze = _SQUEEZE if is_published and self.lines.file.require_recogniser().is_int8 else 1
         self._mask = None
         if allowed:
             codes = [code for text, own in alphabet.codes_by_text().items() if allowed(text) for code in own]
