@@ -7,7 +7,7 @@ from netwright.pages.document import Block, Line, Page, Paragraph, Word
 SIDE = 1000
 
 
-def made_page(*paragraphs, right_to_left=False, degrees=0, **fields):
+def made_page(*paragraphs, right_to_left=False, degrees=0, pitch=30, **fields):
     """Each paragraph is a block. Characters are 12 pixels wide, and all is turned anticlockwise about the centre."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
 
@@ -31,7 +31,7 @@ def made_page(*paragraphs, right_to_left=False, degrees=0, **fields):
 
     blocks, base = [], 100
     for paragraph in paragraphs:
-        lines = [line(text, base := base + 30) for text in paragraph.split("\n")]
+        lines = [line(text, base := base + pitch) for text in paragraph.split("\n")]
         blocks.append(Block((Paragraph(tuple(lines), "eng", right_to_left),)))
         base += 30
     return Page(tuple(blocks), SIDE, SIDE, 200, **fields)

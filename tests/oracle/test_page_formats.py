@@ -24,3 +24,10 @@ def test_pdftotext_gives_the_text_back_in_reading_order(tmp_path, text, degrees,
     # Poppler puts direction marks round Latin letters and digits, and the spaces beside them on either side.
     assert re.sub(r"[\s\u202a-\u202c]", "", result.stdout) == re.sub(r"\s", "", text)
     assert len(re.sub("[\u202a-\u202c]", " ", result.stdout).split()) == len(text.split())
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 270])
+def test_widely_spaced_lines_stay_one_paragraph(tmp_path, degrees):
+    text = "the first of three lines\nand the second of them\nwith a third to end on"
+    (tmp_path / "page.pdf").write_bytes(render("pdf", [made_page(text, degrees=degrees, pitch=44)]))
+    assert stock.run("pdftotext", tmp_path / "page.pdf", "-").stdout.strip() == text

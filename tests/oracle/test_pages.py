@@ -88,3 +88,14 @@ def test_the_users_words_and_the_fallback_for_the_kernels(shared_data, monkeypat
     expected = model("eng").read(image).text
     monkeypatch.setenv("NETWRIGHT_NO_KERNELS", "1")
     assert error_rate(expected, netwright.load("eng").read(image).text) < 0.01
+
+
+def test_the_upright_boxes_of_alto_serve_on_a_skewed_page(tmp_path):
+    page = page_toy.Sheet(width=30, height=7, font="DejaVuSerif.ttf")
+    for row in range(3):
+        page.put("Nobody in the village knew where it had been", 1, 2 + 1.4 * row)
+    page.image.rotate(5, Image.BICUBIC, expand=True, fillcolor=255).save(tmp_path / "a.png")
+    options = ["--model", "eng", "--threads", "1", "--output", str(tmp_path)]
+    assert run(["ocr", "read", str(tmp_path / "a.png"), "--format", "alto", *options]) == 0
+    assert run(["ocr", "read", str(tmp_path / "a.xml"), *options]) == 0
+    assert error_rate(page.text, (tmp_path / "a.txt").read_text("utf-8")) == 0

@@ -67,6 +67,19 @@ def test_pages_come_in_order_with_their_resolution(kind, options, tmp_path):
     assert found == [(1, 3, (96, 144), 200), (2, 3, (200, 300), 200), (3, 3, (60, 50), 200)]
 
 
+def test_a_pdf_scan_in_layers_is_not_read_at_their_low_resolution(tmp_path):
+    with pypdfium2.PdfDocument.new() as pdf:
+        page = pdf.new_page(144, 96)
+        for _ in range(2):
+            layer = pypdfium2.PdfImage.new(pdf)
+            layer.load_jpeg(io.BytesIO(saved("JPEG")), inline=True)
+            layer.set_matrix(pypdfium2.PdfMatrix().scale(144, 96))
+            page.insert_obj(layer)
+        page.gen_content()
+        pdf.save(tmp_path / "layers.pdf")
+    assert [scan.dpi for scan in scans(tmp_path / "layers.pdf")] == [300]
+
+
 def test_a_fax_has_tall_pixels(tmp_path):
     IMAGE.save(tmp_path / "fax.tif", dpi=(204, 98))
     assert next(scans(tmp_path / "fax.tif")).stretch == pytest.approx(204 / 98)

@@ -28,6 +28,25 @@ def shapes_within(outlines: Sequence[Floats], sheet: Sheet) -> list[Shape]:
     return with_room_for_ascenders(shapes)
 
 
+def without_slack(outline: Floats, size: float) -> Floats:
+    """On a skewed page, an upright box round a line also holds parts of its neighbours. This gives the line's own.
+
+    The outline is on the levelled sheet, where such a box slopes. `size` is a letter's height.
+    """
+    if len(outline) != 4:
+        return outline
+    flat, steep = sorted(np.diff(outline[:3], axis=0), key=lambda side: abs(side[1]) / max(np.hypot(*side), 1e-9))
+    width, height = np.hypot(*flat), np.hypot(*steep)
+    cos, sin = np.abs(flat) / max(width, 1e-9)
+    is_rectangle = np.abs(outline[0] + outline[2] - outline[1] - outline[3]).max() < 1 and abs(flat @ steep) < width
+    if not is_rectangle or width * sin < size / 2 or cos < 2 * sin:
+        return outline
+    inner = np.array([width * cos - height * sin, height * cos - width * sin]) / (cos**2 - sin**2)
+    if inner.min() < size / 2:
+        return outline
+    return np.asarray(outline.mean(axis=0) + (inner + size / 2) / 2 * [(-1, -1), (1, -1), (1, 1), (-1, 1)])
+
+
 def _from_ink(inside: Boxes, thickness: float) -> Shape | None:
     plausible = inside[(inside.height > 0.15 * thickness) & (inside.height < 1.3 * thickness)]
     if not len(plausible):

@@ -62,7 +62,10 @@ class PdfFile:
 
 
 def _resolution(page: Any, square_inches: float) -> float:
-    """That of the finest image which fills most of the page, if there is nothing else to see."""
+    """That of the finest image which fills most of the page, if there is nothing else to see.
+
+    A scan in several layers has its letters in a mask, which may be finer than any of them.
+    """
     own, is_drawn = 0.0, False
     for item in page.get_objects():
         if item.type == raw.FPDF_PAGEOBJ_IMAGE:
@@ -70,6 +73,7 @@ def _resolution(page: Any, square_inches: float) -> float:
             covered = abs(a * d - b * c) / _POINTS_PER_INCH**2
             if 0.5 * square_inches < covered < 1.5 * square_inches:
                 data = item.get_metadata()
+                is_drawn |= own > 0
                 own = max(own, math.sqrt(data.width * data.height / covered))
                 continue
         is_hidden = item.type == raw.FPDF_PAGEOBJ_TEXT and (

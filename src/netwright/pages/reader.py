@@ -26,7 +26,7 @@ from netwright.pages.inputs import Regions, Scan
 from netwright.pages.lighting import Threshold
 from netwright.pages.order import in_reading_order
 from netwright.pages.orientation import line_angle
-from netwright.pages.outlines import shapes_within
+from netwright.pages.outlines import shapes_within, without_slack
 from netwright.pages.paragraphs import grouped
 from netwright.pages.recognition import Allowed, Recogniser, Row, best_of, certainty, read_strips
 from netwright.pages.rows import find_rows, letter_size, single_row
@@ -148,7 +148,8 @@ class PageReader:
         return sifted(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
 
     def _given_rows(self, sheet: Sheet, regions: Regions) -> Blocks:
-        outlines = [sheet.from_input(outline) for region in regions for outline in region]
+        size = letter_size(sheet.marks.boxes, sheet.marks.areas)
+        outlines = [without_slack(sheet.from_input(outline), size) for region in regions for outline in region]
         rows = iter(self._rows(sheet, shapes_within(outlines, sheet)))
         read = [[[row] for row in islice(rows, len(region)) if row.words] for region in regions]
         return [[lines] for lines in read if lines]

@@ -6,13 +6,14 @@ import tempfile
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from statistics import median
 from typing import IO
 
 import pydyf
 from bidi import get_display
 
-from netwright.pages.document import Line, Page, Word
+from netwright.pages.document import Line, Page, Paragraph, Word
 from netwright.pages.writers.pdf_font import ADVANCE, InvisibleFont
 from netwright.pages.writers.pictures import Picture
 from netwright.pages.writers.template import software
@@ -21,6 +22,7 @@ _POINTS_PER_INCH = 72
 _INVISIBLE = 3
 _FONT = "f-0-0"  # OCRmyPDF copies the font only if it has Tesseract's name
 _LEAST_GAP, _MOST_GAP, _WIDEST_SPACE, _MAX_DRIFT = 0.2, 0.8, 2.5, 0.45  # of the font's size
+_WIDEST_PITCH, _MOST_ENLARGED = 1.35, 1.6  # of the font's size, and of the letters'
 _SPOOL_IN_MEMORY = 8 << 20
 
 
@@ -67,8 +69,7 @@ class PdfWriter:
             content.draw_x_object("Scan")
             content.pop_state()
         for paragraph in page.paragraphs:
-            # Viewers take a change of size for a new block.
-            size = max(1, median(line.ascent + line.descent for line in paragraph.lines))
+            size = _font_size(paragraph)
             for line in paragraph.lines:
                 self._set_line(content, line, size, page.height, scale)
         entry = {
@@ -113,6 +114,23 @@ class PdfWriter:
         content.end_text()
         if is_spelled_out:
             content.end_marked_content()
+
+
+def _font_size(paragraph: Paragraph) -> float:
+    """Viewers take a change of size, or lines far apart for their size, for a new block, and then mix up columns."""
+    size = max(1, median(line.ascent + line.descent for line in paragraph.lines))
+    words = (pair for line in paragraph.lines for pair in pairwise(line.words))
+    gaps = (min(math.dist(a.outline[2], b.outline[3]), math.dist(a.outline[3], b.outline[2])) for a, b in words)
+    if max(gaps, default=0) > _WIDEST_SPACE * size:  # The rows of a table are better left apart.
+        return size
+    pitches = [_pitch(*pair) for pair in pairwise(paragraph.lines)]
+    return min(max(size, median(pitches or [0]) / _WIDEST_PITCH), _MOST_ENLARGED * size)
+
+
+def _pitch(line: Line, following: Line) -> float:
+    (x, y), (end_x, end_y) = line.baseline
+    next_x, next_y = following.baseline[0]
+    return abs((end_x - x) * (next_y - y) - (end_y - y) * (next_x - x)) / max(math.dist(*line.baseline), 1)
 
 
 def _spans(line: Line, along_x: float, along_y: float, size: float) -> list[tuple[float, float]]:
