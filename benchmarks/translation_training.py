@@ -1,6 +1,7 @@
 """Training on Multi30k: target tokens a second beside OpenNMT-py on an equal network, or the BLEU for a budget."""
 
 import argparse
+import json
 import re
 import statistics
 import tempfile
@@ -9,7 +10,7 @@ from pathlib import Path
 import opennmt
 from measuring import netwright
 
-UNITS, BATCH_TOKENS, STEPS, STEPS_PER_REPORT = 256, 2048, 80, 20
+UNITS, BATCH_TOKENS, STEPS, STEPS_PER_REPORT = 256, 2048, 160, 20
 
 
 def texts_of(data: Path, split: str) -> list[Path]:
@@ -34,12 +35,17 @@ def compare_speed(data: Path, python: Path, folder: Path) -> None:
     peer = opennmt.train(
         python, folder, texts, list(map(opennmt.words_seen_twice, texts)), UNITS, 1, **recipe, **batches
     )
-    # Its first report includes reading the data.
+    # The first report of either includes getting started.
     theirs = statistics.mean(map(int, re.findall(r"\d+/ *(\d+) tok/s", peer.stdout + peer.stderr)[1:]))
     print(f"OpenNMT-py  {theirs:6,.0f} tokens/s  {peer.peak:5.0f} MB")
-    ours = train(data, folder / "model", "--units", UNITS, "--batch-tokens", BATCH_TOKENS, "--epochs", 0.5)
-    speed = ours.json["tokens_per_second"]
-    print(f"netwright   {speed:6,.0f} tokens/s  {ours.peak:5.0f} MB  {speed / theirs:.2f} times as fast")
+    ours = train(data, folder / "model", "--units", UNITS, "--batch-tokens", BATCH_TOKENS, "--epochs", 0.85)
+    rows = map(json.loads, (folder / "model.run/metrics.jsonl").read_text().splitlines())
+    first, *_, last = (row for row in rows if "loss" in row)
+    text = texts[1].read_text("utf-8")
+    tokens = (last["samples"] - first["samples"]) * (len(text.split()) / text.count("\n") + 1)
+    speeds = {"netwright": tokens / (last["seconds"] - first["seconds"]), "all steps": ours.json["tokens_per_second"]}
+    for label, speed in speeds.items():
+        print(f"{label:10}  {speed:6,.0f} tokens/s  {ours.peak:5.0f} MB  {speed / theirs:.2f} times as fast")
 
 
 def score_budget(data: Path, minutes: float, model: Path) -> None:

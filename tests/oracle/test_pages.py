@@ -11,7 +11,7 @@ import pytest
 import stock
 from page_scores import error_rate, images_by_language, pooled, scores
 from page_toy import LAYOUTS, drawn, scanned
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import netwright
 from netwright.cli.main import run
@@ -99,3 +99,17 @@ def test_the_upright_boxes_of_alto_serve_on_a_skewed_page(tmp_path):
     assert run(["ocr", "read", str(tmp_path / "a.png"), "--format", "alto", *options]) == 0
     assert run(["ocr", "read", str(tmp_path / "a.xml"), *options]) == 0
     assert error_rate(page.text, (tmp_path / "a.txt").read_text("utf-8")) == 0
+
+
+def test_lone_characters_in_the_company_of_text_are_kept():
+    image, font = Image.new("L", (1000, 420), 255), ImageFont.load_default(30)
+    rows = {
+        "The first chapter of many": "1",
+        "Another one after that": "5%",
+        "Something about water": "7",
+        "Last words": "24",
+    }
+    for at, cells in enumerate(rows.items()):
+        for left, text in zip((60, 850), cells, strict=True):
+            ImageDraw.Draw(image).text((left, 60 + 60 * at), text, 0, font)
+    assert model("eng").read(image).text.split() == " ".join(map(" ".join, rows.items())).split()

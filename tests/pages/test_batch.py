@@ -136,3 +136,18 @@ def test_python_takes_files_images_and_arrays(cli):
     for bad, message in (("in/sub/b.tif", "read_pages"), (np.zeros(5), "not an image")):
         with pytest.raises(netwright.NetwrightError, match=message):
             model.read(bad)
+
+
+def test_lines_and_images_stay_in_step_whatever_the_options(cli):
+    page(1).crop((40, 30, 380, 70)).save("line.png")
+    page(0).save("blank.png")
+    text = cli(f"{READ} missing.png blank.png line.png --line --save-lines lines", 1)["text"]
+    assert text == f"\n\n{Path('lines/line_0001_001.gt.txt').read_text()}"
+
+
+def test_a_continued_batch_of_lines_is_read_as_it_was_begun(cli):
+    for name in ("one.png", "two.png"):
+        page(1).crop((40, 30, 380, 70)).save(name)
+    (first,) = cli(f"{READ} one.png --line -o out")["readings"]
+    assert cli(f"{READ} one.png two.png --line -o out --skip-existing")["readings"] == [{**first, "path": "two.png"}]
+    assert cli(f"{READ} one.png two.png --line -o out --skip-existing")["pages"] == 0

@@ -74,11 +74,11 @@ def read(
         from netwright.ocr.model import model_names
 
         is_plain = names == ["txt"] and len(model_names(model)) == 1
-        if line and is_plain and not (user_words or overlay or save_lines or skip_existing):
+        if line and is_plain and not (user_words or overlay or save_lines):
             if dpi or opencl != "auto":
                 unused = "plain lines need neither --dpi nor --opencl, so they have no effect"
                 output.report([warning(None, None, unused, "Leave them out.")])
-            _read_lines(output, images, model, folder, device, threads)
+            _read_lines(output, images, model, folder, skip_existing, device, threads)
             return
         from netwright.pages.batch import Tally, read_files
         from netwright.pages.worker import Settings
@@ -109,13 +109,19 @@ def read(
 
 
 def _read_lines(
-    output: Output, images: list[Path], model: str, folder: Path | None, device: str, threads: int | None
+    output: Output,
+    images: list[Path],
+    model: str,
+    folder: Path | None,
+    skip_existing: bool,
+    device: str,
+    threads: int | None,
 ) -> None:
     from netwright.ocr.reading import read_line_files
     from netwright.ocr.recognition import LineReader
 
     output.values = {"pages": 0, "readings": []}
-    for reading in read_line_files(LineReader(model, device, threads), images, folder):
+    for reading in read_line_files(LineReader(model, device, threads), images, folder, skip_existing):
         output.report(reading.problems)
         if not reading.problems:
             output.values["pages"] += 1

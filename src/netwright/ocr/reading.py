@@ -26,12 +26,16 @@ class Reading:
     problems: tuple[Finding, ...] = ()
 
 
-def read_line_files(reader: LineReader, paths: Sequence[Path], output: Path | None) -> Iterator[Reading]:
+def read_line_files(
+    reader: LineReader, paths: Sequence[Path], output: Path | None, skip_existing: bool = False
+) -> Iterator[Reading]:
     """A folder stands for the images in and below it. With `output`, each text goes to `<stem>.txt` there."""
     readings = [reading for path in paths for reading in _readings(path)]
     if output:
         _require_distinct_targets(readings)
         require_writable(output / readings[0].target)
+        if skip_existing:
+            readings = [each for each in readings if each.problems or not os.path.isfile(output / each.target)]  # noqa: PTH113
 
     def scaled(reading: Reading) -> Pixels | None:
         if not reading.problems:

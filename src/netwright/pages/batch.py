@@ -20,6 +20,7 @@ from netwright.pages.worker import Result, Settings, Task, Worker
 from netwright.pages.writers import SUFFIXES, Writer, writing
 
 _PIXELS_AT_ONCE = 400_000_000
+_ANY_RESULT = "(results)"  # stands for them in a message about their folder
 
 Report = Callable[[Iterable[Finding]], None]
 
@@ -63,6 +64,8 @@ def read_files(
     with _reading(inputs, replace(settings, pictures="pdf" in formats), report) as results:
         if isinstance(target, Path):
             _write_files(results, formats, target, report, tally)
+        elif settings.layout == "line" and formats[0] == "txt":
+            _write_lines(results, target, report, tally)
         else:
             _write_stream(results, formats[0], target, report, tally)
 
@@ -81,8 +84,8 @@ def _still_to_read(inputs: list[Input], places: list[tuple[Path, str]], skip: bo
         raise failure(endangered[0], None, "is an input, and a result would replace it", "Give another --output.")
     left = [each for each in inputs if not (skip and all(map(os.path.isfile, results(each))))]
     tally.skipped = len(inputs) - len(left)
-    for folder, suffix in places if left else ():
-        require_writable(folder / f"page{suffix}.probe")
+    for folder in {folder for folder, _ in places if left}:
+        require_writable(folder / _ANY_RESULT)
     return left
 
 
@@ -158,10 +161,22 @@ def _write_files(results: Iterator[Result], formats: Sequence[str], folder: Path
             tally.failed += 1
         except NetwrightError as problem:
             report(problem.findings)
-            require_writable(folder / "page.probe", size=1 << 20)  # On a full disk, there is no use in going on.
+            require_writable(folder / _ANY_RESULT, size=1 << 20)  # On a full disk, there is no use in going on.
             tally.failed += 1
         else:
             tally.files, tally.pages = tally.files + 1, tally.pages + pages
+
+
+def _write_lines(results: Iterator[Result], stream: IO[bytes], report: Report, tally: Tally) -> None:
+    """An empty line for a blank or bad image, so that lines and images stay in step."""
+    for _, own in groupby(results, lambda result: result.input):
+        is_whole = True
+        for result in own:
+            report(result.findings)
+            stream.write(f"{result.page.text.strip() if result.page else ''}\n".encode())
+            is_whole &= result.page is not None
+            tally.pages += result.page is not None
+        tally.files, tally.failed = tally.files + is_whole, tally.failed + (not is_whole)
 
 
 def _write_stream(results: Iterator[Result], name: str, stream: IO[bytes], report: Report, tally: Tally) -> None:

@@ -6,11 +6,13 @@ import numpy as np
 
 from netwright.pages.boxes import Boxes, Mask, quantile
 from netwright.pages.recognition import Row, certainty
-from netwright.pages.stacks import above_and_below, levelled
+from netwright.pages.stacks import Cell, above_and_below, levelled
 
 # The certainty that a row needs on its own, by its number of letters and digits. Junk is seldom long and sure.
 _LENGTHS, _NEEDED = (1, 2, 4, 8, 16), (0.85, 0.8, 0.68, 0.58, 0.5)
 _GOOD_PAGE, _WORST_PAGE = 0.85, 0.65
+_IN_COMPANY = 0.7  # of what a row needs on its own
+_LEVEL = 0.15  # of a row's size
 _CROWDED = 0.15
 _MURKY = 20  # grey levels
 _LONG = 12  # letters
@@ -33,7 +35,11 @@ def sifted(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
         * (0.6 if lenient else 1)
     )
     kept = ((certainties >= needed) & (lengths > 0)) | (is_regular & (certainties > 0.6 * needed))
-    kept |= _among_text(rows, kept & (lengths >= 3)) & (certainties > 0.5 * needed) & (lengths >= 2)
+    cells, is_text = levelled([row.shape for row in rows], [0] * len(rows)), kept & (lengths >= 3)
+    among, beside = _among_text(cells, is_text), _beside_text(cells, is_text)
+    kept |= among & (certainties > 0.5 * needed) & (lengths >= 2)
+    # A lone digit, letter or sign: a table's cell, a page number in a list, a closing brace.
+    kept |= (among | (beside & (lengths > 0))) & (certainties > _IN_COMPANY * needed)
     kept &= lenient | (certainties > _GOOD_PAGE) | _stand_clear(rows, is_regular)
     kept &= ~_within_others(rows, kept, lengths * certainties)
     return [row for row, keep in zip(rows, kept, strict=True) if keep]
@@ -46,16 +52,27 @@ def _stand_clear(rows: Sequence[Row], is_regular: Mask) -> Mask:
     return is_even & (np.array([row.strip.crowding for row in rows]) < _CROWDED)
 
 
-def _among_text(rows: Sequence[Row], is_text: Mask) -> Mask:
+def _among_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
     """Whether a row of text of the same size stands right above or below, and reaches as far."""
-    cells = levelled([row.shape for row in rows], [0] * len(rows))
-    among = np.zeros(len(rows), np.bool_)
+    among = np.zeros(len(cells), np.bool_)
     upper, lower = above_and_below(cells)
     for one, other in (*zip(upper, lower, strict=True), *zip(lower, upper, strict=True)):
         cell, text = cells[one], cells[other]
         is_within = text.left - 2 * text.size < cell.left and cell.right < text.right + 2 * text.size
         among[one] |= is_text[other] and is_within and max(cell.size, text.size) < 1.5 * min(cell.size, text.size)
     return among
+
+
+def _beside_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
+    """Whether a row of text of the same size stands on the same baseline."""
+    beside = np.zeros(len(cells), np.bool_)
+    texts = sorted((cells[index] for index in np.flatnonzero(is_text)), key=lambda text: text.base)
+    bases = np.array([text.base for text in texts])
+    for index in np.flatnonzero(~is_text):
+        cell = cells[index]
+        first, last = np.searchsorted(bases, cell.base + np.array([-1, 1]) * _LEVEL * cell.size)
+        beside[index] = any(cell.has_size_of(text) for text in texts[first:last])
+    return beside
 
 
 def _within_others(rows: Sequence[Row], kept: Mask, strengths: np.ndarray) -> Mask:

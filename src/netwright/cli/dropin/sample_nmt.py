@@ -55,9 +55,9 @@ def _run(name: str, arguments: Sequence[str]) -> int:
     if given.get("help") or given.get("h"):
         to_stdout(_usage(name))
         return 0
-    for flag, most in _LARGEST.items():
-        if not (1 <= (value := given.get(flag, 1)) <= most or (value < 0 and _DEFAULTS[flag] < 0)):
-            raise failure(None, None, f"--{flag} is {value}", f"Give 1 to {most:,}.")
+    for flag, largest in _LARGEST.items():
+        if not (1 <= (value := given.get(flag, 1)) <= largest or (value < 0 and _DEFAULTS[flag] < 0)):
+            raise failure(None, None, f"--{flag} is {value}", f"Give 1 to {largest:,}.")
     for flag, value in given.items():
         to_stdout(printable(f"{flag}: {value}"))
     if unused := [f"--{flag}" for flag in _FOR_TENSORRT if flag in given]:
