@@ -66,9 +66,9 @@ def _among_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
 def _beside_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
     """Whether a row of text of the same size stands on the same baseline."""
     beside = np.zeros(len(cells), np.bool_)
-    texts = sorted((cells[index] for index in np.flatnonzero(is_text)), key=lambda text: text.base)
+    texts = sorted((cells[index] for index in np.flatnonzero(is_text).tolist()), key=lambda text: text.base)
     bases = np.array([text.base for text in texts])
-    for index in np.flatnonzero(~is_text):
+    for index in np.flatnonzero(~is_text).tolist():
         cell = cells[index]
         first, last = np.searchsorted(bases, cell.base + np.array([-1, 1]) * _LEVEL * cell.size)
         beside[index] = any(cell.has_size_of(text) for text in texts[first:last])
