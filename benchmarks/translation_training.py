@@ -35,15 +35,15 @@ def compare_speed(data: Path, python: Path, folder: Path) -> None:
     peer = opennmt.train(
         python, folder, texts, list(map(opennmt.words_seen_twice, texts)), UNITS, 1, **recipe, **batches
     )
-    # The first report of either includes getting started.
-    theirs = statistics.mean(map(int, re.findall(r"\d+/ *(\d+) tok/s", peer.stdout + peer.stderr)[1:]))
+    # The first report of either includes getting started. The median leaves out validation, which the peer skips.
+    theirs = statistics.median(map(int, re.findall(r"\d+/ *(\d+) tok/s", peer.stdout + peer.stderr)[1:]))
     print(f"OpenNMT-py  {theirs:6,.0f} tokens/s  {peer.peak:5.0f} MB")
     ours = train(data, folder / "model", "--units", UNITS, "--batch-tokens", BATCH_TOKENS, "--epochs", 0.85)
     rows = map(json.loads, (folder / "model.run/metrics.jsonl").read_text().splitlines())
-    first, *_, last = (row for row in rows if "loss" in row)
+    sentences = statistics.median([row["samples_per_second"] for row in rows if "loss" in row][1:])
     text = texts[1].read_text("utf-8")
-    tokens = (last["samples"] - first["samples"]) * (len(text.split()) / text.count("\n") + 1)
-    speeds = {"netwright": tokens / (last["seconds"] - first["seconds"]), "all steps": ours.json["tokens_per_second"]}
+    tokens = sentences * (len(text.split()) / text.count("\n") + 1)
+    speeds = {"netwright": tokens, "whole run": ours.json["tokens_per_second"]}
     for label, speed in speeds.items():
         print(f"{label:10}  {speed:6,.0f} tokens/s  {ours.peak:5.0f} MB  {speed / theirs:.2f} times as fast")
 

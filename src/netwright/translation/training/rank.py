@@ -7,6 +7,7 @@ import numpy as np
 
 from netwright.diagnostics.findings import failure
 from netwright.engines.torch import dense
+from netwright.engines.torch.devices import limit_operator_caches
 from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import MAX_VALUES
 from netwright.formats.nmt.lowering import Form
@@ -55,6 +56,7 @@ class _LossSchedule(FittedSchedule):
 
 
 def run_rank(request: Request, listener: Listener, seat: Seat) -> Trained:
+    limit_operator_caches(is_deep=True)  # a step has dozens of shapes, and most come again
     with open_session(JOB, request.settings(), request.options, seat, listener) as session:
         data = prepare(request, session.cache_folder)
         for finding in data.findings:
