@@ -172,6 +172,7 @@ def test_words_are_split_in_place(sentences):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(None, 1e-4), (torch.bfloat16, 0.15)])
 def test_the_fused_loss_is_smoothed_cross_entropy(dtype, tolerance, monkeypatch):
     monkeypatch.setattr("netwright.engines.torch.projection._LOGITS_AT_ONCE_ON_CPU", 1)
+    monkeypatch.setattr("netwright.engines.torch.projection._FEWEST_STEPS", 1)
     random = torch.Generator().manual_seed(0)
     x, weight = (torch.randn(rows, 8, generator=random).requires_grad_() for rows in (150, 11))
     labels, ours = torch.arange(150) % 11, projected_loss(x, weight, torch.arange(150) % 11, 0.1, dtype)

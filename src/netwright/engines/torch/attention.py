@@ -19,11 +19,14 @@ def _lstm_cell(op: attention.LstmCell, site: Site, gates: Tensor, cell: Tensor) 
 
 
 def _attend(op: attention.Attend, site: Site, keys: Tensor, values: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
-    scores = queries.reshape(len(queries), -1, queries.shape[-1]) @ keys.mT
+    # For one query, the gradient of a batched product is an outer product, at which the CPU's library is slow.
+    is_single, rows = queries.ndim == 2 and queries.is_cpu, queries.reshape(len(queries), -1, queries.shape[-1])
+    scores = (rows * keys).sum(-1)[:, None] if is_single else rows @ keys.mT
     if (lengths := site.lengths().get(1)) is not None:
         scores = scores.masked_fill(moved(torch.arange(keys.shape[1]) >= lengths[:, None, None], scores), -math.inf)
     weights = scores.softmax(-1)
-    return (weights @ values).view(*queries.shape[:-1], -1), weights.detach().view(*queries.shape[:-1], -1)
+    context = (weights.mT * values).sum(1) if is_single else weights @ values
+    return context.view(*queries.shape[:-1], -1), weights.detach().view(*queries.shape[:-1], -1)
 
 
 PRIMITIVES: dict[type[Op], Callable[..., Any]] = {attention.LstmCell: _lstm_cell, attention.Attend: _attend}

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from netwright.engines.torch import dense
 
-_LOGITS_AT_ONCE_ON_CPU, _LOGITS_AT_ONCE_ON_GPU = 1 << 23, 1 << 28
+_LOGITS_AT_ONCE_ON_CPU, _LOGITS_AT_ONCE_ON_GPU = 1 << 21, 1 << 28
+_FEWEST_STEPS = 4  # each part adds to all of the weight's gradient, which few rows do not repay
 _ROW_STEP = 64  # oneDNN compiles a kernel for each shape, so rows are rounded up to few
 
 
@@ -24,20 +25,21 @@ class _ProjectedLoss(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype) -> Tensor:
         multiply = dense.multiply if dtype == torch.float32 else torch.matmul
         most = (_LOGITS_AT_ONCE_ON_CPU if x.is_cpu else _LOGITS_AT_ONCE_ON_GPU) // len(weight)
-        at_once = max(most // _ROW_STEP, 1) * _ROW_STEP
+        at_once = max(most // _ROW_STEP, _FEWEST_STEPS) * _ROW_STEP
         rounded, total, dx = weight.to(dtype), x.new_zeros(()), []
         # Smoothing takes the same from every word's probability, which need not pass through the products.
-        d_weight = (x.sum(0) * (-smoothing / len(weight))).expand_as(weight)
+        d_weight = (x.sum(0) * (-smoothing / len(weight))).repeat(len(weight), 1)
         for rows, wanted in zip(x.to(dtype).split(at_once), labels.split(at_once), strict=True):
             filled = functional.pad(rows, (0, 0, 0, -len(rows) % _ROW_STEP))
-            errors = multiply(filled, rounded.T).softmax(1)
+            errors = multiply(filled, rounded.T)
+            torch.softmax(errors, 1, out=errors)
             # Not `gather` and `scatter_`, which copy all of a bfloat16 matrix.
             places = torch.arange(len(rows), device=x.device), wanted
             probabilities = errors[places].float()
             total -= probabilities.clamp(min=torch.finfo(dtype).tiny).log().sum()
             errors[places] = (probabilities - (1 - smoothing)).to(dtype)
             dx.append(multiply(errors, rounded)[: len(rows)])
-            d_weight = d_weight + multiply(errors.T, filled)
+            d_weight += multiply(errors.T, filled)
         ctx.save_for_backward(torch.cat(dx) - smoothing * weight.mean(0), d_weight)
         return total
 
