@@ -57,6 +57,5 @@ def test_multi30k_is_learnt(data, tmp_path):
     for ending in ("de", "en"):
         write_lines(tmp_path / ending, lines_of(data / f"multi30k/tok/val.lc.norm.tok.{ending}")[:64])
     options = {"units": 64, "vocabulary_size": 1000, "epochs": 0.3, "batch_tokens": 1024}
-    assert (
-        netwright.translation.train(*texts, tmp_path / "de", tmp_path / "en", tmp_path / "m", **options).valid_bleu > 6
-    )
+    result = netwright.translation.train(*texts, tmp_path / "de", tmp_path / "en", tmp_path / "m", **options)
+    assert result.valid_loss < 3.6 and result.valid_bleu > 3  # an even guess has 6.9, and BLEU is noisy this early
