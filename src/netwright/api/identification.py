@@ -109,7 +109,7 @@ def _is_run_folder(path: Path) -> bool:
 
 
 def unknown(path: Path) -> Finding:
-    found, head = likeness(read_head(path)), read_head(path)
+    found = likeness(head := read_head(path))
     what = found.what if found else "plain text" if is_text(head) else f"binary data that begins {head[:8].hex(' ')}"
     advice = found.advice if found and found.advice else f"{_MODELS} For lines: {FORMS}"
     if (around := kaldi_kinds.kind_of(path.parent)) in ("data", "graph") and is_text(head):

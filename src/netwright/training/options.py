@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -49,10 +50,20 @@ class RunOptions:
             wrong.append(("device", "auto, cpu, cuda or cuda:N"))
         if self.tensorboard and not find_spec("tensorboard"):
             raise missing_extra("tensorboard", "--tensorboard")
-        if wrong:
-            raise NetwrightError(
-                *(error(None, None, f"{flag(name)} is {getattr(self, name)}", f"Give {what}.") for name, what in wrong)
-            )
+        refuse_options(self, wrong)
+
+
+def refuse_options(options: object, wrong: Sequence[tuple[str, str]]) -> None:
+    """`wrong` has the name of each bad field of `options`, and what to give instead."""
+    if wrong:
+        raise NetwrightError(
+            *(error(None, None, f"{flag(name)} is {getattr(options, name)}", f"Give {what}.") for name, what in wrong)
+        )
+
+
+def run_dir_beside(folder: Path) -> Path:
+    """For a model that is a folder, which may be named as `.` or `..`."""
+    return Path(f"{folder if folder.name.strip('.') else folder.resolve()}.run")
 
 
 def require_options(device: str, threads: int | None) -> None:

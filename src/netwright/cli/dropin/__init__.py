@@ -19,3 +19,4 @@ TOOLS = {
 }
 # It would shadow the real one, which tesstrain needs to make .lstmf files.
 ON_REQUEST = "tesseract"
+TESSERACT_VERSION = "5.3.0"  # the one imitated: callers parse it, to learn which options exist

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from netwright.cli.dropin import TESSERACT_VERSION
 from netwright.cli.dropin.flags import Flags, Kind, exit_status, parse, required
 from netwright.cli.streams import to_stderr, to_stdout
 from netwright.diagnostics.findings import Finding, failure, warning
@@ -18,7 +19,6 @@ from netwright.training.options import RunOptions, require_options
 if TYPE_CHECKING:
     from netwright.ocr.tesstrain.scoring import Scored
 
-_VERSION = "5.3.0"
 _CHECKPOINT_SECONDS = 10
 # Images stay on disk, so any --max_image_MB is kept.
 _COMMON: dict[str, Kind] = {**dict.fromkeys(("help", "h", "version", "v"), bool), "max_image_MB": int, "threads": int}
@@ -81,7 +81,7 @@ def _main(
     def run() -> int:
         words, flags = parse(arguments, kinds := {**own, **_COMMON})
         if flags.get("version") or flags.get("v"):
-            to_stdout(f"{_VERSION} (netwright)")
+            to_stdout(f"{TESSERACT_VERSION} (netwright)")
         elif flags.get("help") or flags.get("h") or not arguments:
             to_stdout(f"Usage: {name} [--FLAG VALUE]... This is netwright's {name}; it takes stock's flags.")
             to_stdout("\n".join(f"  --{flag}  (type:{getattr(kind, '__name__', '')})" for flag, kind in kinds.items()))

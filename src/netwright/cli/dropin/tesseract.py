@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from netwright.cli.dropin import TESSERACT_VERSION
 from netwright.cli.dropin.flags import exit_status
 from netwright.cli.dropin.tesseract_options import Request, parse
 from netwright.cli.streams import to_stderr, to_stdout
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from netwright.pages.inputs import Scan
     from netwright.pages.reader import PageReader
 
-_IMITATED_VERSION = "5.3.0"  # callers parse it, to learn which options exist
 _ORIENTATION_ONLY, _LAYOUT_ONLY = 0, 2
 _MAX_LIST_BYTES = 64 << 20
 _HELP = """\
@@ -59,7 +59,7 @@ def _run(request: Request) -> int:
     if request.action in ("--version", "-v"):
         from importlib.metadata import version
 
-        to_stdout(f"tesseract {_IMITATED_VERSION}\n netwright {version('netwright')}")
+        to_stdout(f"tesseract {TESSERACT_VERSION}\n netwright {version('netwright')}")
     elif request.action == "--list-langs":
         from netwright.pages.tesseract import installed_languages
 

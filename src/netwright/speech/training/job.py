@@ -12,7 +12,7 @@ from netwright.speech.settings import KALDI_RATE, Update
 from netwright.speech.training.request import Request, Start, parts_of
 from netwright.training.job import run_job
 from netwright.training.launch import Seat
-from netwright.training.options import CHECKPOINT_SECONDS, RunOptions
+from netwright.training.options import CHECKPOINT_SECONDS, RunOptions, run_dir_beside
 from netwright.training.state import Listener
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def train(
     """Trains a model into the folder `output`, or continues the run in `run_dir`."""
     folder = Path(output)
     options = RunOptions(
-        run_dir=Path(run_dir or f"{folder if folder.name.strip('.') else folder.resolve()}.run"),
+        run_dir=Path(run_dir or run_dir_beside(folder)),
         started=time.monotonic(),
         restart=restart,
         checkpoint_seconds=checkpoint_seconds,

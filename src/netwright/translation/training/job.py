@@ -10,7 +10,7 @@ from netwright.diagnostics.findings import Finding, Pathish
 from netwright.formats.nmt import names
 from netwright.training.job import run_job
 from netwright.training.launch import Seat
-from netwright.training.options import CHECKPOINT_SECONDS, RunOptions
+from netwright.training.options import CHECKPOINT_SECONDS, RunOptions, run_dir_beside
 from netwright.training.state import Listener
 from netwright.translation.opening import open_model
 from netwright.translation.training.request import Recipe, Request
@@ -76,7 +76,7 @@ def train(
     """Trains a model into the folder `output`, or continues the run in `run_dir`."""
     folder = Path(output)
     options = RunOptions(
-        run_dir=Path(run_dir or f"{folder if folder.name.strip('.') else folder.resolve()}.run"),
+        run_dir=Path(run_dir or run_dir_beside(folder)),
         started=time.monotonic(),
         restart=restart,
         checkpoint_seconds=checkpoint_seconds,

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netwright.diagnostics.findings import Finding, NetwrightError, error, failure
+from netwright.diagnostics.findings import Finding, failure
 from netwright.files.atomic import require_writable
 from netwright.files.reading import read_head
 from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import MAX_LAYERS
 from netwright.formats.nmt.record import LANGUAGE, Steps
 from netwright.formats.nmt.vocabulary import MAX_WORDS, SPECIALS
-from netwright.training.options import RunOptions, flag
+from netwright.training.options import RunOptions, flag, refuse_options
 from netwright.training.run_folder import DESCRIPTION
 from netwright.translation.opening import Opened
 from netwright.translation.preparation import require_preparers
@@ -62,10 +62,7 @@ class Recipe:
         codes = self._codes
         if self.tokenise is not None and not (len(codes) == 2 and all(map(LANGUAGE.fullmatch, codes))):
             wrong.append(("tokenise", "the codes of the two languages, such as de,en"))
-        if wrong:
-            raise NetwrightError(
-                *(error(None, None, f"{flag(name)} is {getattr(self, name)}", f"Give {what}.") for name, what in wrong)
-            )
+        refuse_options(self, wrong)
 
     @property
     def steps(self) -> Steps:
