@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netwright.api.families import CAFFE, KALDI, NMT, family_of, imported, is_model_file
+from netwright.api.families import CAFFE, KALDI, NMT, Family, family_of, imported, is_model_file
 from netwright.api.identification import second_opinion
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
 from netwright.files.reading import as_paths
@@ -23,8 +23,7 @@ class OwnOptions:
     generation: Generation | None = None
     trust_vocabulary: bool = False
 
-    def arguments_for(self, model: Pathish) -> dict[str, Any]:
-        family = family_of(model)
+    def arguments_for(self, model: Pathish, family: Family) -> dict[str, Any]:
         if family is not NMT and (self.generation or self.trust_vocabulary):
             message = "is not a translation model, which --generation and --trust-vocabulary are for"
             raise failure(model, None, message, "Leave them out.")
@@ -57,16 +56,19 @@ def load(
     Each toolkit's models have methods of their own, and all have `to_torch`.
     """
     options = OwnOptions(as_paths(weights), allow_python_layers, plugins, generation, trust_vocabulary)
-    return _call(family_of(model).load, model, device=device, threads=threads, **options.arguments_for(model))
+    family = family_of(model)
+    return _call(family.load, model, device=device, threads=threads, **options.arguments_for(model, family))
 
 
 def describe(model: Pathish, options: OwnOptions = _NO_OPTIONS) -> Description:
-    return _call(family_of(model).describe, model, **options.arguments_for(model))
+    family = family_of(model)
+    return _call(family.describe, model, **options.arguments_for(model, family))
 
 
 def export(model: Pathish, output: Path, chunked: bool = False, options: OwnOptions = _NO_OPTIONS) -> list[Finding]:
     """Gives warnings."""
-    family, arguments = family_of(model), options.arguments_for(model)
+    family = family_of(model)
+    arguments = options.arguments_for(model, family)
     if output.resolve() in [path.resolve() for path in (Path(model), *options.weights)]:
         raise failure(output, None, "is both the model and the output", "Give --output another name.")
     if output.suffix != ".onnx" and is_model_file(output):

@@ -13,11 +13,9 @@ from netwright.formats.tesseract.pixels import to_grey
 from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import Ink, bands, sauvola_radius
 from netwright.opencl.thresholder import Thresholder
-from netwright.pages.inputs import Scan, scans
+from netwright.pages.inputs import USUAL_DPI, Scan, scans
 
 _FORMATS = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".pbm": "PPM", ".bmp": "BMP"}
-_USUAL_DPI = 300
-_LEAST_DPI, _MOST_DPI = 70, 2400  # beyond these, a file's claim is not believed
 _BAND_PIXELS = 1 << 20
 _BLACK_IS_INK = (np.arange(256) == 0).astype(np.uint8)[None]
 
@@ -34,7 +32,7 @@ def binarize_file(source: Path, target: Path, thresholder: Thresholder, method: 
                 message = f"has {scan.pages:,} pages, and a {target.suffix} file holds one"
                 raise failure(source, None, message, "End the output's name in .tif.")
             resolution = (dpi, dpi) if dpi else _stated_resolution(scan)
-            ink = _ink(scan, thresholder, method, resolution[1] if resolution else _USUAL_DPI)
+            ink = _ink(scan, thresholder, method, resolution[1] if resolution else USUAL_DPI)
             _save(ink, tiff or file, kind, resolution)
             if tiff:
                 tiff.newFrame()
@@ -42,7 +40,7 @@ def binarize_file(source: Path, target: Path, thresholder: Thresholder, method: 
 
 
 def _stated_resolution(scan: Scan) -> tuple[float, float] | None:
-    return (scan.dpi, scan.dpi / scan.stretch) if scan.dpi and _LEAST_DPI <= scan.dpi <= _MOST_DPI else None
+    return (dpi, dpi / scan.stretch) if (dpi := scan.plausible_dpi) else None
 
 
 def _ink(scan: Scan, thresholder: Thresholder, method: str, dpi: float) -> Ink:

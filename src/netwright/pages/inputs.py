@@ -17,6 +17,8 @@ from netwright.imaging.decoding import Pixels, decoding, from_pillow, open_image
 from netwright.pages.boxes import Floats
 
 MAX_PAGES = 100_000  # in one file
+LEAST_DPI, MOST_DPI = 70, 2400  # beyond these, a file's claim is not believed
+USUAL_DPI = 300
 
 Regions = Sequence[Sequence[Floats]]
 """For each region the polygons round its lines, as arrays of (x, y)."""
@@ -41,6 +43,10 @@ class Scan:
     jpeg: Path | None = None
     findings: tuple[Finding, ...] = ()
     is_one_bit: bool = False
+
+    @property
+    def plausible_dpi(self) -> float | None:
+        return self.dpi if self.dpi and LEAST_DPI <= self.dpi <= MOST_DPI else None
 
 
 class Document(Protocol):

@@ -22,7 +22,7 @@ from netwright.ocr.model import model_names
 from netwright.pages.assembly import block_of, is_right_to_left
 from netwright.pages.document import Block, Page
 from netwright.pages.initials import with_initials
-from netwright.pages.inputs import Regions, Scan
+from netwright.pages.inputs import LEAST_DPI, MOST_DPI, USUAL_DPI, Regions, Scan
 from netwright.pages.lighting import Threshold
 from netwright.pages.order import in_reading_order
 from netwright.pages.orientation import line_angle
@@ -45,7 +45,6 @@ LAYOUTS = get_args(Layout)
 Blocks = list[list[list[list[Row]]]]
 """Blocks of paragraphs of lines of rows."""
 
-_PLAUSIBLE_DPI = (70, 2400)
 _ASCENT_INCHES = 0.1  # of ten-point type
 _ROWS_AT_ONCE = 32
 _SAMPLE_ROWS = 6
@@ -130,7 +129,7 @@ class PageReader:
         rows = [row for block in nested for paragraph in block for line in paragraph for row in line]
         right_to_left = is_right_to_left(rows)
         blocks = tuple(block_of(block, found.sheet, right_to_left) for block in nested)
-        size, dpi = found.sheet.input_size, _resolution(scan.dpi, blocks)
+        size, dpi = found.sheet.input_size, scan.plausible_dpi or _estimated_dpi(blocks)
         return Page(blocks, *size, dpi, *_turn_and_skew(found.degrees if rows else 0), scan.source, scan.number), rows
 
     def _found_rows(self, scan: Scan, found: _Attempt, layout: Layout) -> list[Row]:
@@ -212,12 +211,9 @@ def _arranged(rows: list[Row], layout: Layout) -> Blocks:
     return [[lines[own.start : own.stop] for own in paragraphs] for paragraphs in grouped(ordered)]
 
 
-def _resolution(stated: float | None, blocks: Sequence[Block]) -> float:
-    least, most = _PLAUSIBLE_DPI
-    if stated and least <= stated <= most:
-        return stated
+def _estimated_dpi(blocks: Sequence[Block]) -> float:
     ascents = [line.ascent for block in blocks for paragraph in block.paragraphs for line in paragraph.lines]
-    return min(max(round(median(ascents) / _ASCENT_INCHES), least), most) if ascents else 300
+    return min(max(round(median(ascents) / _ASCENT_INCHES), LEAST_DPI), MOST_DPI) if ascents else USUAL_DPI
 
 
 def _turn_and_skew(degrees: float) -> tuple[int, float]:

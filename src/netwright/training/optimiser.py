@@ -35,6 +35,10 @@ class Tuning:
 USUAL_TUNING = Tuning()
 
 
+def limit_norm(gradient: Tensor, limit: float) -> None:
+    gradient *= limit / gradient.norm().clamp(min=limit)
+
+
 def layer_groups(module: GraphModule) -> list[dict[str, Any]]:
     """A group for each dense layer, whose parameters are the columns of one matrix, and for each other parameter."""
     unclaimed, groups = dict(module.named_parameters()), []

@@ -1,11 +1,20 @@
 """The order of samples: shuffled anew each epoch, with each batch of similar size so that little is padding."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 _BATCHES_PER_POOL = 16
+
+# The order before the current one is kept too, since looking ahead crosses their boundary before training does.
+keep_recent = lru_cache(maxsize=2)
+
+
+def micro_batch_seed(seed: int, position: int, samples: Sequence[int]) -> int:
+    return int(np.random.SeedSequence([seed, position, samples[0]]).generate_state(1)[0])
 
 
 @dataclass
@@ -15,15 +24,13 @@ class SampleOrder:
     sizes: NDArray[np.uint32]
     batch_size: int
     seed: int
-    _epochs: dict[int, NDArray[np.uint32]] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self._kept_order = keep_recent(self._order)
 
     def batch_at(self, position: int) -> list[int]:
         epoch, offset = divmod(position, len(self.sizes))
-        if epoch not in self._epochs:
-            # The epoch before is kept, since looking ahead crosses the boundary before training does.
-            self._epochs = {old: order for old, order in self._epochs.items() if old == epoch - 1}
-            self._epochs[epoch] = self._order(epoch)
-        return self._epochs[epoch][offset : offset + self.batch_size].tolist()
+        return self._kept_order(epoch)[offset : offset + self.batch_size].tolist()
 
     def _order(self, epoch: int) -> NDArray[np.uint32]:
         random = np.random.default_rng([self.seed, epoch])

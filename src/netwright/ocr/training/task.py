@@ -28,7 +28,7 @@ from netwright.ocr.store import LineStore, Row
 from netwright.ocr.training.augmentation import augmented
 from netwright.ocr.training.details import details_html
 from netwright.ocr.training.splitting import Split
-from netwright.training.optimiser import WhitenedAdam, layer_groups
+from netwright.training.optimiser import WhitenedAdam, layer_groups, limit_norm
 from netwright.training.ordering import SampleOrder
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
 
@@ -112,7 +112,7 @@ class LineTask:
         return Loss(self._summed_loss(logits, batch), sum(batch.host.label_counts), run.statistics)
 
     def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
-        gradient *= GRADIENT_LIMIT / gradient.norm().clamp(min=GRADIENT_LIMIT)
+        limit_norm(gradient, GRADIENT_LIMIT)
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         self._plain.to(self._device).set_weights(self._normalised.fold(self.module.weights()))

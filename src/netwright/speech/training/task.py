@@ -27,7 +27,8 @@ from netwright.speech.training.averaging import AveragingAdam
 from netwright.speech.training.ordering import FrameOrder
 from netwright.speech.training.store import FrameStore, Rows
 from netwright.speech.training.transform import Stages
-from netwright.training.ordering import SampleOrder
+from netwright.training.optimiser import limit_norm
+from netwright.training.ordering import SampleOrder, micro_batch_seed
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
 
 GRADIENT_LIMIT = 5.0
@@ -115,7 +116,7 @@ class FrameTask:
         batch = (
             self._of_utterances(self.training, chosen) if self._whole else self._of_rows(self.training, chosen, None)
         )
-        seed = int(np.random.SeedSequence([self.order.seed, position, samples[0]]).generate_state(1)[0])
+        seed = micro_batch_seed(self.order.seed, position, samples)
         return replace(batch, host=replace(batch.host, seed=seed))
 
     def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss:
@@ -130,7 +131,7 @@ class FrameTask:
             self._optimiser.frames = weight
             gradient *= weight
         else:
-            gradient *= GRADIENT_LIMIT / gradient.norm().clamp(min=GRADIENT_LIMIT)
+            limit_norm(gradient, GRADIENT_LIMIT)
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         weights = self._optimiser.averaged() if isinstance(self._optimiser, AveragingAdam) else self.module.weights()

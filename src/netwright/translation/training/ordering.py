@@ -1,9 +1,11 @@
 """Batches of about so many tokens, shuffled anew each epoch, of pairs so alike in length that little is padding."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from netwright.training.ordering import keep_recent
 
 # Each batch comes from several runs of alike pairs, which the threads take apart again. A step on only short or only
 # long sentences would teach the model that length.
@@ -21,15 +23,13 @@ class TokenOrder:
     target_lengths: NDArray[np.int32]
     tokens: int
     seed: int
-    _epochs: dict[int, Epoch] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self._kept_epoch = keep_recent(self._epoch)
 
     def batch_at(self, position: int) -> list[int]:
         epoch, offset = divmod(position, len(self.target_lengths))
-        if epoch not in self._epochs:
-            # The epoch before is kept, since looking ahead crosses the boundary before training does.
-            self._epochs = {old: order for old, order in self._epochs.items() if old == epoch - 1}
-            self._epochs[epoch] = self._epoch(epoch)
-        order, ends = self._epochs[epoch]
+        order, ends = self._kept_epoch(epoch)
         return order[offset : ends[np.searchsorted(ends, offset, side="right")]].tolist()
 
     def _epoch(self, epoch: int) -> Epoch:

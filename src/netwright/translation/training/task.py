@@ -24,7 +24,8 @@ from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import joined
 from netwright.formats.nmt.vocabulary import END, START
 from netwright.graph.model import Weights
-from netwright.training.optimiser import Tuning, WhitenedAdam, layer_groups
+from netwright.training.optimiser import Tuning, WhitenedAdam, layer_groups, limit_norm
+from netwright.training.ordering import micro_batch_seed
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
 from netwright.translation.decoder import Decoder, padded
 from netwright.translation.scoring import corpus_bleu
@@ -110,7 +111,7 @@ class PairTask:
 
     def load(self, samples: Sequence[int], position: int) -> MicroBatch:
         batch = self._of_pairs(self.data.training, samples)
-        seed = int(np.random.SeedSequence([self.order.seed, position, samples[0]]).generate_state(1)[0])
+        seed = micro_batch_seed(self.order.seed, position, samples)
         epochs = position / len(self.data.training) + 1
         share = min(epochs / max(self.regime.epochs_to_full_dropout, 1), 1.0)
         return replace(batch, host=replace(batch.host, seed=seed, dropout_share=share))
@@ -124,7 +125,7 @@ class PairTask:
         return Loss(projected_loss(vectors, weight, labels, self.regime.label_smoothing, dtype), len(labels))
 
     def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
-        gradient *= GRADIENT_LIMIT / gradient.norm().clamp(min=GRADIENT_LIMIT)
+        limit_norm(gradient, GRADIENT_LIMIT)
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         """BLEU is that of a greedy search."""
