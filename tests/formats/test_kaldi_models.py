@@ -183,3 +183,10 @@ def test_a_normalisation_file_without_end_markers(folder):
         "<Rescale> 2 2\n<LearnRateCoef> 0 [ 2 3 ]\n</Nnet>\n"
     )
     assert Scorer(read_network(folder / "am.mvn"), None, "cpu", 1).scores([[3, 3]]).tolist() == [[4, 3]]
+
+
+def test_binary_junk_is_quoted_as_a_few_bytes(tmp_path):
+    (path := tmp_path / "junk.nnet").write_bytes(b"PK\x03" + bytes(range(128, 256)))
+    with pytest.raises(NetwrightError) as raised:
+        read_network(path)
+    assert raised.value.findings[0].message.startswith(r"'PK\x03\x80\x81\x82\x83\x84\x85\x86\x87\x88'... is not")

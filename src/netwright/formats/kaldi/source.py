@@ -155,4 +155,6 @@ class Source:
 
 
 def quoted(word: str) -> str:
-    return ascii(word[:40]) + "..." * (len(word) > 40)
+    """Of what is no text, the first few bytes say enough."""
+    shown, most = (word, 40) if word.isprintable() else (os.fsencode(word), 12)
+    return ascii(shown[:most]).removeprefix("b") + "..." * (len(shown) > most)
