@@ -4,6 +4,8 @@ import gzip
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -141,7 +143,8 @@ def test_bad_pairs_are_skipped_by_line_and_markup_stays_text(cli, corpus):
     [
         ("--target valid.en", "has 200 lines, but valid.en has 20"),
         ("--source nowhere", "does not exist"),
-        ("--valid-source empty --valid-target empty", "has no usable pair"),
+        ("--valid-source empty --valid-target empty", "empty None is empty"),
+        ("--valid-source blank --valid-target blank", "has no usable pair"),
         ("--tokenise german", "such as de,en"),
         ("--dropout 1", "--dropout is 1.0"),
         ("--units 4096 --layers 64", "the limit"),
@@ -149,9 +152,23 @@ def test_bad_pairs_are_skipped_by_line_and_markup_stays_text(cli, corpus):
     ],
 )
 def test_mistakes_leave_nothing_behind(cli, corpus, options, expected):
-    Path("empty").touch()
+    Path("empty").touch(), Path("blank").write_text("\n \n")
     assert expected in cli(f"{TRAIN} -o model {options}", 1)["said"]
-    assert sorted(path.name for path in Path().iterdir()) == sorted(["empty", *FILES])
+    assert sorted(path.name for path in Path().iterdir()) == sorted(["empty", "blank", *FILES])
+
+
+def test_bad_text_is_refused_before_torch_is_loaded(corpus):
+    Path("empty").touch(), Path("latin").write_bytes(b"\xe4\n")
+    script = f"""
+import sys
+from netwright.cli.main import run
+
+for options in ("--source empty", "--valid-target latin", "--target valid.en"):
+    assert run(f"{TRAIN} -o model {{options}}".split()) == 1
+assert "torch" not in sys.modules
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=80), st.integers(1, 200))

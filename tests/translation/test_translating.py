@@ -61,6 +61,8 @@ def test_it_answers_line_by_line_without_torch(trained):
         ("-i wide.de", "NUL bytes"),
         ("-i cut.de.gz", "is cut short"),
         ("-i mac.de", "CR alone"),
+        ("-i empty.de", "empty.de None is empty"),
+        ("-i empty.de.gz", "empty.de.gz None is empty"),
         ("-i in.de -o in.de", "both the input and the output"),
         ("-i in.de --beam 2 --n-best 3", "--n-best is 3"),
         ("-i in.de --beam 1000", "--beam is 1000"),
@@ -72,7 +74,18 @@ def test_mistakes(cli, options, expected):
     write_random_model("model"), write_lines("in.de", ["d3"])
     Path("latin.de").write_bytes(b"d3\n\xe4\n"), Path("wide.de").write_bytes("d3\n".encode("utf-16-le"))
     Path("cut.de.gz").write_bytes(gzip.compress(b"d3\n" * 99)[:-9]), Path("mac.de").write_bytes(b"d3\rd4\r")
+    Path("empty.de").touch(), Path("empty.de.gz").write_bytes(gzip.compress(b""))
     assert expected in cli(f"nmt translate model {options}", 1)["said"]
+
+
+def test_an_empty_file_is_refused_but_an_empty_pipe_is_not(cli, sample_nmt, monkeypatch):
+    write_random_model("model"), Path("model", TEXTS[0]).write_text(""), write_lines("out.en", ["earlier"])
+    cli(f"nmt translate model -i model/{TEXTS[0]} -o out.en", 1)
+    assert lines_of("out.en") == ["earlier"]
+    assert "is empty" in sample_nmt("--data_dir=model", "--data_writer=text", status=1).err
+    assert cli(f"check model/{TEXTS[0]}", 1)["kinds"] == {f"model/{TEXTS[0]}": "sentences, one on each line"}
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
+    assert cli("nmt translate model")["sentences"] == 0
 
 
 def test_score(cli):

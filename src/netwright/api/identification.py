@@ -91,9 +91,11 @@ def identify(path: Path) -> Identity | None:
             return Identity(path, "tesseract", "pages")
         if caffe_kinds.files_in(path):
             return Identity(path, "caffe", "folder")
-        if path.is_file() and path.stat().st_size and not is_data(path):
-            if nmt_kind:
-                return Identity(path, "nmt", nmt_kind)
+        size = path.stat().st_size if path.is_file() else None
+        holds_no_lines = size and not is_data(path)
+        if nmt_kind and (holds_no_lines or size == 0):
+            return Identity(path, "nmt", nmt_kind)
+        if holds_no_lines:
             kaldi_kind = None if path.suffix != ".gz" and likeness(read_head(path)) else kaldi_kinds.guessed_kind(path)
             return kaldi_kind and Identity(path, "kaldi", kaldi_kind)
     except OSError:

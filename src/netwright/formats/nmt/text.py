@@ -37,8 +37,11 @@ def is_compressed(path: Path) -> bool:
 
 
 def read_lines(path: Path) -> Iterator[str]:
+    """A pipe may bring no line, but a file without one is what a failed step leaves."""
     try:
         with gzip.open(path) if is_compressed(path) else path.open("rb") as file:
+            if path.is_file() and not file.peek(1):
+                raise failure(path, None, "is empty", "Give one sentence on each line.")
             yield from stream_lines(file, path)
     except (EOFError, zlib.error, gzip.BadGzipFile) as problem:
         advice = "Copy or download it again, or rename it if it is not compressed."

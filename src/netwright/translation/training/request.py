@@ -2,24 +2,29 @@
 
 import hashlib
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from netwright.diagnostics.findings import Finding, failure
+import numpy as np
+
+from netwright.diagnostics.findings import Finding, NetwrightError, failure, has_errors
 from netwright.files.atomic import require_writable
-from netwright.files.reading import read_head
 from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import MAX_LAYERS
 from netwright.formats.nmt.record import LANGUAGE, Steps
+from netwright.formats.nmt.text import read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import MAX_WORDS, SPECIALS
 from netwright.training.options import RunOptions, flag, refuse_options
 from netwright.training.run_folder import DESCRIPTION
+from netwright.translation.fit import paired
 from netwright.translation.opening import Opened
 from netwright.translation.preparation import require_preparers
 from netwright.translation.scoring import require_scorer
 from netwright.translation.search import MAX_LENGTH
 
 MAX_UNITS = 4096
+_LINES_PREVIEWED = 50_000
 _RANGES = {
     "units": (1, MAX_UNITS),
     "layers": (1, MAX_LAYERS),
@@ -106,7 +111,8 @@ class Request:
                 raise failure(path, None, "is a folder" if path.is_dir() else "does not exist", "Name a text file.")
             if path.resolve() in written:
                 raise failure(path, None, "would be replaced by a file of the model", "Choose another --output.")
-            read_head(path)
+        for paths in (self.training, self.validation):
+            _preview(paths)
         if self.output.exists() and not self.output.is_dir():
             raise failure(self.output, None, "is a file, but a model is a folder", "Choose another --output.")
         continues = (self.options.run_dir / DESCRIPTION).exists() and not self.options.restart
@@ -123,3 +129,12 @@ class Request:
             message = f"has its own sizes, vocabularies and preparation, so {', '.join(fixed)} cannot be given"
             raise failure(self.start.folder.path, None, message, "Leave out either that or --from.")
         return list(self.start.findings)
+
+
+def _preview(paths: tuple[Path, Path]) -> None:
+    """Refuses what the files' first lines show, without the wait for PyTorch. A pipe cannot be read twice."""
+    heads = (islice(read_lines(path), _LINES_PREVIEWED) for path in paths if path.is_file())
+    lengths = [np.array([len(tokens_of(line)) for line in head]) for head in heads]
+    are_whole = len(lengths) == 2 and max(map(len, lengths)) < _LINES_PREVIEWED
+    if are_whole and has_errors(findings := paired(paths, lengths)[1]):
+        raise NetwrightError(*findings)
