@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netwright.engines.onnx.session import Session
 from netwright.formats.nmt.folder import Folder
 from netwright.formats.nmt.lowering import SOURCE, before_projection, forced_graph
 from netwright.formats.nmt.names import Generation
@@ -143,6 +142,8 @@ def _softmax(logits: Array) -> tuple[Array, Array]:
 
 def _forced(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> tuple[Array, Ids, Array]:
     """The attention vector before each target token, that token, and the projection."""
+    from netwright.engines.onnx.session import Session  # which a refused file need not wait for
+
     start, end = folder.vocabularies[1].encode((START, END))
     sides: list[list[Sequence[int]]] = [[source for source, _ in pairs], [[start, *target] for _, target in pairs]]
     weights, inputs, lengths = folder.network.weights(), [], [list(map(len, side)) for side in sides]
