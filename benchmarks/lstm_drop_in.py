@@ -10,7 +10,7 @@ from pathlib import Path
 
 from measuring import ONE_THREAD, measure, stock_cer
 
-from netwright.ocr.starting import DEFAULT_SPEC
+from netwright.ocr.initial_network import DEFAULT_SPEC
 
 ITERATIONS = 10_000
 DROP_IN = (sys.executable, "-m", "netwright.cli.dropin", "lstmtraining")

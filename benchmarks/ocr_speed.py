@@ -16,7 +16,7 @@ from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.lstmf import line_record, write_lstmf
 from netwright.formats.tesseract.model import Model, write_model
 from netwright.imaging.decoding import read_image
-from netwright.ocr.starting import DEFAULT_SPEC
+from netwright.ocr.initial_network import DEFAULT_SPEC
 from netwright.ocr.text import labels_of
 
 STOCK_RUN, SOONER = 20_000, 20

@@ -21,7 +21,7 @@ from netwright.formats.tesseract.checkpoint import Counters, Trainer, checkpoint
 from netwright.formats.tesseract.lstmf import line_record, write_lstmf
 from netwright.formats.tesseract.model import write_model
 from netwright.imaging.decoding import read_image
-from netwright.ocr.starting import Start
+from netwright.ocr.initial_network import Start
 from netwright.ocr.training.packaging import packager
 
 _PAGE = """<PcGts xmlns="http://schema.primaresearch.org/PAGE/gts/pagecontent/2019-07-15">

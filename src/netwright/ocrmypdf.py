@@ -14,7 +14,7 @@ from ocrmypdf.exceptions import BadArgsError, ExitCodeException, InputFileError
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.pages import tesseract
-from netwright.pages.inputs import scans
+from netwright.pages.input.scans import scans
 from netwright.pages.reader import PageReader
 from netwright.pages.writers.template import software
 

@@ -124,7 +124,7 @@ def test_json_is_printed_however_a_command_ends(cli, monkeypatch, problem, statu
     def fail(_):
         raise problem
 
-    monkeypatch.setattr("netwright.ocr.description.describe_model", fail)
+    monkeypatch.setattr("netwright.ocr.show.describe_model", fail)
     assert len(cli("show toy.traineddata --json", status)["findings"]) == 1
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.recoder import Recoder, Spelling
-from netwright.ocr.decoding import Decoder, mean_confidence
+from netwright.ocr.decode.decoder import Decoder, mean_confidence
 from netwright.ocr.text import fold, labels_of
 
 ABC = Alphabet.build("abc")

@@ -15,7 +15,7 @@ from netwright.cli.dropin import lstm_tools
 from netwright.diagnostics.findings import NetwrightError
 from netwright.formats.tesseract.checkpoint import read_trainer
 from netwright.formats.tesseract.model import read_model
-from netwright.ocr.tesstrain.bags import character_error, word_error
+from netwright.ocr.lstmtraining.error_rates import character_error, word_error
 
 PROGRESS = re.compile(
     r"At iteration (\d+)/(\d+)/\2, Mean rms=[\d.]+%, delta=[\d.]+%, BCER train=([\d.]+)%, BWER train=[\d.]+%,"

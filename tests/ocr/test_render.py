@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from netwright.diagnostics.findings import NetwrightError
-from netwright.ocr.rendering import omissions
+from netwright.ocr.rendering import typesetting
 from netwright.ocr.rendering.fonts import Font
 from netwright.ocr.rendering.job import render
 from netwright.ocr.rendering.raster import Rasteriser
@@ -161,7 +161,7 @@ def test_uncovered_lines_make_one_finding(draw):
 
 
 def test_a_long_list_of_lines_is_cut_but_counted(draw, monkeypatch):
-    monkeypatch.setattr(omissions, "MAX_PLACES", 2)
+    monkeypatch.setattr(typesetting, "MAX_PLACES", 2)
     finding = refusal(draw, "ж\n" * 5)
     assert "5 lines" in finding.message
     assert len(finding.places) == 2

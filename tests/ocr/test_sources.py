@@ -11,9 +11,10 @@ from PIL import Image
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.formats.tesseract.lstmf import Record, line_record, write_lstmf
-from netwright.ocr.sources import folders, lists, pairs, stretches, transcriptions
-from netwright.ocr.sources.lines import BadLine, Line
-from netwright.ocr.sources.scanning import is_data, scan
+from netwright.ocr.data import folders, lists, pairs, transcriptions
+from netwright.ocr.data import lstmf as lstmf_source
+from netwright.ocr.data.lines import BadLine, Line
+from netwright.ocr.data.scanning import is_data, scan
 
 BLANK = np.full((8, 20), 255, np.uint8)
 
@@ -176,13 +177,13 @@ def test_an_lstmf_stands_for_the_page_that_it_was_made_from(tmp_path):
 
 @pytest.mark.parametrize(("small", "sources"), [(0, 4), (10**6, 1)])
 def test_a_cut_lstmf_gives_its_whole_lines(tmp_path, monkeypatch, small, sources):
-    monkeypatch.setattr(stretches, "SMALL_FILE_BYTES", small)
+    monkeypatch.setattr(lstmf_source, "SMALL_FILE_BYTES", small)
     lstmf(path := tmp_path / "a.lstmf", *map(str, range(150)))
     path.write_bytes(path.read_bytes()[:-50])
     *lines, bad = read(path)
     assert len(list(scan(path))) == sources
     assert [(line.text, line.place.position) for line in lines] == [(str(n), f"line {n + 1}") for n in range(149)]
-    assert bad.fault.message == stretches.UNREADABLE_LSTMF
+    assert bad.fault.message == lstmf_source.UNREADABLE_LSTMF
     assert bad.place.position.startswith("byte") and "cut short" in bad.place.detail
 
 

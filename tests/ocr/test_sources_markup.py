@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from netwright.ocr.sources import markup, pages, pairs, transcriptions
-from netwright.ocr.sources.lines import Line
-from netwright.ocr.sources.scanning import is_data, scan
+from netwright.ocr.data import page_and_alto, pages, pairs, transcriptions
+from netwright.ocr.data.lines import Line
+from netwright.ocr.data.scanning import is_data, scan
 
 PAPER = 200
 PIXELS = np.full((100, 200), PAPER, np.uint8)
@@ -184,7 +184,7 @@ def test_bad_files_give_their_cause(folder, xml, count, cause):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ELEMENTS"])
 def test_size_limits(folder, monkeypatch, limit):
-    monkeypatch.setattr(markup, limit, 5)
+    monkeypatch.setattr(page_and_alto, limit, 5)
     assert [fault.message for fault in outcomes(lines_of(folder, page(GOOD)))] == [pages.UNREADABLE_XML]
 
 

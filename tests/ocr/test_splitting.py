@@ -7,9 +7,9 @@ import pytest
 from toy import TINY_SPEC, write_lines
 
 from netwright.diagnostics.faults import Faults
-from netwright.ocr import store, vetting
+from netwright.ocr.data import cache, validate
 from netwright.ocr.geometry import Geometry
-from netwright.ocr.starting import Start
+from netwright.ocr.initial_network import Start
 from netwright.ocr.training.splitting import MOST_HELD_OUT, split_by_hash, split_given
 
 KEYS = np.random.default_rng(0).integers(2**32, size=60_000).tolist()
@@ -17,7 +17,7 @@ KEYS = np.random.default_rng(0).integers(2**32, size=60_000).tolist()
 
 def lines_with(image_keys, text_keys=None, first=0):
     ids = range(first, first + len(image_keys))
-    return vetting.Lines(*(array("I", each) for each in (ids, ids, image_keys, text_keys or image_keys)))
+    return validate.Lines(*(array("I", each) for each in (ids, ids, image_keys, text_keys or image_keys)))
 
 
 @pytest.mark.parametrize(("count", "least", "most"), [(2, 1, 1), (20, 2, 5), (200, 16, 16), (4000, 160, 240)])
@@ -51,8 +51,8 @@ def test_names_and_order_do_not_matter(tmp_path):
     network = Start.of(None, TINY_SPEC, None).network_for(set("ABEHKOSX"), seed=0)
 
     def held_out(folder):
-        with store.surveyed([folder], 1) as (lines, _):
-            split = split_by_hash(vetting.vet(lines, Geometry.of(network.lowered), network.alphabet, 1).training)
+        with cache.surveyed([folder], 1) as (lines, _):
+            split = split_by_hash(validate.vet(lines, Geometry.of(network.lowered), network.alphabet, 1).training)
             return {lines.row(line).text for line in split.held_out}
 
     before = held_out(write_lines(tmp_path, 40))
@@ -62,7 +62,7 @@ def test_names_and_order_do_not_matter(tmp_path):
 
 
 def test_given_lines_are_capped_and_their_twins_left_out():
-    vetted = vetting.Vetted(lines_with(KEYS[:10]), lines_with(KEYS[:3000], first=10))
+    vetted = validate.Vetted(lines_with(KEYS[:10]), lines_with(KEYS[:3000], first=10))
     split = split_given(vetted, [2, 3], Faults())
     assert split.training.tolist() == [0, 1, 4, 5, 6, 7, 8, 9] and len(split.held_out) == MOST_HELD_OUT
     assert "2,000 of the 3,000" in split.findings[0].message

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.recoder import Recoder, Spelling
-from netwright.ocr.decoding import Decoder
+from netwright.ocr.decode.decoder import Decoder
+from netwright.ocr.decode.dictionary_beam import NativeSearch, Search
+from netwright.ocr.decode.lexicon import Lexicon
+from netwright.ocr.decode.words import WordSearch
 from netwright.ocr.dictionary import build_dictionaries, users_dictionary
 from netwright.ocr.int8 import native_module
-from netwright.ocr.lexicon import Lexicon
-from netwright.ocr.search import NativeSearch, Search
-from netwright.ocr.words import WordSearch
 
 ALPHABET = Alphabet.build("abcdehot01(),-")
 WORDS = ["cat", "hat", "coat", "code", "the"]

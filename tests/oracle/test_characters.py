@@ -18,7 +18,7 @@ from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.dawg import read_dawg
 from netwright.formats.tesseract.recoder import read_recoder
 from netwright.formats.tesseract.unicharset import read_unicharset
-from netwright.ocr.decoding import Decoder
+from netwright.ocr.decode.decoder import Decoder
 from netwright.ocr.dictionary import build_dictionaries, carried_dictionaries
 from netwright.ocr.metrics import ErrorTally
 from netwright.ocr.text import clean, fold, labels_of, reading_order

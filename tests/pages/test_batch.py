@@ -13,7 +13,7 @@ from toy_model import write_toy_model
 
 import netwright
 from netwright.cli.main import run
-from netwright.ocr.sources.pages import page_source
+from netwright.ocr.data.pages import page_source
 
 READ = "ocr read --model toy.traineddata --no-turn --threads 1"
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from netwright import NetwrightError
-from netwright.pages.inputs import scans
-from netwright.pages.planning import Input, find_inputs, told_apart
+from netwright.pages.input.paths import Input, find_inputs, told_apart
+from netwright.pages.input.scans import scans
 
 PIXELS = np.kron(np.random.default_rng(0).integers(0, 2, (6, 9)), np.full((16, 16), 255)).astype(np.uint8)
 IMAGE = Image.fromarray(PIXELS)

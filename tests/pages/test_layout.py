@@ -9,13 +9,13 @@ from PIL import ImageOps
 
 from netwright.imaging.thresholding import otsu
 from netwright.pages.boxes import Boxes, connected, neighbours
-from netwright.pages.order import in_reading_order
-from netwright.pages.orientation import line_angle
-from netwright.pages.paragraphs import grouped
-from netwright.pages.rows import find_rows
-from netwright.pages.shapes import cut_out
-from netwright.pages.sheet import Sheet
-from netwright.pages.stacks import Cell
+from netwright.pages.layout.paragraphs import grouped
+from netwright.pages.layout.reading_order import in_reading_order
+from netwright.pages.layout.stacks import Cell
+from netwright.pages.lines.dewarp import cut_out
+from netwright.pages.lines.find import find_rows
+from netwright.pages.preprocess.sheet import Sheet
+from netwright.pages.preprocess.skew import line_angle
 
 
 def column(left, right, first, last, size=10):

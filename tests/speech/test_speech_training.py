@@ -27,10 +27,10 @@ from netwright.formats.kaldi.nnet import read_network, write_network
 from netwright.formats.kaldi.proto import read_proto
 from netwright.formats.kaldi.tables import matrix_writer
 from netwright.speech.folders import Data
+from netwright.speech.model_files import read_counts
 from netwright.speech.preparation import Preparation
-from netwright.speech.system import read_counts
-from netwright.speech.training import ordering
-from netwright.speech.training.store import FrameStore
+from netwright.speech.training import sampler
+from netwright.speech.training.cache import FrameStore
 
 pytestmark = pytest.mark.usefixtures("recipe")
 TRAIN = "speech train --data train --cv cv --output out --threads 1"
@@ -208,9 +208,9 @@ def test_a_mistake_stops_it_before_the_first_step(cli, proto, options, words):
 
 def test_an_epoch_has_each_frame_once_however_many_pools_it_takes(monkeypatch):
     train(epochs=0.1)
-    monkeypatch.setattr(ordering, "FRAMES_PER_POOL", 100)
+    monkeypatch.setattr(sampler, "FRAMES_PER_POOL", 100)
     store = FrameStore(next(Path("out.run/cache").glob("training-*")))
-    order, rows = ordering.FrameOrder(store, 32, 0), []
+    order, rows = sampler.FrameOrder(store, 32, 0), []
     while len(rows) < 2 * store.frames:
         rows += order.batch_at(len(rows))
     assert sorted(rows[: store.frames]) == sorted(rows[store.frames :]) == list(range(store.frames))

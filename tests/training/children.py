@@ -16,7 +16,7 @@ from training.curve import fit
 from netwright import ocr
 from netwright.cli.main import main
 from netwright.diagnostics.findings import NetwrightError, failure
-from netwright.training.launch import Seat, peer_lost
+from netwright.training.distributed.launch import Seat, peer_lost
 from netwright.training.state import Progress
 
 PATIENCE = 180

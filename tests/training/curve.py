@@ -18,9 +18,9 @@ from netwright.graph import ops
 from netwright.graph.builder import Builder
 from netwright.graph.model import Origin
 from netwright.training import checkpoints
-from netwright.training.launch import Seat
+from netwright.training.distributed.launch import Seat
 from netwright.training.options import RunOptions
-from netwright.training.ordering import SampleOrder
+from netwright.training.sampler import SampleOrder
 from netwright.training.schedule import FittedSchedule
 from netwright.training.session import open_session
 from netwright.training.task import Evaluation, Loss, MicroBatch, Terms

@@ -15,7 +15,7 @@ from training.children import command, forked, is_gone, saved_step, status_of, t
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.formats.tesseract.model import read_model
-from netwright.training.launch import launch
+from netwright.training.distributed.launch import launch
 
 STOPPED = "stopped by a signal"
 ENDLESS = ("--epochs", "100000", "--checkpoint-seconds", "0.1", "--threads", "1", "--device", "cpu", "--json")

@@ -8,9 +8,9 @@ from training.children import fit_together
 from training.curve import POINTS, Curve, fit, newest
 
 from netwright.diagnostics.findings import NetwrightError
-from netwright.training import meeting
+from netwright.training.distributed import rendezvous
+from netwright.training.distributed.launch import Seat, launcher_seat
 from netwright.training.guard import STRIKES
-from netwright.training.launch import Seat, launcher_seat
 
 
 def test_two_ranks_take_the_steps_of_one_and_only_the_leader_writes(tmp_path):
@@ -69,9 +69,9 @@ def test_the_leaders_error_reaches_every_rank(tmp_path):
 def test_a_meeting_ignores_what_an_earlier_attempt_left_in_the_store(tmp_path):
     seats = [Seat(rank, 2, meeting_place=(tmp_path / "store").as_uri()) for rank in (1, 0)]
     with ThreadPoolExecutor(2) as pool:
-        (old_follower, _), (old_leader, first_was_retry) = pool.map(meeting.meet, seats)
+        (old_follower, _), (old_leader, first_was_retry) = pool.map(rendezvous.meet, seats)
         old_leader.set("address", "dead")
-        (follower, _), (leader, second_was_retry) = pool.map(meeting.meet, seats)
+        (follower, _), (leader, second_was_retry) = pool.map(rendezvous.meet, seats)
     assert (first_was_retry, second_was_retry) == (False, True)
     assert not follower.check(["address"])
     leader.set("address", "live")
@@ -79,7 +79,7 @@ def test_a_meeting_ignores_what_an_earlier_attempt_left_in_the_store(tmp_path):
 
 
 def test_a_rank_that_never_comes_is_an_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(meeting, "MINUTES_TO_MEET", 0)
+    monkeypatch.setattr(rendezvous, "MINUTES_TO_MEET", 0)
     with pytest.raises(NetwrightError, match="could not meet: not all 2 came"):
         fit(tmp_path, seat=Seat(0, 2, meeting_place=(tmp_path / "store").as_uri()))
 

@@ -10,7 +10,7 @@ from training.hostile import MARKUP, hostile_report, require_only_text
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.training import checkpoints
-from netwright.training.charts import chart
+from netwright.training.report.charts import chart
 from netwright.training.state import RunState
 
 

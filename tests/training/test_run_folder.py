@@ -12,7 +12,7 @@ from training.curve import Heard, fit, newest
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.training import checkpoints
-from netwright.training.launch import Seat
+from netwright.training.distributed.launch import Seat
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,7 @@ from netwright.formats.nmt.network import Network
 from netwright.formats.nmt.record import read_record
 from netwright.formats.nmt.text import joined, read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import PUBLISHED_MD5, read_vocabulary
-from netwright.translation.trial import Gain, Verdict
+from netwright.translation.vocabulary_check import Gain, Verdict
 
 SOURCE_VOCABULARY = Path("model", VOCABULARIES[0])
 

@@ -31,7 +31,7 @@ from netwright import translation
 from netwright.engines.torch.projection import projected_loss
 from netwright.formats.nmt.names import RECORD
 from netwright.translation.training.corpus import Side
-from netwright.translation.training.ordering import TokenOrder
+from netwright.translation.training.sampler import TokenOrder
 
 FILES = "train.de", "train.en", "valid.de", "valid.en"
 TRAIN = "nmt train --source train.de --target train.en --valid-source valid.de --valid-target valid.en --threads 1"

@@ -21,12 +21,10 @@ class Family:
     export: str
 
 
-TESSERACT = Family("pages.model:PageModel", "ocr.description:describe_model", "ocr.exporting:export_model")
-KALDI = Family("speech.model:AcousticModel", "speech.description:describe_model", "speech.exporting:export_model")
-CAFFE = Family("vision.model:CaffeModel", "vision.description:describe_model", "vision.exporting:export_model")
-NMT = Family(
-    "translation.model:TranslationModel", "translation.description:describe_model", "translation.exporting:export_model"
-)
+TESSERACT = Family("pages.model:PageModel", "ocr.show:describe_model", "ocr.export:export_model")
+KALDI = Family("speech.model:AcousticModel", "speech.show:describe_model", "speech.export:export_model")
+CAFFE = Family("vision.model:CaffeModel", "vision.show:describe_model", "vision.export:export_model")
+NMT = Family("translation.model:TranslationModel", "translation.show:describe_model", "translation.export:export_model")
 _FAMILIES = {
     **{("nmt", kind): NMT for kind in ("folder", "weights")},
     ("tesseract", "model"): TESSERACT,

@@ -12,7 +12,7 @@ from netwright.files.signatures import is_text, likeness
 from netwright.formats.nmt import names as nmt_names
 from netwright.formats.tesseract.model import looks_like_model
 from netwright.formats.tesseract.tessdata import installed_model
-from netwright.ocr.sources.scanning import FORMS, is_data
+from netwright.ocr.data.scanning import FORMS, is_data
 from netwright.speech import kinds as kaldi_kinds
 from netwright.training import run_folder
 from netwright.vision import kinds as caffe_kinds

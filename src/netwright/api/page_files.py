@@ -6,7 +6,7 @@ from pathlib import Path
 from netwright.diagnostics.findings import Finding, NetwrightError, counted, note
 from netwright.files.reading import read_head
 from netwright.imaging.decoding import decoding, open_image
-from netwright.ocr.sources import names
+from netwright.ocr.data import names
 
 _LOWEST_PAGE = 400  # pixels. A lower image is a line whose transcription is missing.
 
@@ -22,7 +22,7 @@ def holds_pages(path: Path) -> bool:
 
 
 def check_pages(path: Path) -> list[Finding]:
-    from netwright.pages.inputs import scans
+    from netwright.pages.input.scans import scans
 
     found = [scan.findings for scan in scans(path)]
     summary = note(path, None, f"has {counted(len(found), 'page')}", "`netwright ocr read` reads such a file.")

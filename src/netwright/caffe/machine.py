@@ -96,7 +96,7 @@ class Machine:
 
     def backward(self, layers: range) -> None:
         """Each layer goes back through the pass that last ran it."""
-        from netwright.vision.differentiation import as_array
+        from netwright.vision.torch_engine import as_array
 
         self._fuses = False
         self.take_edits()

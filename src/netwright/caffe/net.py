@@ -20,8 +20,8 @@ from netwright.formats.caffe.data.made import MemorySource
 from netwright.formats.caffe.schema import TEST, TRAIN
 from netwright.formats.caffe.weights import StoredWeights, read_weights
 from netwright.graph.model import Array
+from netwright.vision.load import open_net
 from netwright.vision.network import Network
-from netwright.vision.opening import open_net
 
 
 @dataclass(frozen=True)

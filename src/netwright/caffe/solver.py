@@ -123,7 +123,7 @@ class Solver:
 
 
 def _judged(passed: Passed) -> Judged:
-    from netwright.vision.differentiation import as_array
+    from netwright.vision.torch_engine import as_array
 
     return outputs_of(passed, as_array), float(as_array(passed.loss()))
 

@@ -9,7 +9,7 @@ from netwright.caffe.parameter import Parameter
 from netwright.caffe.passes import Inputs, Stretch
 from netwright.engines.torch.devices import select_device
 from netwright.graph.model import Array
-from netwright.vision.differentiation import TorchEngine, as_array
+from netwright.vision.torch_engine import TorchEngine, as_array
 
 
 class TapedPass:

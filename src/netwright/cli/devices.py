@@ -80,7 +80,7 @@ def binarize(
         import cv2
 
         from netwright.opencl.thresholder import Thresholder
-        from netwright.pages.binarizing import binarize_file
+        from netwright.pages.binarize import binarize_file
 
         if threads:
             cv2.setNumThreads(threads)

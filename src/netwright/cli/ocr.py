@@ -102,7 +102,7 @@ def evaluate(
 ) -> None:
     """Measure a model's character and word error rates."""
     with command(json) as output:
-        from netwright.ocr.vetting import quoted
+        from netwright.ocr.data.validate import quoted
 
         result = ocr.evaluate(model, data, top=top, device=device, threads=threads)
         output.report(result.findings)

@@ -12,7 +12,7 @@ from netwright.diagnostics.findings import counted
 def training_command(wants_json: bool) -> Iterator[Output]:
     """Under torchrun, only the first rank speaks."""
     with command(wants_json) as output:
-        from netwright.training.launch import launcher_seat
+        from netwright.training.distributed.launch import launcher_seat
 
         output.silent = launcher_seat().rank > 0
         yield output

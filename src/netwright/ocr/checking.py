@@ -9,14 +9,14 @@ from netwright.files.reading import read_head
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.checkpoint import read_trainer
 from netwright.formats.tesseract.model import Model, read_model
-from netwright.ocr import vetting
+from netwright.ocr.data import validate
+from netwright.ocr.data.cache import LineStore, surveyed
+from netwright.ocr.data.lists import looks_like_list
+from netwright.ocr.data.single_files import file_sources
 from netwright.ocr.dictionary import carried_dictionaries
 from netwright.ocr.geometry import Geometry
+from netwright.ocr.initial_network import Start
 from netwright.ocr.network_check import checked
-from netwright.ocr.sources.lists import looks_like_list
-from netwright.ocr.sources.single_files import file_sources
-from netwright.ocr.starting import Start
-from netwright.ocr.store import LineStore, surveyed
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ def check_ocr(request: Request) -> list[Finding]:
     data = [*request.data, *request.held_out]
     with surveyed(data, request.threads) as (store, problems):
         findings += [finding for problem in problems for finding in problem.findings]
-        characters = vetting.characters_of(store)
+        characters = validate.characters_of(store)
         geometry, alphabet = _check_network(request, models, characters, findings)
         for model in models:
             if model.alphabet:
-                findings += vetting.added_characters(model.alphabet, characters, model.path)
-                findings += vetting.lacking_characters(store, model.alphabet).findings("warning")
+                findings += validate.added_characters(model.alphabet, characters, model.path)
+                findings += validate.lacking_characters(store, model.alphabet).findings("warning")
         if data:
             findings += _check_lines(store, request, geometry, alphabet, bool(problems))
     findings += [finding for path in data if (finding := _windows_list(path))]
@@ -118,8 +118,8 @@ def _check_network(
 def _check_lines(
     store: LineStore, request: Request, geometry: Geometry, alphabet: Alphabet, failed: bool
 ) -> list[Finding]:
-    vetted = vetting.vet(store, geometry, alphabet, len(request.data))
-    _, in_both = vetting.lines_in_both(store, len(request.data) if request.held_out else None)
+    vetted = validate.vet(store, geometry, alphabet, len(request.data))
+    _, in_both = validate.lines_in_both(store, len(request.data) if request.held_out else None)
     findings = vetted.bad.findings("error") + vetted.doubtful.findings("warning") + in_both.findings("warning")
     usable = len(vetted.training) + len(vetted.evaluation)
     if not usable and not failed:

@@ -15,7 +15,7 @@ from netwright.files.reading import read_text
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.dawg import MAX_EDGES, MAX_WORD_LENGTH, Dawg, build_dawg, resized
 from netwright.formats.tesseract.unicharset import Property
-from netwright.ocr.direction import is_right_to_left
+from netwright.ocr.bidi import is_right_to_left
 from netwright.ocr.text import fold, labels_of
 
 MAX_WORDLIST_BYTES = 64_000_000

@@ -8,12 +8,12 @@ from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Place, error
 from netwright.files.reading import as_paths
 from netwright.imaging.decoding import Pixels
-from netwright.ocr import vetting
+from netwright.ocr.data import validate
+from netwright.ocr.data.lines import BadLine, Line
+from netwright.ocr.data.scanning import scan
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry
 from netwright.ocr.metrics import Confusion, ErrorTally, LineResult
 from netwright.ocr.recognition import LineReader
-from netwright.ocr.sources.lines import BadLine, Line
-from netwright.ocr.sources.scanning import scan
 from netwright.ocr.text import labels_of
 
 
@@ -48,7 +48,7 @@ def evaluate(
     for line, text in reader.stream(readable_lines(paths, reader.geometry, bad), scaled):
         tally.add(str(line.place), line.text, text)
         if missing := reader.alphabet.missing(labels_of(line.text)):
-            lacking.add(vetting.LACKING, Place(line.place.path, line.place.position, vetting.named(missing)))
+            lacking.add(validate.LACKING, Place(line.place.path, line.place.position, validate.named(missing)))
     findings = (*bad.findings("warning", "skipped"), *lacking.findings("warning", "counted"))
     if not tally.lines:
         raise NetwrightError(
@@ -64,6 +64,6 @@ def readable_lines(paths: Sequence[Path], geometry: Geometry, bad: Faults) -> It
         if isinstance(line, BadLine):
             bad.add(line.fault, line.place)
         elif geometry.scaling.size(line.image.shape)[1] > MAX_SCALED_WIDTH:
-            bad.add(vetting.TOO_WIDE, line.place)
+            bad.add(validate.TOO_WIDE, line.place)
         else:
             yield line

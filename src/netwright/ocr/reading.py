@@ -9,9 +9,9 @@ from netwright.diagnostics.findings import Finding, NetwrightError, error
 from netwright.files.atomic import require_writable, write_bytes
 from netwright.files.reading import unreadable
 from netwright.imaging.decoding import Pixels
+from netwright.ocr.data.folders import RUN_FOLDER_SUFFIX
+from netwright.ocr.data.names import IMAGE_SUFFIXES, kind_of
 from netwright.ocr.recognition import LineReader
-from netwright.ocr.sources.folders import RUN_FOLDER_SUFFIX
-from netwright.ocr.sources.names import IMAGE_SUFFIXES, kind_of
 
 _CLASHES_SHOWN = 20
 

@@ -17,7 +17,7 @@ from netwright.formats.tesseract.pixels import normalise
 from netwright.formats.tesseract.tessdata import find_model
 from netwright.graph.model import Array
 from netwright.imaging.decoding import Pixels, from_pillow, read_image
-from netwright.ocr.decoding import Decoder, mean_confidence
+from netwright.ocr.decode.decoder import Decoder, mean_confidence
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry, reading_batches
 from netwright.ocr.int8 import Int8Session, has_kernels_for
 from netwright.ocr.network_check import checked

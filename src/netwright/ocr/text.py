@@ -6,7 +6,7 @@ import unicodedata
 from bidi import get_base_level, get_display
 
 from netwright.formats.tesseract.unicharset import BidiClass, bidi_class
-from netwright.ocr.direction import in_reading_order, is_right_to_left
+from netwright.ocr.bidi import in_reading_order, is_right_to_left
 
 _DIRECTION_MARKS_AND_BOM = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 # The blocks that Unicode reserves for right-to-left scripts.

@@ -14,8 +14,8 @@ from netwright.diagnostics.findings import Finding, NetwrightError, error, failu
 from netwright.files.atomic import require_writable
 from netwright.files.parallel import available_cores
 from netwright.files.processes import process_map
-from netwright.pages.inputs import open_document
-from netwright.pages.planning import OVERLAY_SUFFIX, Input, find_inputs, told_apart
+from netwright.pages.input.paths import OVERLAY_SUFFIX, Input, find_inputs, told_apart
+from netwright.pages.input.scans import open_document
 from netwright.pages.worker import Result, Settings, Task, Worker
 from netwright.pages.writers import SUFFIXES, Writer, writing
 

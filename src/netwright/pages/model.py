@@ -10,7 +10,7 @@ from netwright.ocr.model import Model, model_names
 
 if TYPE_CHECKING:
     from netwright.pages.document import Page
-    from netwright.pages.inputs import PageImage
+    from netwright.pages.input.scans import PageImage
     from netwright.pages.reader import Layout, PageReader
 
 
@@ -34,7 +34,7 @@ class PageModel(Model):
         detector: Pathish | None = None,
     ) -> "Page":
         """The page in a file, a Pillow image or an array. The options are those of `netwright ocr read`."""
-        from netwright.pages.inputs import scans
+        from netwright.pages.input.scans import scans
 
         with closing(scans(image)) as found:
             scan = next(found)
@@ -54,7 +54,7 @@ class PageModel(Model):
         detector: Pathish | None = None,
     ) -> Iterator["Page"]:
         """As `read`, for each page of a TIFF or a PDF in turn."""
-        from netwright.pages.inputs import scans
+        from netwright.pages.input.scans import scans
 
         reader = self._page_reader(user_words, detector)
         pages = (reader.read(scan, layout=layout, turn=turn) for scan in scans(image))

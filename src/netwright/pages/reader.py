@@ -19,25 +19,25 @@ from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import otsu
 from netwright.ocr.dictionary import read_wordlist
 from netwright.ocr.model import model_names
-from netwright.pages.assembly import block_of, is_right_to_left
 from netwright.pages.document import Block, Page
-from netwright.pages.initials import with_initials
-from netwright.pages.inputs import LEAST_DPI, MOST_DPI, USUAL_DPI, Regions, Scan
-from netwright.pages.lighting import Threshold
-from netwright.pages.order import in_reading_order
-from netwright.pages.orientation import line_angle
-from netwright.pages.outlines import shapes_within, without_slack
-from netwright.pages.paragraphs import grouped
+from netwright.pages.input.scans import LEAST_DPI, MOST_DPI, USUAL_DPI, Regions, Scan
+from netwright.pages.layout.assembly import block_of, is_right_to_left
+from netwright.pages.layout.drop_caps import with_initials
+from netwright.pages.layout.non_text import sifted
+from netwright.pages.layout.paragraphs import grouped
+from netwright.pages.layout.reading_order import in_reading_order
+from netwright.pages.layout.stacks import Stack, levelled
+from netwright.pages.lines.dewarp import Shape, Strip, cut_out
+from netwright.pages.lines.find import find_rows, letter_size, single_row
+from netwright.pages.lines.outlines import shapes_within, without_slack
+from netwright.pages.preprocess.lighting import Threshold
+from netwright.pages.preprocess.sheet import Sheet
+from netwright.pages.preprocess.skew import line_angle
 from netwright.pages.recognition import Allowed, Recogniser, Row, best_of, certainty, read_strips
-from netwright.pages.rows import find_rows, letter_size, single_row
-from netwright.pages.shapes import Shape, Strip, cut_out
-from netwright.pages.sheet import Sheet
-from netwright.pages.sifting import sifted
-from netwright.pages.stacks import Stack, levelled
 from netwright.training.options import require_options
 
 if TYPE_CHECKING:
-    from netwright.pages.detector import Detector
+    from netwright.pages.lines.detector import Detector
 
 Layout = Literal["auto", "block", "line", "raw", "sparse"]
 """Both "line" and "raw" take the image for one line, and "raw" gives it to the network as it is."""
@@ -97,7 +97,7 @@ class PageReader:
         self._threshold, self._threads = threshold, threads or available_cores()
         self._detector: Detector | None = None
         if detector is not None:
-            from netwright.pages import detector as detecting
+            from netwright.pages.lines import detector as detecting
 
             self._detector = detecting.Detector(Path(detector), self._threads)
         self.findings: list[Finding] = []

@@ -16,13 +16,13 @@ from netwright.formats.tesseract.pixels import normalise
 from netwright.formats.tesseract.tessdata import find_model
 from netwright.graph.model import Array
 from netwright.imaging.decoding import Pixels
+from netwright.ocr.decode.lexicon import Lexicon
+from netwright.ocr.decode.words import Spelled, WordSearch
 from netwright.ocr.dictionary import users_dictionary
 from netwright.ocr.geometry import MAX_SCALED_WIDTH
-from netwright.ocr.lexicon import Lexicon
 from netwright.ocr.recognition import LineReader
-from netwright.ocr.words import Spelled, WordSearch
 from netwright.pages.boxes import quantile
-from netwright.pages.shapes import Shape, Strip
+from netwright.pages.lines.dewarp import Shape, Strip
 
 # These were chosen on pages made of the shared training lines and of rendered text.
 _SURE = 0.85  # a row whose words all have this confidence is not given to further models

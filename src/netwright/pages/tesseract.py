@@ -11,7 +11,7 @@ import cv2
 
 from netwright.diagnostics.findings import failure
 from netwright.formats.tesseract.tessdata import find_model, installed_model, tessdata_folders
-from netwright.pages.inputs import Scan
+from netwright.pages.input.scans import Scan
 from netwright.pages.reader import Layout, PageReader
 from netwright.pages.recognition import Allowed
 from netwright.pages.writers import encode_picture, writing

@@ -8,14 +8,14 @@ from netwright.diagnostics.findings import Finding, NetwrightError, error, note
 from netwright.files.atomic import write_bytes
 from netwright.imaging.decoding import encode_png
 from netwright.opencl.thresholder import Thresholder
-from netwright.pages.assembly import text_of
 from netwright.pages.document import Page
-from netwright.pages.inputs import Document, Scan, open_document
-from netwright.pages.overlay import overlay
-from netwright.pages.planning import OVERLAY_SUFFIX, Input
+from netwright.pages.input.paths import OVERLAY_SUFFIX, Input
+from netwright.pages.input.scans import Document, Scan, open_document
+from netwright.pages.layout.assembly import text_of
 from netwright.pages.reader import Layout, PageReader
 from netwright.pages.recognition import Row
 from netwright.pages.writers import Picture, encode_picture
+from netwright.pages.writers.overlay import overlay
 
 
 @dataclass(frozen=True)

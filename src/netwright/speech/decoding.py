@@ -11,11 +11,11 @@ from rapidfuzz.distance import Levenshtein
 from netwright.diagnostics.faults import Fault, Faults
 from netwright.diagnostics.findings import Finding, Pathish, failure
 from netwright.formats.kaldi.channels import writing
-from netwright.speech import fit
+from netwright.speech import compatibility
 from netwright.speech.folders import TEXT, Data, keyed_lines
 from netwright.speech.forwarding import likelihoods
+from netwright.speech.model_files import System
 from netwright.speech.search import DecodingGraph, Search
-from netwright.speech.system import System
 
 _PARTIAL = Fault("no path reached the end of the graph, so the best partial one is given", "Try a wider --beam.")
 _UNSCORED = Fault(f"there is no line in {TEXT}, so it does not count in the WER", f"Add it to {TEXT}.")
@@ -58,7 +58,7 @@ def decode(
     source = Data(data, system.preparation, Path(fbank_config) if fbank_config else None, allow_pipes)
     results = likelihoods(system, source, chunk, device, threads, findings.append)
     decoding_graph = DecodingGraph.of(Path(graph), transition_model)
-    fit.refuse(fit.pdf_findings(system.network, decoding_graph.transitions))
+    compatibility.refuse(compatibility.pdf_findings(system.network, decoding_graph.transitions))
     search, faults = Search(decoding_graph, acoustic_scale, beam, max_active), Faults("utterance")
     utterances = errors = words = 0
     with ExitStack() as stack:

@@ -10,8 +10,8 @@ from netwright.formats.kaldi.tables import Say, is_specifier, matrix_writer
 from netwright.graph.model import Array
 from netwright.speech.folders import Data, Utterance
 from netwright.speech.kinds import COUNTS
+from netwright.speech.model_files import System
 from netwright.speech.scoring import Scorer
-from netwright.speech.system import System
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 
 from netwright.diagnostics.findings import Pathish
 from netwright.graph.model import Array
+from netwright.speech.model_files import System
 from netwright.speech.scoring import Scorer, Stream
-from netwright.speech.system import System
 
 if TYPE_CHECKING:
     from torch import nn

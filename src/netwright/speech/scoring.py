@@ -16,7 +16,7 @@ from netwright.graph.model import Array, Graph, Weights
 from netwright.graph.sizes import resolved
 from netwright.graph.streaming import Streamed, streamed
 from netwright.speech.folders import Utterance
-from netwright.speech.vetting import first_not_finite, width_problem
+from netwright.speech.validate import first_not_finite, width_problem
 from netwright.training.options import require_options
 
 Run = Callable[[Sequence[Array], Mapping[str, Sequence[int]]], list[Array]]

@@ -1,14 +1,15 @@
 """Judges each step: whether it may reach the weights, who is to blame if not, and whether the run has diverged."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from torch import Tensor
 
-from netwright.diagnostics.findings import Finding, counted, warning
-from netwright.training.diagnosis import Diagnosis
+from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, plural, warning
+from netwright.graph.model import Node
+from netwright.training.gradients import Batch, Workers
 from netwright.training.state import RunState
-from netwright.training.task import Evaluation
-from netwright.training.workers import Batch, Workers
+from netwright.training.task import Evaluation, Task
 
 STRIKES = 2
 BAD_STREAK = 10
@@ -129,3 +130,74 @@ class Guard:
 
 def _is_far_above(loss: float, earlier: float) -> bool:
     return loss > BAD_FACTOR * abs(earlier) + BAD_MARGIN
+
+
+def has_failed(state: RunState) -> bool:
+    """At the end of the budget, which can come before the guard has seen enough to give up."""
+    gained = state.best_step and state.best_is_usable
+    guard = state.guard
+    # The held-out loss also climbs when a few samples are learnt by heart, which is no divergence.
+    overfits = state.best is not None and guard.smooth_loss is not None and guard.smooth_loss < state.best[1] / 2
+    # A good start that was merely not bettered, once the rate had been lowered, is a disappointment.
+    never_recovered = guard.returns and not state.best_is_usable
+    return not gained and bool(never_recovered or guard.never_stepped or (guard.evaluated_badly and not overfits))
+
+
+def divergence(task: Task, state: RunState, folder: Path) -> NetwrightError:
+    guard, rate = state.guard, task.schedule.peak_rate
+    if guard.never_stepped:
+        samples = plural(task.terms.sample)
+        advice = f"No weight has changed, so the rate is not the cause. Check the {samples} and the network."
+        return NetwrightError(error(None, None, f"no step could be taken: {guard.cause}", advice))
+    message = f"training diverged with a learning rate of {rate:g}: {guard.cause}"
+    if guard.returns:
+        lowest = rate * state.rate_factor
+        message += f". Lowering the rate {counted(guard.returns, 'time')}, to {lowest:g}, did not help"
+    kept = folder / Path(task.terms.model_name).parts[0]
+    advice = f"{task.terms.lowering_the_rate}, with --restart. The best model so far is intact in {kept}."
+    return NetwrightError(error(None, None, message, advice))
+
+
+def disappointment(task: Task, state: RunState) -> Finding | None:
+    assert state.best is not None
+    score = task.terms.stated(state.best[0])
+    effort = f"{counted(state.step, 'step')} at a learning rate of {task.schedule.peak_rate:g}"
+    if not state.best_is_usable:
+        advice = f"Give a longer budget. If that does not help, check the rate and the {plural(task.terms.sample)}."
+        return warning(None, None, f"the model is of no use yet: its {score} after {effort}", advice)
+    if not state.best_step:
+        message = f"{effort} did not improve on the starting weights, so those were written: their {score}"
+        return warning(None, None, message, "Give a longer budget, more data, or a lower rate.")
+    return None
+
+
+class Diagnosis:
+    """`layers` has each parameter's layer, in the order of the parameters."""
+
+    def __init__(self, workers: Workers) -> None:
+        module = workers.task.module
+        users = {name: node.origin.layer for _, node in module.graph.all_nodes() for name in node.inputs}
+        self.layers = {name: users.get(name, name) for name, _ in module.named_parameters()}
+        self._workers = workers
+
+    def of_sample(self, sample: int, position: int) -> str | None:
+        """What goes wrong when this sample is taken alone, if anything."""
+        batch = self._workers.task.load([sample], position)
+        broken: list[Node] = []
+
+        def watch(node: Node, result: Tensor) -> None:
+            if not (broken or result.isfinite().all()):
+                broken.append(node)
+
+        loss, gradients = self._workers.gradients(batch, watch)
+        if loss.total.isfinite():
+            return self.of_gradients(gradients)
+        if not broken:
+            return "every layer's output was finite, but the loss was not"
+        from_input = any(not tensor.isfinite().all() for tensor in batch.tensors.values())
+        return f"the {'input' if from_input else 'output'} of layer {broken[0].origin.layer} was not finite"
+
+    def of_gradients(self, gradients: Sequence[Tensor]) -> str | None:
+        bad = [layer for layer, own in zip(self.layers.values(), gradients, strict=True) if not own.isfinite().all()]
+        # Gradients flow from the output down, so the last layer with a bad one is where it arose.
+        return f"the gradient was not finite, first in layer {bad[-1]}" if bad else None

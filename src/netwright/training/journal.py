@@ -13,10 +13,10 @@ from netwright.diagnostics.findings import Finding, NetwrightError, warning
 from netwright.files.atomic import require_writable, write_bytes
 from netwright.graph.model import Weights
 from netwright.training import checkpoints
-from netwright.training.board import Board
 from netwright.training.checkpoints import Checkpoint
 from netwright.training.options import RunOptions
-from netwright.training.report import render_report
+from netwright.training.report.html import render_report
+from netwright.training.report.tensorboard import Board
 from netwright.training.state import Listener, RunState
 from netwright.training.task import Task
 

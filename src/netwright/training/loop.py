@@ -7,20 +7,21 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
+from torch.optim import Optimizer
 
-from netwright.diagnostics.findings import NetwrightError, note, warning
-from netwright.training import verdicts
-from netwright.training.checkpoints import Checkpoint
-from netwright.training.guard import Guard
+from netwright.diagnostics.findings import NetwrightError, failure, note, warning
+from netwright.engines.torch.module import GraphModule
+from netwright.graph.model import Weights
+from netwright.training.checkpoints import Checkpoint, Tensors
+from netwright.training.gradients import Batch, Workers
+from netwright.training.guard import Guard, disappointment, divergence, has_failed
 from netwright.training.journal import Journal
 from netwright.training.signals import StopRequest, stop_requests
-from netwright.training.snapshots import restore, snapshot
 from netwright.training.state import Progress, RunState
 from netwright.training.task import Conduct
-from netwright.training.workers import Batch, Workers
 
 MAX_RETURNS = 3
 RETURN_RATE_FACTOR = 0.25
@@ -140,9 +141,9 @@ class Trainer:
             self.journal.save_if_due(self._snapshot, self.best)
             self.step()
             self._tell_progress()
-        if state.guard.never_stepped if self.conduct.trusts_user else verdicts.has_failed(state):
-            raise verdicts.divergence(self.task, state, self.journal.folder)
-        if not self.conduct.trusts_user and (finding := verdicts.disappointment(self.task, state)):
+        if state.guard.never_stepped if self.conduct.trusts_user else has_failed(state):
+            raise divergence(self.task, state, self.journal.folder)
+        if not self.conduct.trusts_user and (finding := disappointment(self.task, state)):
             self.say(finding)
 
     def _close(self, status: str, with_output: bool) -> None:
@@ -219,7 +220,7 @@ class Trainer:
         self._begin_at_best()
         hopeless = state.guard.returns >= MAX_RETURNS or state.guard.never_stepped
         if hopeless or not self.task.schedule.guard_may_lower_rate:
-            raise verdicts.divergence(self.task, state, self.journal.folder)
+            raise divergence(self.task, state, self.journal.folder)
         state.guard.returns += 1
         state.guard.bad_streak, state.guard.smooth_loss = 0, None
         state.rate_factor *= RETURN_RATE_FACTOR
@@ -254,3 +255,27 @@ class Trainer:
     def _write_output(self) -> None:
         if self.ranks.leads and self.conduct.writes_output:
             self.task.write_model(self.best, self.output)
+
+
+def snapshot(state: RunState, module: GraphModule, optimiser: Optimizer, best: Weights) -> Checkpoint:
+    tensors: Tensors = {f"model/{name}": values for name, values in module.weights().items()}
+    tensors |= {f"best/{name}": values for name, values in best.items()}
+    for name, parameter in module.named_parameters():
+        for key, value in optimiser.state.get(parameter, {}).items():
+            tensors[f"optimiser/{name}/{key}"] = value.cpu().contiguous().numpy()
+    return Checkpoint(state, tensors)
+
+
+def restore(checkpoint: Checkpoint, module: GraphModule, optimiser: Optimizer, folder: Path) -> Weights:
+    """Gives the best weights."""
+    weights = cast(Weights, checkpoint.section("model"))
+    expected = {name: parameter.shape for name, parameter in module.graph.parameters.items()}
+    if {name: values.shape for name, values in weights.items()} != expected:
+        raise failure(folder, None, "its checkpoint belongs to another network", "Add --restart to begin anew.")
+    module.set_weights(weights)
+    for path, values in checkpoint.section("optimiser").items():
+        name, key = path.rsplit("/", 1)
+        parameter = module.get_parameter(name)
+        # As in torch.optim, step counts stay on the CPU.
+        optimiser.state[parameter][key] = torch.tensor(values, device="cpu" if key == "step" else parameter.device)
+    return cast(Weights, checkpoint.section("best"))

@@ -12,15 +12,15 @@ from netwright.diagnostics.findings import failure
 from netwright.engines.torch.devices import select_device
 from netwright.files.parallel import available_cores
 from netwright.training import run_folder
+from netwright.training.distributed.launch import Seat
+from netwright.training.distributed.ranks import Ranks, joined
+from netwright.training.gradients import Workers, is_out_of_memory, thread_pool
 from netwright.training.journal import Journal
-from netwright.training.launch import Seat
 from netwright.training.loop import Outcome, Trainer
 from netwright.training.options import RunOptions
-from netwright.training.ranks import Ranks, joined
 from netwright.training.run_folder import Values
 from netwright.training.state import Listener
 from netwright.training.task import USUAL_CONDUCT, Conduct, Task
-from netwright.training.workers import Workers, is_out_of_memory, thread_pool
 
 
 @dataclass

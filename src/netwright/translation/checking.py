@@ -17,12 +17,12 @@ from netwright.formats.nmt.merges import read_merges
 from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED_WORDS, read_vocabulary
-from netwright.translation import fit
-from netwright.translation.opening import judged
+from netwright.translation import compatibility
+from netwright.translation.load import judged
 from netwright.translation.preparation import Preparer
 
 _LONG = Fault(
-    f"longer than the {fit.SAMPLES_LONGEST} tokens that are translated by default",
+    f"longer than the {compatibility.SAMPLES_LONGEST} tokens that are translated by default",
     "Split them, or raise the limit on the input's length. The sample drops the rest in silence.",
 )
 _EMPTY = Fault("empty", "netwright leaves them empty, but the sample has no rule for them.")
@@ -54,7 +54,7 @@ def _check_loose_parts(paths: Mapping[Path, names.Kind]) -> list[Finding]:
     texts, findings = [path for path, kind in paths.items() if kind == "text"], list[Finding]()
     for text, (_, vocabulary) in zip(texts, cycle(named)):
         counts = Counter(token for line in read_lines(text) for token in tokens_of(line))
-        findings += fit.fit_findings(text, counts, vocabulary, is_strict=True)
+        findings += compatibility.fit_findings(text, counts, vocabulary, is_strict=True)
     tables = [path for path, kind in paths.items() if kind == "weights" and path.stem.endswith("embed")]
     for table, (path, vocabulary) in zip(sorted(tables, key=lambda path: path.stem, reverse=True), cycle(named)):
         findings += size_findings(path, vocabulary, table.name, read_blob(table))
@@ -76,8 +76,8 @@ def _is_backwards(texts: Sequence[Path], folder: Folder | None) -> bool:
         counts = [Counter(tokens_of(" ".join(islice(read_lines(path), 100)))) for path in texts]
     except NetwrightError:
         return False
-    given, other = (sum(map(fit.unknown_share, own, folder.vocabularies)) for own in (counts, counts[::-1]))
-    return other < given - fit.UNUSABLE_SHARE
+    given, other = (sum(map(compatibility.unknown_share, own, folder.vocabularies)) for own in (counts, counts[::-1]))
+    return other < given - compatibility.UNUSABLE_SHARE
 
 
 def _check_folder(path: Path, folders: list[Folder | None]) -> list[Finding]:
@@ -107,7 +107,7 @@ def _check_texts(paths: Sequence[Path], folder: Folder | None, is_for_sample: bo
             counts.update(tokens := split(line))
             own.append(len(tokens))
             found = {
-                _LONG: not side and len(tokens) > fit.SAMPLES_LONGEST,
+                _LONG: not side and len(tokens) > compatibility.SAMPLES_LONGEST,
                 _EMPTY: is_for_sample and not side and not tokens,
                 _SENTENCE_PIECE: is_for_sample and side and "\u2581" in line,
             }
@@ -118,8 +118,8 @@ def _check_texts(paths: Sequence[Path], folder: Folder | None, is_for_sample: bo
         if not counts:
             findings.append(error(path, None, "has no text", "Give one sentence on each line."))
         elif folder:
-            findings += fit.fit_findings(path, counts, folder.vocabularies[side], is_strict=True)
-    return findings + (fit.paired(paths, lengths)[1] if len(paths) == 2 else [])
+            findings += compatibility.fit_findings(path, counts, folder.vocabularies[side], is_strict=True)
+    return findings + (compatibility.paired(paths, lengths)[1] if len(paths) == 2 else [])
 
 
 def _check_vocabulary(path: Path) -> list[Finding]:

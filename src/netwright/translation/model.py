@@ -8,7 +8,7 @@ from netwright.formats.nmt.lowering import forced_graph
 from netwright.formats.nmt.names import Generation
 from netwright.graph.hosting import pruned
 from netwright.training.options import require_options
-from netwright.translation.opening import open_model
+from netwright.translation.load import open_model
 from netwright.translation.search import Search
 from netwright.translation.translator import Reading, Translator
 

@@ -13,8 +13,8 @@ from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, fai
 from netwright.files.atomic import replacing, require_writable
 from netwright.formats.nmt.names import Generation
 from netwright.formats.nmt.text import is_compressed, read_lines, stream_lines
-from netwright.translation.fit import SAMPLES_LONGEST
-from netwright.translation.opening import open_model
+from netwright.translation.compatibility import SAMPLES_LONGEST
+from netwright.translation.load import open_model
 from netwright.translation.search import Search
 from netwright.translation.translator import READ_AHEAD, Reading, Translation, Translator
 

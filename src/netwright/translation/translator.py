@@ -11,9 +11,9 @@ from netwright.files.parallel import available_cores, chunked, parallel_map
 from netwright.formats.nmt.text import joined, tokens_of
 from netwright.formats.nmt.vocabulary import END, START
 from netwright.training.options import require_options
-from netwright.translation import fit
+from netwright.translation import compatibility
 from netwright.translation.decoder import Decoder
-from netwright.translation.opening import Opened
+from netwright.translation.load import Opened
 from netwright.translation.preparation import Preparer
 from netwright.translation.search import MAX_LENGTH, Hypothesis, Search, beam_search
 
@@ -49,7 +49,7 @@ class Reading:
     """If `is_prepared`, the model's own preparation is neither applied nor undone."""
 
     is_prepared: bool = False
-    max_input_length: int = fit.SAMPLES_LONGEST
+    max_input_length: int = compatibility.SAMPLES_LONGEST
     read_ahead: int = READ_AHEAD
     batch_size: int | None = None
 
@@ -96,7 +96,9 @@ class Translator:
 
         for number, window in enumerate(chunked(sentences(), reading.read_ahead)):
             if not number:
-                for finding in fit.fit_findings(name, Counter(each for own in window for each in own), source, False):
+                for finding in compatibility.fit_findings(
+                    name, Counter(each for own in window for each in own), source, False
+                ):
                     say(finding)
             found = self._searched([source.encode(tokens) for tokens in window], reading.batch_size)
             for at, tokens in enumerate(window):

@@ -18,10 +18,10 @@ from netwright.formats.caffe.solver import is_solver, read_solver
 from netwright.formats.caffe.text import read_entries
 from netwright.formats.caffe.weights import StoredWeights, read_solver_state, read_weights
 from netwright.vision.kinds import Kind
+from netwright.vision.load import states_with_data
 from netwright.vision.network import Network
-from netwright.vision.opening import states_with_data
 from netwright.vision.plan import Start, learned_net, make_plan, unweighted_tests
-from netwright.vision.survey import survey
+from netwright.vision.validate import survey
 
 
 def check_caffe(paths: Mapping[Path, Kind], code: UsersCode, threads: int | None) -> list[Finding]:

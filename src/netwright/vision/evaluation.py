@@ -17,10 +17,10 @@ from netwright.formats.caffe.lowering import Lowered
 from netwright.formats.caffe.schema import TEST
 from netwright.vision.batches import Engine, Passed, run_batch
 from netwright.vision.inference import inference_engine
+from netwright.vision.load import open_net
 from netwright.vision.model import trained_weights
 from netwright.vision.network import Network
-from netwright.vision.opening import open_net
-from netwright.vision.survey import survey
+from netwright.vision.validate import survey
 
 MOST_VALUES_SHOWN = 1000
 Numbers = NDArray[np.float64]

@@ -18,8 +18,8 @@ from netwright.graph.model import Array, Graph, Weights
 from netwright.training.options import require_options
 from netwright.vision.batches import Engine, run_batch, shapes_of
 from netwright.vision.inference import inference_engine
+from netwright.vision.load import open_net, states_with_data, weights_for
 from netwright.vision.network import Network, Shapes
-from netwright.vision.opening import open_net, states_with_data, weights_for
 
 if TYPE_CHECKING:
     from torch import nn

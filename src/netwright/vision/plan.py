@@ -17,7 +17,7 @@ from netwright.formats.caffe.weights import SolverState, StoredWeights, read_sol
 from netwright.graph.model import Weights
 from netwright.graph.sizes import describe
 from netwright.vision.network import Network
-from netwright.vision.survey import survey
+from netwright.vision.validate import survey
 
 Result = TypeVar("Result")
 _FILLED_BY_A_SCRIPT = ("Input", "MemoryData")

@@ -23,9 +23,9 @@ from netwright.graph.model import Array
 from netwright.graph.sizes import describe
 from netwright.vision.batches import shapes_of
 from netwright.vision.kinds import kind_of
+from netwright.vision.load import open_net
 from netwright.vision.model import Excerpt, Predictor
 from netwright.vision.network import misfit
-from netwright.vision.opening import open_net
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from netwright.training.options import require_options
 from netwright.vision.batches import Engine, Values, run_batch, shapes_of
 from netwright.vision.evaluation import Log, as_plain, checked_batch, outputs_of, reported
 from netwright.vision.inference import inference_engine
+from netwright.vision.load import open_net
 from netwright.vision.network import Network
-from netwright.vision.opening import open_net
 
 # Takes a graph, its inputs and a number of passes, and gives the milliseconds of one, forward and backward.
 _Stopwatch = Callable[[Graph, Values, int], tuple[float, float | None]]
@@ -109,7 +109,7 @@ def _instruments(network: Network, weights: Weights, device: str, threads: int |
     if network.state.phase == TEST:
         engine = inference_engine(network, weights, device, threads)
         return engine, partial(_time_inference, engine)
-    from netwright.vision.differentiation import TorchEngine, use_threads
+    from netwright.vision.torch_engine import TorchEngine, use_threads
 
     use_threads(threads)
     own = TorchEngine.over(network, weights, device, seed=0)

@@ -17,7 +17,7 @@ from netwright.files.parallel import blas_threads
 from netwright.training.options import RunOptions, require_options
 
 if TYPE_CHECKING:
-    from netwright.ocr.tesstrain.scoring import Scored
+    from netwright.ocr.lstmtraining.lstmeval import Scored
 
 _CHECKPOINT_SECONDS = 10
 # Images stay on disk, so any --max_image_MB is kept.
@@ -112,7 +112,7 @@ def _training(flags: Flags, say: Callable[[object], None]) -> int:
     for finding in _unheeded(flags):
         say(finding)
     if flags.get("debug_network") or flags.get("stop_training"):
-        from netwright.ocr.tesstrain.finishing import finish, weight_statistics
+        from netwright.ocr.lstmtraining.stop_training import finish, weight_statistics
 
         checkpoint = Path(required(flags, "continue_from"))
         if flags.get("debug_network"):
@@ -125,8 +125,8 @@ def _training(flags: Flags, say: Callable[[object], None]) -> int:
         advice = "It is for the orientation model. Train that with stock's lstmtraining."
         raise failure(None, None, "--randomly_rotate is not supported", advice)
 
-    from netwright.ocr.tesstrain.job import train
-    from netwright.ocr.tesstrain.request import Request
+    from netwright.ocr.lstmtraining.job import train
+    from netwright.ocr.lstmtraining.request import Request
 
     options = RunOptions(
         Path(f"{output}.run"),
@@ -178,7 +178,7 @@ def _unheeded(flags: Flags) -> list[Finding]:
 def _evaluation(flags: Flags, say: Callable[[object], None]) -> int:
     model, data = Path(required(flags, "model")), Path(required(flags, "eval_listfile"))
     require_options("cpu", _threads(flags))
-    from netwright.ocr.tesstrain.scoring import model_to_score, score
+    from netwright.ocr.lstmtraining.lstmeval import model_to_score, score
 
     show = partial(_show, flags.get("verbosity", 1))
     result, findings = score(model_to_score(model, _path(flags, "traineddata")), data, _threads(flags), show)

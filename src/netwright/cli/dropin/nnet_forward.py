@@ -9,10 +9,10 @@ from netwright.formats.kaldi.arrays import read_matrix
 from netwright.formats.kaldi.lowering import LOG_FLOOR
 from netwright.formats.kaldi.nnet import read_network
 from netwright.formats.kaldi.tables import entries, matrix_writer
-from netwright.speech import fit
+from netwright.speech import compatibility
 from netwright.speech.folders import Utterance
+from netwright.speech.model_files import PRIOR_FLOOR, System, after, log_priors, without_softmax
 from netwright.speech.scoring import Scorer
-from netwright.speech.system import PRIOR_FLOOR, System, after, log_priors, without_softmax
 
 _OPTIONS = {
     "feature-transform": "",
@@ -32,12 +32,12 @@ def forward(call: Call) -> None:
     if call["no-softmax"] and call["apply-log"]:
         raise failure(None, None, "--no-softmax and --apply-log exclude each other", "Give only one of them.")
     system = System.named(
-        fit.require_finite(read_network(model)), call["feature-transform"], call["class-frame-counts"]
+        compatibility.require_finite(read_network(model)), call["feature-transform"], call["class-frame-counts"]
     )
     network = without_softmax(system.network) if call["no-softmax"] else system.network
     if call["no-softmax"] and network is system.network:
         call.say(warning(network.path, None, "has no last <Softmax> to remove", "It runs as it is."))
-    if system.counts is not None and fit.ends_in_softmax(network) and not call["apply-log"]:
+    if system.counts is not None and compatibility.ends_in_softmax(network) and not call["apply-log"]:
         advice = "For log-likelihoods, add --no-softmax=true or --apply-log=true."
         call.say(warning(network.path, None, "gives probabilities, and log priors are subtracted from them", advice))
     priors = 0 if system.counts is None else log_priors(system.counts, call["prior-floor"]) * call["prior-scale"]

@@ -8,7 +8,7 @@ from netwright.formats.kaldi.initialisation import initialised
 from netwright.formats.kaldi.nnet import read_network, write_network
 from netwright.formats.kaldi.proto import read_proto
 from netwright.speech import editing
-from netwright.speech.description import information
+from netwright.speech.show import information
 
 _REMOVALS = {f"remove-{end}-{unit}": 0 for end in ("first", "last") for unit in ("components", "layers")}
 

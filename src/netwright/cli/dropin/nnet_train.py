@@ -8,12 +8,12 @@ from netwright.diagnostics.findings import failure
 from netwright.files.atomic import require_writable
 from netwright.formats.kaldi.channels import is_file
 from netwright.formats.kaldi.nnet import read_network, write_network
-from netwright.speech import fit
-from netwright.speech.epoch.batching import Batching, Buffered, Truncated, Whole
-from netwright.speech.epoch.examples import Tables
+from netwright.speech import compatibility
+from netwright.speech.model_files import System
+from netwright.speech.nnet_train.batching import Batching, Buffered, Truncated, Whole
+from netwright.speech.nnet_train.examples import Tables
 from netwright.speech.settings import KALDI_RATE, Update
-from netwright.speech.system import System
-from netwright.speech.vetting import LENGTH_TOLERANCE, MINIBATCH
+from netwright.speech.validate import LENGTH_TOLERANCE, MINIBATCH
 
 _USAGE = "<feature-rspecifier> <targets-rspecifier> <model-in> [<model-out>]"
 _SEED, _LARGEST = 777, 1 << 30
@@ -86,16 +86,19 @@ def _buffered(call: Call, shuffle: bool) -> Buffered:
 def _train(call: Call, batching: Batching) -> None:
     features, targets, model, *output = call.arguments(3 if call["cross-validate"] else 4)
     update = Update(call["learn-rate"], call["momentum"], call["l1-penalty"], call["l2-penalty"]) if output else None
-    system, device = System.named(fit.require_finite(read_network(model)), call["feature-transform"], ""), call.device()
+    system, device = (
+        System.named(compatibility.require_finite(read_network(model)), call["feature-transform"], ""),
+        call.device(),
+    )
     shuffles = isinstance(batching, Buffered) and batching.shuffle
     if shuffles:
-        fit.refuse(fit.shuffling_findings(system.network))
+        compatibility.refuse(compatibility.shuffling_findings(system.network))
     if output and is_file(output[0]):
         require_writable(Path(output[0]))
     longest, seed = call.options.get("max-frames", math.inf), call.options.get("randomizer-seed", _SEED)
     tables = Tables(features, targets, call["frame-weights"], call["utt-weights"], call["length-tolerance"], longest)
 
-    from netwright.speech.epoch.engine import Plan, run_epoch
+    from netwright.speech.nnet_train.engine import Plan, run_epoch
 
     objective, every = call["objective-function"], call["loss-report-frames"]
     plan = Plan(system.network, system.transform, tables, batching, objective, update, device, every, seed % _LARGEST)

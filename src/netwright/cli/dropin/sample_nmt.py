@@ -14,10 +14,10 @@ from netwright.diagnostics.findings import Finding, failure, note
 from netwright.diagnostics.rendering import as_text, printable
 from netwright.formats.nmt import names
 from netwright.formats.nmt.text import joined, read_lines
-from netwright.translation.description import component_info
-from netwright.translation.opening import open_model
-from netwright.translation.scoring import corpus_bleu, require_scorer
+from netwright.translation.bleu import corpus_bleu, require_scorer
+from netwright.translation.load import open_model
 from netwright.translation.search import MAX_LENGTH, Search
+from netwright.translation.show import component_info
 from netwright.translation.translating import checked_lines, line_writer, require_other_file
 from netwright.translation.translator import Reading, Translation, Translator
 

@@ -22,7 +22,7 @@ from netwright.files.reading import read_head, read_text
 from netwright.formats.tesseract.tessdata import tessdata_folders
 
 if TYPE_CHECKING:
-    from netwright.pages.inputs import Scan
+    from netwright.pages.input.scans import Scan
     from netwright.pages.reader import PageReader
 
 _ORIENTATION_ONLY, _LAYOUT_ONLY = 0, 2
@@ -127,7 +127,7 @@ def _languages(request: Request) -> list[str]:
 
 
 def _scans(request: Request) -> "Generator[Scan, None, None]":
-    from netwright.pages.inputs import scans
+    from netwright.pages.input.scans import scans
 
     with ExitStack() as stack:
         path, is_piped = Path(request.words[0]), request.words[0] in ("-", "stdin")

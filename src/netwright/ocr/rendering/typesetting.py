@@ -1,6 +1,7 @@
 """From a whole text to the ink of each line, in order: wrapping, choosing a font, shaping and rasterising."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import Finding, Place, counted
 from netwright.ocr.rendering.fonts import MISSING_GLYPH, Font, Rota
-from netwright.ocr.rendering.omissions import Omissions, spelled_out
 from netwright.ocr.rendering.raster import Rasteriser, Undrawable
 from netwright.ocr.rendering.settings import MAX_CHARACTERS, Settings
 from netwright.ocr.rendering.shaping import shape
@@ -21,6 +21,8 @@ from netwright.ocr.text import fold
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 # Soft hyphens and zero-width spaces leave no trace in the image, so no network could learn them.
 _BREAK_HINTS = re.compile("[\u00ad\u200b\u2060]")
+MAX_PLACES = 10_000
+_CHARACTERS_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -85,3 +87,36 @@ class Typesetter:
                 self._uncovered.add(number, spelled_out(lacking))
                 continue
             yield Proof(number, part, copy, text, self._rasteriser.draw(glyphs, font), random)
+
+
+class Omissions:
+    def __init__(self, path: Path, cause: str, advice: str) -> None:
+        self._path = str(path)
+        self._cause = cause
+        self._advice = advice
+        self._count = 0
+        self._places: list[Place] = []
+
+    def add(self, number: int, detail: str) -> None:
+        self._count += 1
+        if len(self._places) < MAX_PLACES:
+            self._places.append(Place(self._path, f"line {number}", detail))
+
+    def findings(self) -> list[Finding]:
+        if not self._count:
+            return []
+        message = f"left out {counted(self._count, 'line')} {self._cause}"
+        if self._count > MAX_PLACES:
+            message += f"; the first {MAX_PLACES:,} are listed"
+        return [Finding("warning", self._path, self._places[0].position, message, self._advice, tuple(self._places))]
+
+
+def spelled_out(characters: set[str]) -> str:
+    names = [_spelled_out(character) for character in sorted(characters)[:_CHARACTERS_SHOWN]]
+    hidden = len(characters) - len(names)
+    return ", ".join(names) + (f" and {hidden:,} more" if hidden else "")
+
+
+def _spelled_out(character: str) -> str:
+    code = f"U+{ord(character):04X}"
+    return code if unicodedata.category(character)[0] in "CMZ" else f"{character} {code}"

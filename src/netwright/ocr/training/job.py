@@ -11,8 +11,8 @@ from netwright.diagnostics.findings import Finding, Pathish
 from netwright.files.reading import as_paths
 from netwright.formats.tesseract.tessdata import find_model
 from netwright.ocr.training.request import Request
+from netwright.training.distributed.launch import Seat
 from netwright.training.job import run_job
-from netwright.training.launch import Seat
 from netwright.training.options import CHECKPOINT_SECONDS, RunOptions
 from netwright.training.state import Listener
 

@@ -9,7 +9,7 @@ from netwright.formats.tesseract.layers import with_bookkeeping
 from netwright.formats.tesseract.model import Model, Recogniser
 from netwright.graph.model import Weights
 from netwright.ocr import dictionary
-from netwright.ocr.starting import StartingNetwork
+from netwright.ocr.initial_network import StartingNetwork
 
 _KEEP_SPACES = b"preserve_interword_spaces"
 

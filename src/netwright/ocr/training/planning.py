@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from netwright.diagnostics.findings import NetwrightError, error
-from netwright.ocr import vetting
-from netwright.ocr.starting import StartingNetwork
+from netwright.ocr.data import validate
+from netwright.ocr.initial_network import StartingNetwork
 from netwright.ocr.training.splitting import Split
-from netwright.training.ordering import SampleOrder
+from netwright.training.sampler import SampleOrder
 from netwright.training.schedule import FittedSchedule
 from netwright.training.session import Session
 
@@ -22,7 +22,7 @@ _FEWEST_STEPS_BETWEEN_EVALUATIONS = 50
 _PATIENCE_STEPS = 600
 
 
-def require_usable(vetted: vetting.Vetted, data: Path, held_out: Path | None) -> None:
+def require_usable(vetted: validate.Vetted, data: Path, held_out: Path | None) -> None:
     good, bad = len(vetted.training), vetted.bad_in_training
     problem = None
     if bad > good or not good:
@@ -47,7 +47,7 @@ def plan(session: Session, lines: Split, usual_rate: float) -> tuple[SampleOrder
     return SampleOrder(lines.widths, batch_size, options.seed), schedule
 
 
-def start_at_frequencies(network: StartingNetwork, lines: vetting.Lines) -> None:
+def start_at_frequencies(network: StartingNetwork, lines: validate.Lines) -> None:
     """Sets the output's bias to each class's share of the steps.
 
     Learning just that is CTC's early plateau, and the layers below are bent to it in ways that take long to undo.

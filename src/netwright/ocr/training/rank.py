@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import cv2
 
 from netwright.diagnostics.findings import counted
-from netwright.ocr import vetting
+from netwright.ocr.data import validate
+from netwright.ocr.data.cache import LineStore, cached
 from netwright.ocr.geometry import Geometry
-from netwright.ocr.store import LineStore, cached
 from netwright.ocr.training.packaging import packager
 from netwright.ocr.training.planning import plan, require_usable, start_at_frequencies
 from netwright.ocr.training.request import FINE_TUNING_RATE, SCRATCH_RATE, Request, rate_findings
 from netwright.ocr.training.splitting import Split, split_by_hash, split_given
 from netwright.ocr.training.task import LineTask
-from netwright.training.launch import Seat
+from netwright.training.distributed.launch import Seat
 from netwright.training.loop import Outcome
 from netwright.training.session import open_session
 from netwright.training.state import Listener
@@ -39,12 +39,12 @@ def run_rank(request: Request, seat: Seat, listener: Listener) -> Trained:
         # One rank of each machine prepares the lines, on the cores of all.
         cached(paths, scaling, session.cache_folder, session.threads * seat.local_size) as store,
     ):
-        characters = vetting.characters_of(store)
+        characters = validate.characters_of(store)
         network = start.network_for(characters, options.seed)
         findings = [*network.findings, *rate_findings(options.learning_rate)]
         if start.model and start.model.alphabet:
-            findings += vetting.added_characters(start.model.alphabet, characters, start.model.path)
-        vetted = vetting.vet(store, Geometry.of(network.lowered), network.alphabet, len(request.data))
+            findings += validate.added_characters(start.model.alphabet, characters, start.model.path)
+        vetted = validate.vet(store, Geometry.of(network.lowered), network.alphabet, len(request.data))
         lines = _usable_split(request, store, vetted)
         package, word_findings = packager(network, start.model, request.words(), request.wordlist)
         findings += [*vetted.bad.findings("warning", "skipped"), *vetted.doubtful.findings("warning")]
@@ -65,8 +65,8 @@ def run_rank(request: Request, seat: Seat, listener: Listener) -> Trained:
         return Trained(outcome, len(vetted.bad), tuple(map(task.sample_name, outcome.state.guard.set_aside)))
 
 
-def _usable_split(request: Request, store: LineStore, vetted: vetting.Vetted) -> Split:
+def _usable_split(request: Request, store: LineStore, vetted: validate.Vetted) -> Split:
     require_usable(vetted, request.data[0], next(iter(request.held_out), None))
     if request.held_out:
-        return split_given(vetted, *vetting.lines_in_both(store, len(request.data)))
+        return split_given(vetted, *validate.lines_in_both(store, len(request.data)))
     return split_by_hash(vetted.training)

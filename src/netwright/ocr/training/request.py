@@ -9,9 +9,9 @@ from netwright.diagnostics.findings import Finding, failure, warning
 from netwright.files.atomic import require_writable
 from netwright.formats.tesseract.model import read_model
 from netwright.ocr.conversion import ending_findings
+from netwright.ocr.data.scanning import scan
 from netwright.ocr.dictionary import read_wordlist
-from netwright.ocr.sources.scanning import scan
-from netwright.ocr.starting import Start
+from netwright.ocr.initial_network import Start
 from netwright.training.options import RunOptions
 
 MAX_BATCH_SIZE = 4096

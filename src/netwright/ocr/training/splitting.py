@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import Finding, counted, note, warning
-from netwright.ocr.vetting import Lines, Vetted
+from netwright.ocr.data.validate import Lines, Vetted
 
 HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = 2000

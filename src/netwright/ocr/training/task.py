@@ -20,16 +20,16 @@ from netwright.formats.tesseract.pixels import normalise
 from netwright.graph.model import Array, Weights
 from netwright.graph.normalisation import normalised
 from netwright.graph.rewrites import pool_before_activation
-from netwright.ocr.decoding import Decoder
+from netwright.ocr.data.cache import LineStore, Row
+from netwright.ocr.decode.decoder import Decoder
 from netwright.ocr.geometry import Geometry, reading_batches
+from netwright.ocr.initial_network import StartingNetwork
 from netwright.ocr.metrics import ErrorTally
-from netwright.ocr.starting import StartingNetwork
-from netwright.ocr.store import LineStore, Row
 from netwright.ocr.training.augmentation import augmented
-from netwright.ocr.training.details import details_html
+from netwright.ocr.training.report import details_html
 from netwright.ocr.training.splitting import Split
 from netwright.training.optimiser import WhitenedAdam, layer_groups, limit_norm
-from netwright.training.ordering import SampleOrder
+from netwright.training.sampler import SampleOrder
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
 
 GRADIENT_LIMIT = 1.0

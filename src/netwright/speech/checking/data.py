@@ -17,15 +17,15 @@ from netwright.formats.kaldi.labels import read_alignment, read_posterior
 from netwright.formats.kaldi.source import Source
 from netwright.formats.kaldi.tables import Say, archive, lines, opened_entry, read_entry
 from netwright.formats.kaldi.transitions import Transitions, read_transitions
-from netwright.speech import fit
+from netwright.speech import compatibility
 from netwright.speech.folders import Data, Utterance, keyed_lines
 from netwright.speech.kinds import ALIGNMENTS, FEATURES, PDFS, RECORDINGS, TRANSITION_MODEL, has_targets, is_script
+from netwright.speech.model_files import System, after, without_softmax
 from netwright.speech.preparation import Preparation
 from netwright.speech.scoring import Scorer
-from netwright.speech.system import System, after, without_softmax
 from netwright.speech.targets import Targets
 from netwright.speech.training.transform import can_splice
-from netwright.speech.vetting import NOT_FINITE, Labelled, Vetter, width_problem
+from netwright.speech.validate import NOT_FINITE, Labelled, Vetter, width_problem
 
 _FRAMES_TRIED = 2000
 _READERS = (read_matrix, read_vector, read_alignment, read_posterior)
@@ -70,11 +70,11 @@ class DataCheck:
             self._say_all(vetter.findings(training=False))
         self._say_all(list(vetter.verdicts()))
         if system and network and targets:
-            self._say_all(list(fit.softmax_findings(network)))
+            self._say_all(list(compatibility.softmax_findings(network)))
             if targets.transitions:
-                self._say_all(list(fit.pdf_findings(network, targets.transitions)))
+                self._say_all(list(compatibility.pdf_findings(network, targets.transitions)))
             else:
-                self._say_all(list(fit.unused_output_findings(network, vetter.highest_label)))
+                self._say_all(list(compatibility.unused_output_findings(network, vetter.highest_label)))
             if tried and not (network.is_proto or (system.transform and system.transform.is_proto)):
                 self._try(system, tried)
 
@@ -105,7 +105,7 @@ class DataCheck:
             with np.errstate(all="ignore"):
                 logits = scorer.scores(own.features)
                 total += (np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(logits)), own.labels]).sum()
-        if fit.is_far_above_guessing(loss := total / sum(len(own.labels) for own in utterances), network):
+        if compatibility.is_far_above_guessing(loss := total / sum(len(own.labels) for own in utterances), network):
             message = f"has a loss of {loss:.3g} on {self.folder}; guessing gives {math.log(network.outputs):.3g}"
             advice = "It was trained at too high a learning rate, or on other features, labels or another transform."
             self.say(warning(network.path, None, message, advice))

@@ -6,20 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from netwright.diagnostics.findings import Finding, NetwrightError
-from netwright.formats.kaldi.components import Network
+from netwright.diagnostics.findings import Finding, NetwrightError, note
+from netwright.formats.kaldi.components import FSMN_KINDS, Network
 from netwright.formats.kaldi.fst import read_labels
 from netwright.formats.kaldi.transitions import Transitions, read_transitions
-from netwright.speech import fit
+from netwright.speech import compatibility
 from netwright.speech.checking.data import DataCheck, check_matrix, check_table, targets_in
-from netwright.speech.checking.networks import is_transform, remarks
 from netwright.speech.kinds import Kind
+from netwright.speech.model_files import System, read_any_network, read_counts
 from netwright.speech.preparation import Preparation
 from netwright.speech.search import DecodingGraph
-from netwright.speech.system import System, read_any_network, read_counts
 from netwright.speech.targets import Targets
 
 Value = TypeVar("Value")
+_TRANSFORM_KINDS = ("Splice", "Copy", "AddShift", "Rescale")
 
 
 def check_speech(paths: Mapping[Path, Kind], pipes: bool) -> list[Finding]:
@@ -40,12 +40,12 @@ class _Check:
         systems = self._systems()
         for system in systems:
             for each in transitions:
-                self.findings += fit.pdf_findings(system.network, each)
+                self.findings += compatibility.pdf_findings(system.network, each)
         self._check_data(systems, transitions, aligned, pipes)
 
     def _systems(self) -> list[System]:
         """A transform or counts that were named take the place of those beside a model."""
-        networks = self._read(lambda path: fit.require_finite(read_any_network(path)), "proto", "model")
+        networks = self._read(lambda path: compatibility.require_finite(read_any_network(path)), "proto", "model")
         transform = next(filter(is_transform, networks), None)
         counts = self._read(lambda path: (path, read_counts(path, None)), "counts")
         systems = []
@@ -100,5 +100,27 @@ def _system_of(network: Network, transform: Network | None) -> System:
     else:
         system = System.around(network, Path(str(network.path)), "" if transform else None, None)
     if transform:
-        fit.refuse(fit.transform_findings(transform, network))
+        compatibility.refuse(compatibility.transform_findings(transform, network))
     return replace(system, transform=transform or system.transform)
+
+
+def is_transform(network: Network) -> bool:
+    if "transform" in str(network.path).rpartition("/")[2] and not compatibility.ends_in_softmax(network):
+        return True
+    return all(own.kind in _TRANSFORM_KINDS for own in network.components)
+
+
+def remarks(network: Network) -> Iterator[Finding]:
+    if is_transform(network):
+        return
+    # Only a warning without labels, since a network for regression or bottleneck features has none.
+    yield from (replace(each, severity="warning") for each in compatibility.softmax_findings(network))
+    yield from (replace(each, severity="note") for each in compatibility.shuffling_findings(network))
+    branch_only = next((own for own in network.walk() if own.kind in FSMN_KINDS or "Xavier" in own.options), None)
+    if network.is_wekws:
+        advice = "netwright's nnet-copy writes it in Kaldi's own terms."
+        yield note(network.path, None, "is in the dialect of wekws, which Kaldi does not read", advice)
+    elif branch_only:
+        token = branch_only.kind if branch_only.kind in FSMN_KINDS else "Xavier"
+        message = f"stock Kaldi does not know <{token}>; only its DFSMN branch and netwright do"
+        yield note(network.path, branch_only.position, message, "In a recipe, use the tools of `netwright shims`.")

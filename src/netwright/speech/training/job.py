@@ -10,8 +10,8 @@ from netwright.diagnostics.findings import Finding, Pathish, failure
 from netwright.speech.kinds import MODEL
 from netwright.speech.settings import KALDI_RATE, Update
 from netwright.speech.training.request import Request, Start, parts_of
+from netwright.training.distributed.launch import Seat
 from netwright.training.job import run_job
-from netwright.training.launch import Seat
 from netwright.training.options import CHECKPOINT_SECONDS, RunOptions, run_dir_beside
 from netwright.training.state import Listener
 

@@ -14,10 +14,10 @@ from netwright.formats.kaldi.tables import lines
 from netwright.speech.folders import CMVN, SPEAKERS, Utterance
 from netwright.speech.kinds import FEATURES
 from netwright.speech.scoring import Scorer
+from netwright.speech.training.cache import FrameStore, cached, write_store
 from netwright.speech.training.request import Part, Start
-from netwright.speech.training.store import FrameStore, cached, write_store
 from netwright.speech.training.transform import Stages, can_splice
-from netwright.speech.vetting import Labelled, Vetter, width_problem
+from netwright.speech.validate import Labelled, Vetter, width_problem
 
 _VERSION = 1
 

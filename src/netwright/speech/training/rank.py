@@ -9,20 +9,20 @@ from netwright.diagnostics.findings import Finding, warning
 from netwright.formats.kaldi.components import FSMN_KINDS, RECURRENT_KINDS, Network
 from netwright.formats.kaldi.nnet import network_bytes
 from netwright.formats.kaldi.sink import Sink
-from netwright.speech import fit
+from netwright.speech import compatibility
 from netwright.speech.kinds import COUNTS, MODEL, TRANSFORM
 from netwright.speech.settings import KALDI_RATE
+from netwright.speech.training.cache import FrameStore
 from netwright.speech.training.halving import HalvingSchedule
-from netwright.speech.training.ordering import FrameOrder
 from netwright.speech.training.preparing import new_run_mark, prepared
 from netwright.speech.training.request import Request, Start
-from netwright.speech.training.store import FrameStore
+from netwright.speech.training.sampler import FrameOrder
 from netwright.speech.training.task import FrameTask
 from netwright.speech.training.transform import Stages, made_transform
-from netwright.speech.vetting import MINIBATCH
-from netwright.training.launch import Seat
+from netwright.speech.validate import MINIBATCH
+from netwright.training.distributed.launch import Seat
 from netwright.training.loop import Outcome
-from netwright.training.ordering import SampleOrder
+from netwright.training.sampler import SampleOrder
 from netwright.training.schedule import FittedSchedule
 from netwright.training.session import Session, open_session
 from netwright.training.state import Listener, Progress
@@ -57,7 +57,9 @@ def run_rank(request: Request, listener: Listener, seat: Seat) -> Trained:
             listener(finding)
         held_out = prepared(request.held_out, start, training.width, session.cache_folder, mark)
         highest = int(np.flatnonzero(training.counts)[-1])
-        unused = () if request.training.targets.transitions else fit.unused_output_findings(start.network, highest)
+        unused = (
+            () if request.training.targets.transitions else compatibility.unused_output_findings(start.network, highest)
+        )
         for finding in (*held_out.findings, *unused):
             listener(finding)
 

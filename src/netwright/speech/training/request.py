@@ -15,12 +15,12 @@ from netwright.formats.kaldi.initialisation import initialised
 from netwright.formats.kaldi.lowering import lower
 from netwright.formats.kaldi.nnet import network_bytes, read_network
 from netwright.formats.kaldi.proto import read_proto
-from netwright.speech import fit
+from netwright.speech import compatibility
 from netwright.speech.folders import Data
 from netwright.speech.kinds import MODEL
+from netwright.speech.model_files import CHOSEN_COUNTS, System, folder_of
 from netwright.speech.preparation import Preparation
 from netwright.speech.settings import Update
-from netwright.speech.system import CHOSEN_COUNTS, System, folder_of
 from netwright.speech.targets import Targets
 from netwright.training.options import RunOptions
 
@@ -45,9 +45,12 @@ class Start:
             system = System.of(model, transform, counts="")
             return cls(system.network, False, system.transform, system.preparation, _checksum(system.network))
         assert proto is not None
-        described, first = read_proto(proto), fit.require_finite(read_network(transform)) if transform else None
+        described, first = (
+            read_proto(proto),
+            compatibility.require_finite(read_network(transform)) if transform else None,
+        )
         if first:
-            fit.refuse(fit.transform_findings(first, described))
+            compatibility.refuse(compatibility.transform_findings(first, described))
         network = initialised(described, np.random.default_rng(seed))
         # By what it says, and not by the weights drawn from it, which another NumPy might draw differently.
         lines = [
@@ -101,7 +104,7 @@ class Request:
         if network.path and not self.start.is_new and Path(network.path).resolve() == (self.output / MODEL).resolve():
             advice = "Give the new model another folder; a run needs its start to continue."
             raise failure(network.path, None, "is both the model to start from and the output", advice)
-        fit.refuse(fit.softmax_findings(network))
+        compatibility.refuse(compatibility.softmax_findings(network))
         if (last := network.components[-1]).kind not in SOFTMAX_KINDS:
             advice = "Train it with the nnet-train-frmshuff drop-in and a multitask objective."
             raise failure(network.path, last.position, "has several outputs, but alignments label only one", advice)
@@ -109,7 +112,7 @@ class Request:
             raise failure(network.path, None, "has nothing to train", "Give a layer a <LearnRateCoef> above 0.")
         for part in (self.training, self.held_out):
             if part.targets.transitions:
-                fit.refuse(fit.pdf_findings(network, part.targets.transitions))
+                compatibility.refuse(compatibility.pdf_findings(network, part.targets.transitions))
         require_writable(self.output / MODEL)
         return list(self._remarks())
 

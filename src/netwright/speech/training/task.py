@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim import Optimizer
 
+from netwright.engines.torch import dense
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.module import GraphModule
 from netwright.files.atomic import write_bytes
@@ -19,16 +20,15 @@ from netwright.formats.kaldi.lowering import lower, with_weights
 from netwright.formats.kaldi.nnet import network_bytes
 from netwright.graph.model import Node, Weights
 from netwright.graph.normalisation import normalised
+from netwright.speech.model_files import without_softmax
 from netwright.speech.passes import needs_padding, through
 from netwright.speech.settings import Update
 from netwright.speech.sgd import KaldiSgd
-from netwright.speech.system import without_softmax
-from netwright.speech.training.averaging import AveragingAdam
-from netwright.speech.training.ordering import FrameOrder
-from netwright.speech.training.store import FrameStore, Rows
+from netwright.speech.training.cache import FrameStore, Rows
+from netwright.speech.training.sampler import FrameOrder
 from netwright.speech.training.transform import Stages
-from netwright.training.optimiser import limit_norm
-from netwright.training.ordering import SampleOrder, micro_batch_seed
+from netwright.training.optimiser import Tuning, WhitenedAdam, layer_groups, limit_norm
+from netwright.training.sampler import SampleOrder, micro_batch_seed
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
 
 GRADIENT_LIMIT = 5.0
@@ -37,6 +37,9 @@ _FRAMES_PER_CPU_BATCH, _FRAMES_PER_GPU_BATCH, _FRAMES_PER_EVALUATION = 4096, 65_
 _MOST_VALUES_MAPPED = 1 << 24
 _WORST_SHOWN = 10
 _EPOCHS_TO_FADE, _MOST_DECAY = 5.0, 0.5
+_RECENCY = 3  # step t counts as t to this power
+# The layers are wide and the batches small, so keeping the basis up to date is much of a step's cost.
+_TUNING = Tuning((0.7, 0.99), first_steps=4, steps_per_covariance=8, steps_per_basis=32, multiply=dense.multiply)
 
 
 @dataclass(frozen=True)
@@ -209,3 +212,27 @@ class FrameTask:
         )
         head = "<tr><th>utterance<th class=n>frames<th class=n>frame error"
         return f"<h2>Worst held-out utterances</h2><table>{head}{''.join(rows)}</table>"
+
+
+class AveragingAdam(WhitenedAdam):
+    """The averages are part of the first parameter's state, so that checkpoints hold them."""
+
+    def __init__(self, module: GraphModule, weight_decay: float, parallel: Map) -> None:
+        super().__init__(layer_groups(module), parallel, replace(_TUNING, weight_decay=weight_decay))
+        self._module = module
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        super().step()
+        state = self.state[self.param_groups[0]["params"][0]]
+        share = (_RECENCY + 1) / (_RECENCY + max(int(state["step"]), 1))
+        for name, values in self._module.state_dict().items():
+            if (key := f"average_{name}") in state:
+                state[key].lerp_(values, share)
+            else:
+                state[key] = values.clone()
+
+    def averaged(self) -> Weights:
+        state = self.state.get(self.param_groups[0]["params"][0], {})
+        current = self._module.state_dict().items()
+        return {name: state.get(f"average_{name}", values).cpu().numpy().copy() for name, values in current}

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from netwright.diagnostics.findings import Finding, Pathish
 from netwright.formats.nmt import names
+from netwright.training.distributed.launch import Seat
 from netwright.training.job import run_job
-from netwright.training.launch import Seat
 from netwright.training.options import CHECKPOINT_SECONDS, RunOptions, run_dir_beside
 from netwright.training.state import Listener
-from netwright.translation.opening import open_model
+from netwright.translation.load import open_model
 from netwright.translation.training.request import Recipe, Request
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from netwright.diagnostics.faults import Fault, Faults
 from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, has_errors, warning
 from netwright.formats.nmt.text import CONTINUES
 from netwright.formats.nmt.vocabulary import SPECIALS, Vocabulary
-from netwright.translation import fit
+from netwright.translation import compatibility
 from netwright.translation.preparation import Preparer, learnt_merges
 from netwright.translation.training.corpus import Side, cached, read_side
 from netwright.translation.training.request import Request
@@ -72,12 +72,12 @@ def prepare(request: Request, cache: Path) -> Prepared:
     known = start.folder.vocabularies if start else None
     training = _usable(request.training, _split(words, merges, known), recipe.max_length or MAX_LENGTH, findings)
     vocabularies = known or (_vocabulary(training.sides[0], request), _vocabulary(training.sides[1], request))
-    longest = max(recipe.max_length or 0, fit.SAMPLES_LONGEST)
+    longest = max(recipe.max_length or 0, compatibility.SAMPLES_LONGEST)
     validation = _usable(request.validation, _split(held_out, merges, vocabularies), longest, findings)
 
     for pairs in (training, validation) if start else (validation,):
         for path, side, vocabulary in zip(pairs.paths, pairs.sides, vocabularies, strict=True):
-            findings += fit.fit_findings(path, side.counts(), vocabulary, is_strict=bool(start))
+            findings += compatibility.fit_findings(path, side.counts(), vocabulary, is_strict=bool(start))
     if has_errors(findings):
         raise NetwrightError(*findings)
     source, target = ([side.line(at) for at in range(len(side))] for side in validation.sides)
@@ -88,7 +88,7 @@ def prepare(request: Request, cache: Path) -> Prepared:
 
 def _read(paths: tuple[Path, Path], readers: list[Preparer], cache: Path, findings: list[Finding]) -> list[Side]:
     sides = [read_side(path, reader, cache) for path, reader in zip(paths, readers, strict=True)]
-    count, own = fit.paired(paths, [side.lengths for side in sides])
+    count, own = compatibility.paired(paths, [side.lengths for side in sides])
     findings += own
     if has_errors(own):
         raise NetwrightError(*findings)

@@ -13,16 +13,16 @@ from netwright.formats.nmt.blobs import MAX_VALUES
 from netwright.formats.nmt.lowering import Form
 from netwright.formats.nmt.network import Sizes
 from netwright.graph.model import Weights
-from netwright.training.launch import Seat
+from netwright.training.distributed.launch import Seat
 from netwright.training.loop import Outcome
 from netwright.training.optimiser import Tuning
 from netwright.training.schedule import FittedSchedule
 from netwright.training.session import Session, open_session
 from netwright.training.state import Listener, RunState
 from netwright.training.task import Conduct, Evaluation
-from netwright.translation.training.ordering import TokenOrder
 from netwright.translation.training.preparing import Prepared, prepare
 from netwright.translation.training.request import Request
+from netwright.translation.training.sampler import TokenOrder
 from netwright.translation.training.task import MOST_PAIRS_JUDGED, PairTask, Regime
 
 JOB = "nmt train"

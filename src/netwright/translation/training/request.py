@@ -17,10 +17,10 @@ from netwright.formats.nmt.text import read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import MAX_WORDS, SPECIALS
 from netwright.training.options import RunOptions, flag, refuse_options
 from netwright.training.run_folder import DESCRIPTION
-from netwright.translation.fit import paired
-from netwright.translation.opening import Opened
+from netwright.translation.bleu import require_scorer
+from netwright.translation.compatibility import paired
+from netwright.translation.load import Opened
 from netwright.translation.preparation import require_preparers
-from netwright.translation.scoring import require_scorer
 from netwright.translation.search import MAX_LENGTH
 
 MAX_UNITS = 4096

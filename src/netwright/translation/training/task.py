@@ -25,14 +25,14 @@ from netwright.formats.nmt.text import joined
 from netwright.formats.nmt.vocabulary import END, START
 from netwright.graph.model import Weights
 from netwright.training.optimiser import Tuning, WhitenedAdam, layer_groups, limit_norm
-from netwright.training.ordering import micro_batch_seed
+from netwright.training.sampler import micro_batch_seed
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
+from netwright.translation.bleu import corpus_bleu
 from netwright.translation.decoder import Decoder, padded
-from netwright.translation.scoring import corpus_bleu
 from netwright.translation.search import Search, beam_search
-from netwright.translation.training.details import Example, examples_html
-from netwright.translation.training.ordering import TokenOrder
 from netwright.translation.training.preparing import Pairs, Prepared
+from netwright.translation.training.report import Example, examples_html
+from netwright.translation.training.sampler import TokenOrder
 
 GRADIENT_LIMIT = 1.0
 MOST_PAIRS_JUDGED = 3000

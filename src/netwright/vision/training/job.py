@@ -14,8 +14,8 @@ from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, fai
 from netwright.files.reading import as_paths
 from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.solver import read_solver
+from netwright.training.distributed.launch import Seat
 from netwright.training.job import run_job
-from netwright.training.launch import Seat
 from netwright.training.options import CHECKPOINT_SECONDS, RunOptions
 from netwright.training.state import Listener
 from netwright.vision.evaluation import Log

@@ -9,7 +9,7 @@ from netwright.engines.torch.convolution import kernel_threads
 from netwright.graph.model import Graph
 from netwright.graph.sizes import known
 from netwright.graph.summary import multiplications
-from netwright.training.launch import Seat
+from netwright.training.distributed.launch import Seat
 from netwright.training.loop import Outcome
 from netwright.training.session import open_session
 from netwright.training.signals import handled

@@ -18,9 +18,9 @@ from netwright.graph.model import Parameter, Weights
 from netwright.training.state import RunState
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Terms, Watch
 from netwright.vision.batches import Passed, run_batch
-from netwright.vision.differentiation import TorchEngine, as_array
 from netwright.vision.evaluation import Log, Tally, as_plain, checked_batch, judge, output_lines, outputs_of, reported
 from netwright.vision.plan import Plan
+from netwright.vision.torch_engine import TorchEngine, as_array
 from netwright.vision.training.display import Display
 from netwright.vision.training.rules import SolverRule, grouped
 from netwright.vision.training.schedule import SolverSchedule

@@ -1,0 +1,1 @@
+"""Transcribed lines: their sources, their cache, and the checks on them."""

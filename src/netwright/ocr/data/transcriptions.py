@@ -1,0 +1,45 @@
+"""Whether a text can serve as the transcription of one line."""
+
+import re
+from dataclasses import replace
+
+from netwright.diagnostics.faults import Fault
+from netwright.diagnostics.findings import Place
+from netwright.ocr.data.lines import BadLine
+from netwright.ocr.text import fold
+
+MAX_CHARACTERS = 10_000
+
+EMPTY = Fault("the transcription is empty", "Type the line's text, or remove the line.")
+SEVERAL_LINES = Fault(
+    "the transcription has more than one line of text",
+    "Cut the image into single lines with a text for each, or remove the line break.",
+)
+NOT_UTF8 = Fault("the transcription is not UTF-8", "Save it as UTF-8.")
+CONTROL_CHARACTER = Fault(
+    "the transcription has a control character", "Remove it. If it is U+0000, the file is UTF-16: save it as UTF-8."
+)
+TOO_LONG = Fault(
+    f"the transcription has more than {MAX_CHARACTERS:,} characters", "Give each line its own image and text."
+)
+
+_UNDECODED = re.compile(r"[\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")  # Tabs and line ends are white space.
+
+
+def checked_text(raw: str, place: Place) -> str | BadLine:
+    """The folded text. Bytes that were not UTF-8 arrive as lone surrogates."""
+
+    def bad(fault: Fault, detail: str = "") -> BadLine:
+        return BadLine(replace(place, detail=detail), fault)
+
+    if len(raw) > MAX_CHARACTERS:
+        return bad(TOO_LONG)
+    if match := _UNDECODED.search(raw):
+        return bad(NOT_UTF8, f"at character {match.start() + 1}")
+    if match := _CONTROL.search(raw):
+        return bad(CONTROL_CHARACTER, f"U+{ord(match[0]):04X} at character {match.start() + 1}")
+    lines = [text for text in map(fold, raw.splitlines()) if text]
+    if len(lines) > 1:
+        return bad(SEVERAL_LINES, f"{len(lines)} lines")
+    return lines[0] if lines else bad(EMPTY)

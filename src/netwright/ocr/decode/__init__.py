@@ -1,0 +1,1 @@
+"""From a network's outputs for one line to its text and words."""

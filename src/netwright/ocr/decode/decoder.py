@@ -1,0 +1,70 @@
+"""From a network's outputs for one line, (steps, classes), to its text."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.formats.tesseract.alphabet import Alphabet
+from netwright.ocr.bidi import in_reading_order
+from netwright.ocr.decode.tesseract_beam import BeamSearch
+from netwright.ocr.text import fold
+
+# Stock prints these private-use characters as the ligatures that its own renderer means by them.
+_PRIVATE_LIGATURES = {"\ue003": "ct", "\ue006": "ſh", "\ue007": "ſi", "\ue008": "ſl", "\ue009": "ſſ"}
+
+
+class Decoder:
+    """Gives folded text in reading order. `merge_repeats` is False for a network that was not trained with CTC."""
+
+    def __init__(self, alphabet: Alphabet, merge_repeats: bool = True) -> None:
+        unichars = alphabet.unicharset.unichars
+        self._null = alphabet.null
+        self._merge_repeats = merge_repeats
+        self.texts = [_PRIVATE_LIGATURES.get(unichar.text, unichar.text) for unichar in unichars]
+        self.bidi_classes = [unichar.bidi_class for unichar in unichars]
+        # Of unichars that share their codes, the last wins, as in stock.
+        self.unichar_by_codes = {
+            spelling.codes: index
+            for index, spelling in enumerate(alphabet.recoder.spellings)
+            if spelling.codes not in ((), (alphabet.null,))
+        }
+        self._most_codes = max(map(len, self.unichar_by_codes))
+        self._beam_search = BeamSearch(self.unichar_by_codes, alphabet.null, merge_repeats)
+
+    def best_path(self, probabilities: NDArray[np.floating]) -> str:
+        """Each step's likeliest code, less those that spell no unichar. Logits serve as well as probabilities."""
+        return self._text([unichar for unichar in self._likeliest_unichars(probabilities) if unichar is not None])
+
+    def search(self, probabilities: NDArray[np.floating]) -> str:
+        """What stock's beam search reads without a dictionary."""
+        return self._text(self.unichars(probabilities))
+
+    def unichars(self, probabilities: NDArray[np.floating]) -> list[int]:
+        """What `search` finds, as unichar ids from left to right."""
+        all_spelled = self._most_codes == 1 or None not in self._likeliest_unichars(probabilities)
+        return [emitted.unichar for emitted in self._beam_search.run(probabilities, all_spelled)]
+
+    def _likeliest_unichars(self, probabilities: NDArray[np.floating]) -> list[int | None]:
+        """None stands for a code that begins no unichar."""
+        best = probabilities.argmax(1)
+        keep = best != self._null
+        if self._merge_repeats:
+            keep[1:] &= best[1:] != best[:-1]
+        codes = tuple(best[keep].tolist())
+        unichars, start = [], 0
+        while start < len(codes):
+            length = self._most_codes
+            while length > 1 and codes[start : start + length] not in self.unichar_by_codes:
+                length -= 1
+            unichars.append(self.unichar_by_codes.get(codes[start : start + length]))
+            start += length
+        return unichars
+
+    def _text(self, unichars: list[int]) -> str:
+        symbols = [self.texts[unichar] for unichar in unichars]
+        return fold(in_reading_order(symbols, [self.bidi_classes[unichar] for unichar in unichars]))
+
+
+def mean_confidence(probabilities: NDArray[np.floating], null: int) -> float:
+    """What stock compares with `invert_threshold`: the mean top probability, in whole 127ths, of non-null steps."""
+    tops = probabilities.max(1)[probabilities.argmax(1) != null]
+    return float(np.floor(tops * 127).mean()) / 127 if len(tops) else 0.0

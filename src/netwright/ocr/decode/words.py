@@ -1,0 +1,107 @@
+"""From a network's outputs for one line to its words.
+
+The line is cut at the spaces that are beyond doubt. Most stretches need no search, since their likeliest codes already
+spell a known word.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from netwright.formats.tesseract.alphabet import Alphabet
+from netwright.formats.tesseract.unicharset import SPACE
+from netwright.graph.model import Array
+from netwright.ocr.decode.decoder import Decoder
+from netwright.ocr.decode.dictionary_beam import LEAST_PROBABILITY, Symbol, new_search
+from netwright.ocr.decode.lexicon import Lexicon
+from netwright.ocr.decode.tesseract_beam import Codes
+
+_SURE_SPACE = 0.98
+_HOPELESS = 0.4  # a stretch with many steps below this is no text, and the costliest to search
+_LONGEST_STRETCH = 300  # steps; paths are compared whole, so a line without spaces is cut at a sure null
+# Stock's confidence is 1 + 0.35 x (ln p - 0.085) for the least sure code, with 2.25 times the loss for an unknown word.
+_CONFIDENCE_SLOPE, _CONFIDENCE_OFFSET, _UNKNOWN_FACTOR = 0.35, 0.085, 2.25
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """A word from left to right. Each symbol has the step at which it appears, and its probability there."""
+
+    symbols: tuple[str, ...]
+    bidi_classes: tuple[int, ...]
+    steps: tuple[int, ...]
+    probabilities: tuple[float, ...]
+    is_known: bool
+
+    @property
+    def confidence(self) -> float:
+        loss = (_CONFIDENCE_OFFSET - math.log(min(self.probabilities))) * (1 if self.is_known else _UNKNOWN_FACTOR)
+        return max(0.0, 1 - _CONFIDENCE_SLOPE * loss)
+
+
+class WordSearch:
+    def __init__(self, alphabet: Alphabet, lexicon: Lexicon, merge_repeats: bool = True) -> None:
+        self._decoder = Decoder(alphabet, merge_repeats)
+        self._search = new_search(alphabet, self._decoder.unichar_by_codes, lexicon, merge_repeats)
+        self._null, self._merge_repeats, self._has_users_words = alphabet.null, merge_repeats, lexicon.has_users_words
+
+    def words(self, probabilities: Array) -> list[Spelled]:
+        """From (steps, classes), in the order in which they stand."""
+        best, tops = probabilities.argmax(1), probabilities.max(1)
+        symbols: list[Symbol] = []
+        for start, end in pairwise(self._cuts(best, tops)):
+            found = self._likeliest(best[start:end].tolist())
+            if found is None or not self._is_settled(found, tops[start:end].tolist()):
+                found = self._search.best_symbols(probabilities[start:end], is_last=end == len(best))
+            symbols += [(unichar, start + step, code) for unichar, step, code in found]
+        # A code's probability often rises over two or three steps.
+        _, steps, codes = np.array(symbols, np.intp).reshape(-1, 3).T
+        near = (steps[:, None] + np.arange(-1, 3)).clip(0, len(best) - 1)
+        peaks = np.fmax(probabilities[near, codes[:, None]].max(1, initial=0), LEAST_PROBABILITY).tolist()
+        runs = groupby(zip(symbols, peaks, strict=True), key=lambda pair: pair[0][0] == SPACE)
+        return [self._spelled(*zip(*run, strict=True)) for is_space, run in runs if not is_space]
+
+    def _spelled(self, symbols: Sequence[Symbol], peaks: Sequence[float]) -> Spelled:
+        unichars, steps, _ = zip(*symbols, strict=True)
+        return Spelled(
+            tuple(self._decoder.texts[unichar] for unichar in unichars),
+            tuple(self._decoder.bidi_classes[unichar] for unichar in unichars),
+            steps,
+            tuple(peaks),
+            self._search.is_word(unichars),
+        )
+
+    def _cuts(self, best: Array, tops: Array) -> Iterator[int]:
+        last = 0
+        yield last
+        for cut in [*np.flatnonzero((best == SPACE) & (tops > _SURE_SPACE)).tolist(), len(best)]:
+            while cut - last > _LONGEST_STRETCH:
+                window = slice(last + _LONGEST_STRETCH // 2, last + _LONGEST_STRETCH)
+                last = window.start + int((tops[window] * (best[window] == self._null)).argmax())
+                yield last
+            yield (last := cut)
+
+    def _likeliest(self, codes: list[int]) -> list[Symbol] | None:
+        """None unless each step's likeliest code spells unichars, and in one way only."""
+        symbols, last, unichars = [], self._null, self._decoder.unichar_by_codes
+        pending: Codes = ()
+        for step, code in enumerate(codes):
+            if code != self._null and (code != last or not self._merge_repeats):
+                pending = (*pending, code)
+                if (pending in self._search.prefixes) == (pending in unichars):
+                    return None
+                if pending in unichars:
+                    symbols.append((unichars[pending], step, code))
+                    pending = ()
+            last = code
+        return None if pending else symbols
+
+    def _is_settled(self, symbols: list[Symbol], tops: list[float]) -> bool:
+        unichars = [unichar for unichar, _, _ in symbols]
+        word = unichars[unichars[:1] == [SPACE] :]
+        if SPACE not in word and not self._has_users_words and self._search.is_word(word):
+            return True
+        return sum(top < _HOPELESS for top in tops) > max(3, len(tops) // 4)

@@ -1,1 +1,0 @@
-"""Lines of ground truth from folders, lists, .lstmf files, and PAGE and ALTO XML."""

@@ -1,0 +1,1 @@
+"""From lines that have been read to blocks and paragraphs, in reading order."""

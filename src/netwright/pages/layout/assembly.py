@@ -1,0 +1,83 @@
+"""From rows and their words to the blocks of a page, in the input's pixels."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import cast
+
+import numpy as np
+
+from netwright.formats.tesseract.unicharset import BidiClass
+from netwright.ocr.bidi import from_the_right, word_direction, word_order
+from netwright.ocr.text import fold
+from netwright.pages.document import Block, Line, Outline, Paragraph, Point, Word
+from netwright.pages.preprocess.sheet import Sheet
+from netwright.pages.recognition import Placed, Row
+
+
+def is_right_to_left(rows: Sequence[Row], otherwise: bool = False) -> bool:
+    """By the letters, since a stray Latin word is often short."""
+    counts = Counter(chain.from_iterable(word.spelled.bidi_classes for row in rows for word in row.words))
+    right, left = counts[BidiClass["R"]] + counts[BidiClass["AL"]], counts[BidiClass["L"]]
+    return otherwise if right == left else right > left
+
+
+def block_of(paragraphs: Sequence[Sequence[Sequence[Row]]], sheet: Sheet, page_right_to_left: bool) -> Block:
+    """Each paragraph is given as its lines, and each line as its rows."""
+    return Block(tuple(_paragraph(lines, sheet, page_right_to_left) for lines in paragraphs))
+
+
+def text_of(row: Row) -> str:
+    return " ".join(text for _, text, _ in _in_order(row.words, is_right_to_left([row])))
+
+
+def _in_order(words: Sequence[Placed], right_to_left: bool) -> Iterator[tuple[int, str, bool]]:
+    """Each word's index and text, and whether it is read from the right."""
+    directions = "".join(word_direction(word.spelled.bidi_classes) for word in words)
+    for index, reverse in word_order(directions, right_to_left):
+        symbols, classes = words[index].spelled.symbols, words[index].spelled.bidi_classes
+        yield index, fold(from_the_right(symbols, classes) if reverse else "".join(symbols)), reverse
+
+
+def _paragraph(lines: Sequence[Sequence[Row]], sheet: Sheet, page_right_to_left: bool) -> Paragraph:
+    right_to_left = is_right_to_left([row for rows in lines for row in rows], page_right_to_left)
+    made = tuple(_line(sorted(rows, key=lambda row: row.shape.left), sheet, right_to_left) for rows in lines)
+    languages = Counter(word.language for line in made for word in line.words)
+    return Paragraph(made, languages.most_common(1)[0][0], right_to_left)
+
+
+def _line(rows: Sequence[Row], sheet: Sheet, right_to_left: bool) -> Line:
+    placed = [(word, _extent(row, word)) for row in rows for word in row.words]
+    words = []
+    for index, text, reverse in _in_order([word for word, _ in placed], right_to_left):
+        word, (left, top, right, bottom) = placed[index]
+        outline = cast(Outline, sheet.located((left, top), (right, top), (right, bottom), (left, bottom)))
+        words.append(Word(text, outline, word.spelled.confidence, word.language, reverse))
+    lefts, tops, rights, bottoms = zip(*(extent for _, extent in placed), strict=True)
+    left, top, right, bottom = min(lefts), min(tops), max(rights), max(bottoms)
+    shape = max(rows, key=lambda row: row.shape.letters).shape
+    baseline = sheet.located((left, rows[0].shape.baseline(left)), (right, rows[-1].shape.baseline(right)))
+    return Line(
+        tuple(words),
+        cast(Outline, sheet.located((left, top), (right, top), (right, bottom), (left, bottom))),
+        cast(tuple[Point, Point], baseline),
+        x_height=round(shape.x_height * sheet.zoom, 2),
+        ascent=round(shape.ascent * sheet.zoom, 2),
+        descent=round(shape.descent * sheet.zoom, 2),
+        right_to_left=right_to_left,
+    )
+
+
+def _extent(row: Row, word: Placed) -> tuple[float, float, float, float]:
+    """Left, top, right and bottom of the word's ink, on the sheet."""
+    strip = row.strip
+    ink, tops = strip.ink[:, word.left : word.right], strip.tops[word.left : word.right]
+    inked = ink.any(axis=0)
+    if inked.any():
+        top, bottom = (
+            (tops + ink.argmax(axis=0))[inked].min(),
+            (tops + len(ink) - ink[::-1].argmax(axis=0))[inked].max(),
+        )
+    else:
+        top, bottom = np.min(strip.tops), np.max(strip.tops) + len(ink)
+    return strip.left + word.left, float(top), strip.left + word.right, float(bottom)

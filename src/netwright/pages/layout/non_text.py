@@ -1,0 +1,89 @@
+"""Telling rows of text from what only looked like it: pieces of pictures, ornaments, stains and the page's edges."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from netwright.pages.boxes import Boxes, Mask, quantile
+from netwright.pages.layout.stacks import Cell, above_and_below, levelled
+from netwright.pages.recognition import Row, certainty
+
+# The certainty that a row needs on its own, by its number of letters and digits. Junk is seldom long and sure.
+_LENGTHS, _NEEDED = (1, 2, 4, 8, 16), (0.85, 0.8, 0.68, 0.58, 0.5)
+_GOOD_PAGE, _WORST_PAGE = 0.85, 0.65
+_IN_COMPANY = 0.7  # of what a row needs on its own
+_LEVEL = 0.15  # of a row's size
+_CROWDED = 0.15
+_MURKY = 20  # grey levels
+_LONG = 12  # letters
+
+
+def sifted(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
+    """`lenient` is for rows that are known to be text, or likely to."""
+    rows = [row for row in rows if row.words]
+    if not rows:
+        return []
+    certainties = np.array([certainty(row.words) for row in rows])
+    lengths = np.array([sum(s.isalnum() for word in row.words for s in word.spelled.symbols) for row in rows])
+    is_regular = np.array([row.shape.letters >= _LONG and row.shape.regularity > 0.6 for row in rows])
+    # A model that does not know the type is unsure of everything.
+    page = max(quantile(certainties[is_regular], 0.5), _WORST_PAGE) if is_regular.sum() >= 3 else 1
+    marks = np.array([row.shape.letters or _LONG for row in rows])  # One blot may be read as many letters.
+    needed = (
+        np.interp(np.minimum(lengths, 2 * marks), _LENGTHS, _NEEDED)
+        * min(1, page / _GOOD_PAGE)
+        * (0.6 if lenient else 1)
+    )
+    kept = ((certainties >= needed) & (lengths > 0)) | (is_regular & (certainties > 0.6 * needed))
+    cells, is_text = levelled([row.shape for row in rows], [0] * len(rows)), kept & (lengths >= 3)
+    among, beside = _among_text(cells, is_text), _beside_text(cells, is_text)
+    kept |= among & (certainties > 0.5 * needed) & (lengths >= 2)
+    # A lone digit, letter or sign: a table's cell, a page number in a list, a closing brace.
+    kept |= (among | (beside & (lengths > 0))) & (certainties > _IN_COMPANY * needed)
+    kept &= lenient | (certainties > _GOOD_PAGE) | _stand_clear(rows, is_regular)
+    kept &= ~_within_others(rows, kept, lengths * certainties)
+    return [row for row, keep in zip(rows, kept, strict=True) if keep]
+
+
+def _stand_clear(rows: Sequence[Row], is_regular: Mask) -> Mask:
+    """Text lies on even paper, and has some above or below it. A piece of a picture or a pattern does not."""
+    paper = np.array([quantile(row.strip.pixels[::3, ::3].ravel(), 0.65) for row in rows])
+    is_even = is_regular | (paper > quantile(paper, 0.75) - _MURKY)
+    return is_even & (np.array([row.strip.crowding for row in rows]) < _CROWDED)
+
+
+def _among_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
+    """Whether a row of text of the same size stands right above or below, and reaches as far."""
+    among = np.zeros(len(cells), np.bool_)
+    upper, lower = above_and_below(cells)
+    for one, other in (*zip(upper, lower, strict=True), *zip(lower, upper, strict=True)):
+        cell, text = cells[one], cells[other]
+        is_within = text.left - 2 * text.size < cell.left and cell.right < text.right + 2 * text.size
+        among[one] |= is_text[other] and is_within and max(cell.size, text.size) < 1.5 * min(cell.size, text.size)
+    return among
+
+
+def _beside_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
+    """Whether a row of text of the same size stands on the same baseline."""
+    beside = np.zeros(len(cells), np.bool_)
+    texts = sorted((cells[index] for index in np.flatnonzero(is_text).tolist()), key=lambda text: text.base)
+    bases = np.array([text.base for text in texts])
+    for index in np.flatnonzero(~is_text).tolist():
+        cell = cells[index]
+        first, last = np.searchsorted(bases, cell.base + np.array([-1, 1]) * _LEVEL * cell.size)
+        beside[index] = any(cell.has_size_of(text) for text in texts[first:last])
+    return beside
+
+
+def _within_others(rows: Sequence[Row], kept: Mask, strengths: np.ndarray) -> Mask:
+    """Whether most of a row lies in a stronger one, which has then read its ink already."""
+    shapes = [row.shape for row in rows]
+    boxes = Boxes.of(shape.bounds for shape in shapes)
+    within = np.zeros(len(rows), np.bool_)
+    for index in np.flatnonzero(kept):
+        own, shape = boxes[index], shapes[index]
+        rivals = kept & (strengths > strengths[index]) & (boxes.shared_width(own) > 0.6 * own.width)
+        for rival in (shapes[each] for each in np.flatnonzero(rivals & (boxes.shared_height(own) > 0))):
+            above_base = rival.baseline(own.x) - shape.curve[0] + shape.ascent / 2
+            within[index] |= -rival.descent < above_base < rival.ascent
+    return within

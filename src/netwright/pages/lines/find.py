@@ -1,0 +1,180 @@
+"""Finding rows of text among a page's marks: letters join into words, and words into rows, which end at gutters.
+
+A row is a line of one column, or a cell of a table. Much of what is found in a picture is no text; reading tells.
+"""
+
+import numpy as np
+
+from netwright.pages.boxes import (
+    Boxes,
+    Indices,
+    Marks,
+    Mask,
+    cheapest,
+    connected,
+    group_quantile,
+    members,
+    neighbours,
+    places_in_runs,
+    quantile,
+)
+from netwright.pages.layout.separators import Gutters
+from netwright.pages.lines.dewarp import Shape, fitted
+from netwright.pages.lines.merge import Fragment, mended
+
+LEAST_HEIGHT = 5  # pixels of a letter
+_LETTERS_IN_A_WORD = 8  # longer runs are cut, so that a box can follow a line that bends
+_WIDEST_SPACE = 2.5  # letter heights; wider ones are bridged when rows are mended
+_PASSES = 2
+
+
+def find_rows(marks: Marks) -> list[Shape]:
+    """The second pass looks for small print among the marks that the first has left."""
+    shapes: list[Shape] = []
+    unused = np.ones(len(marks.boxes), np.bool_)
+    for number in range(_PASSES):
+        size = letter_size(marks.boxes[unused], marks.areas[unused], least_letters=4 if number else 1)
+        if not size:
+            break
+        shapes += [
+            shape for shape in _rows(marks, unused, size) if shape.letters >= 3 or not (number or _is_sliver(shape))
+        ]
+        unused &= marks.boxes.height < 0.75 * size
+        unused[unused] = ~_covered(marks.boxes[unused], shapes)
+    return shapes
+
+
+def single_row(marks: Marks) -> list[Shape]:
+    """All the marks as one row, if there are any."""
+    boxes = marks.boxes
+    if not len(boxes):
+        return []
+    size = quantile(boxes.height, 0.5, marks.areas)
+    visible = boxes[marks.areas >= min(0.02 * size**2, marks.areas.max())]
+    return [fitted(boxes[boxes.height >= 0.6 * size], visible.left.min(), visible.right.max())]
+
+
+def _is_sliver(shape: Shape) -> bool:
+    return shape.right - shape.left < max(0.16 * shape.ascent, 3)
+
+
+def letter_size(boxes: Boxes, areas: np.ndarray, least_letters: int = 1) -> float:
+    """The usual height of the marks that stand in rows, or 0 if there are none."""
+    letters = boxes[_may_be_letters(boxes, areas, LEAST_HEIGHT)]
+    chains = _chains(letters, *neighbours(letters, band=LEAST_HEIGHT))
+    lengths = np.bincount(chains)[chains]
+    for least in range(4, least_letters - 1, -1):
+        if len(chosen := letters[lengths >= least]):
+            return quantile(chosen.height, 0.5, np.minimum(chosen.width, 3 * chosen.height))
+    return 0.0
+
+
+def _may_be_letters(boxes: Boxes, areas: np.ndarray, least_height: float) -> Mask:
+    width, height = boxes.width, boxes.height
+    is_rule = (width > 25 * height) | (height > 25 * width) | ((width > 5 * height) & (areas > 0.75 * width * height))
+    return (height >= least_height) & ~is_rule & (areas > 0.06 * width * height)
+
+
+def _chains(letters: Boxes, first: Indices, second: Indices) -> Indices:
+    """Groups of letters in which each is the other's closest fitting neighbour."""
+    a, b = letters[first], letters[second]
+    taller, shorter = np.maximum(a.height, b.height), np.minimum(a.height, b.height)
+    shared, gaps = a.shared_height(b), b.left - a.right
+    fits = (shorter > 0.42 * taller) & (shared > 0.6 * shorter) & (gaps < np.minimum(0.6 * taller, 0.9 * shorter))
+    first, second, costs = first[fits], second[fits], (b.left - a.left + taller - shared)[fits]
+    mutual = cheapest(first, costs) & cheapest(second, costs)
+    return connected(len(letters), first[mutual], second[mutual])
+
+
+def _rows(marks: Marks, unused: Mask, size: float) -> list[Shape]:
+    is_letter = unused & _may_be_letters(marks.boxes, marks.areas, max(LEAST_HEIGHT, 0.6 * size))
+    letters = _untangled(marks.boxes[is_letter], size)
+    if not len(letters):
+        return []
+    word_of = _words(letters, size)
+    words = Boxes(
+        *(group_quantile(side, word_of, share) for side, share in zip(letters.sides, (0, 0.5, 1, 0.5), strict=True))
+    )
+    is_small = unused & ~is_letter & (marks.areas >= max(3, 0.018 * size**2)) & (marks.boxes.width < 5 * size)
+    small = marks.boxes[is_small & (marks.boxes.height < size)]
+    words = _with_punctuation(words, small, size)
+    first, second = _following(words, size)
+    gutters = Gutters(words, first, second, marks, size)
+    a, b = words[first], words[second]
+    gaps, heights = b.left - a.right, np.minimum(a.height, b.height)
+    joined = (gaps < _WIDEST_SPACE * heights) & ((gaps < 0.8 * heights) | ~gutters.cross(a.right, b.left, a.y))
+    row_of = connected(len(words), first[joined], second[joined])
+    lefts, rights = group_quantile(words.left, row_of, 0), group_quantile(words.right, row_of, 1)
+    fragments = [
+        Fragment(letters[own], fitted(letters[own], lefts[row], rights[row]))
+        for row, own in enumerate(members(row_of[word_of]))
+    ]
+    return mended(fragments, small, gutters, size)
+
+
+def _untangled(letters: Boxes, size: float) -> Boxes:
+    """A mark in which the letters of two rows touch is replaced by a box in each of them. An initial stays whole."""
+    first, second = neighbours(letters, band=size / 2)
+    tall, other = np.concatenate([first, second]), np.concatenate([second, first])
+    a, b = letters[tall], letters[other]
+    close = (-a.shared_width(b) < 1.5 * size) & (a.shared_height(b) > 0.5 * b.height)
+    close &= (a.height > 2.3 * size) & (a.height < 7 * size) & (b.height < np.minimum(0.6 * a.height, 2.2 * size))
+    tall, a, b = tall[close], a[close], b[close]
+    highest, lowest = np.full(len(letters), np.inf), np.full(len(letters), -np.inf)
+    np.minimum.at(highest, tall, b.bottom)
+    np.maximum.at(lowest, tall, b.top)
+    has_left, has_right = (np.isin(np.arange(len(letters)), tall[side]) for side in (b.x < a.left, b.x > a.right))
+    is_initial = ~has_left & has_right & (letters.width > 0.45 * letters.height)
+    tangled = (lowest > highest) & ~is_initial
+    return letters[~tangled] + Boxes(a.left, b.top, a.right, b.bottom)[tangled[tall]]
+
+
+def _words(letters: Boxes, size: float) -> Indices:
+    chains = _chains(letters, *neighbours(letters, band=size / 2))
+    lengths = np.bincount(chains)
+    parts = np.empty(len(letters), np.intp)
+    own_lengths = np.repeat(lengths, lengths)
+    parts[np.lexsort((letters.left, chains))] = (
+        places_in_runs(lengths) * (own_lengths // _LETTERS_IN_A_WORD + 1) // own_lengths
+    )
+    return np.unique(chains * (parts.max() + 1) + parts, return_inverse=True)[1]
+
+
+def _with_punctuation(words: Boxes, small: Boxes, size: float) -> Boxes:
+    """Widened by the small marks next to them, and by those next to these."""
+    grown = Boxes(words.left, words.top - 0.5 * words.height, words.right, words.bottom + 0.3 * words.height)
+    first, second = neighbours(grown + small, band=size / 2, reach=4)
+    word, mark = np.minimum(first, second), np.maximum(first, second) - len(words)
+    mixed = (word < len(words)) & (mark >= 0)
+    word, marks = word[mixed], small[mark[mixed]]
+    level = (marks.y > grown.top[word]) & (marks.y < grown.bottom[word]) & (marks.height > 0.08 * words.height[word])
+    word, marks = word[level], marks[level]
+    left, right, heights = words.left.copy(), words.right.copy(), words.height[word]
+    for _ in range(3):
+        near = np.maximum(marks.left - right[word], left[word] - marks.right) < 0.55 * heights
+        np.minimum.at(left, word[near], marks.left[near])
+        np.maximum.at(right, word[near], marks.right[near])
+    return Boxes(left, words.top, right, words.bottom)
+
+
+def _following(words: Boxes, size: float) -> tuple[Indices, Indices]:
+    """The pairs of words that follow each other in a row."""
+    first, second = neighbours(words, band=size / 2)
+    a, b = words[first], words[second]
+    taller, shorter = np.maximum(a.height, b.height), np.minimum(a.height, b.height)
+    level = (a.shared_height(b) > 0.55 * shorter) & (shorter > 0.4 * taller)
+    first, second, gaps = first[level], second[level], (b.left - a.right)[level]
+    nearest = (gaps < 0.3 * size) | (cheapest(first, gaps) & cheapest(second, gaps))
+    return first[nearest], second[nearest]
+
+
+def _covered(boxes: Boxes, shapes: list[Shape]) -> Mask:
+    order = np.argsort(boxes.y)
+    x, y = boxes.x[order], boxes.y[order]
+    covered = np.zeros(len(boxes), np.bool_)
+    for shape in shapes:
+        left, top, right, bottom = shape.bounds
+        margin = 0.25 * shape.ascent
+        level = slice(*np.searchsorted(y, (top - margin, bottom + margin)))
+        covered[order[level]] |= (x[level] > left - margin) & (x[level] < right + margin)
+    return covered

@@ -1,0 +1,128 @@
+"""Putting rows together that came out in pieces, and giving them the punctuation at their ends."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import reduce
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from netwright.pages.boxes import Boxes, Floats, Indices, cheapest, connected, neighbours
+from netwright.pages.layout.separators import Gutters
+from netwright.pages.lines.dewarp import Shape, fitted, with_room_for_ascenders
+
+_ROUNDS = 4
+_WIDEST_GAP = 3.2  # ascents
+_WIDEST_GAP_TO_PUNCTUATION = 0.9
+
+
+class Fragment(NamedTuple):
+    letters: Boxes
+    shape: Shape
+
+
+def mended(fragments: list[Fragment], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
+    fragments = _joined(fragments, gutters, size)
+    shapes = _punctuated(with_room_for_ascenders([fragment.shape for fragment in fragments]), small, gutters, size)
+    # Punctuation may have closed a gap.
+    fragments = _joined([old._replace(shape=new) for old, new in zip(fragments, shapes, strict=True)], gutters, size)
+    return with_room_for_ascenders([fragment.shape for fragment in fragments])
+
+
+def _joined(fragments: list[Fragment], gutters: Gutters, size: float) -> list[Fragment]:
+    """In each round a fragment joins just one with more letters, so it cannot tie two rows together."""
+    for _ in range(_ROUNDS):
+        guests, hosts = _hosts([fragment.shape for fragment in fragments], gutters, size)
+        if not len(guests):
+            break
+        groups = defaultdict(list)
+        for group, fragment in zip(connected(len(fragments), guests, hosts).tolist(), fragments, strict=True):
+            groups[group].append(fragment)
+        fragments = list(map(_merged, groups.values()))
+    return fragments
+
+
+class _Shapes:
+    """The same as columns."""
+
+    def __init__(self, shapes: list[Shape]) -> None:
+        self.boxes = Boxes.of(shape.bounds for shape in shapes)
+        self.ascent, self.descent, self.letters = np.array([(s.ascent, s.descent, s.letters) for s in shapes]).T
+        self._curves = np.array([shape.curve for shape in shapes]).T
+
+    def baseline(self, which: Indices, x: Floats) -> Floats:
+        """Level, past the ends."""
+        along = (2 * (x - self.boxes.x[which]) / self.boxes.width[which]).clip(-1, 1)
+        middle, slope, bend = self._curves[:, which]
+        return middle + along * (slope + along * bend)
+
+
+def _hosts(shapes: list[Shape], gutters: Gutters, size: float) -> tuple[Indices, Indices]:
+    rows = _Shapes(shapes)
+    first, second = neighbours(rows.boxes, band=size, reach=12)
+    weights = rows.letters + rows.boxes.width / (rows.boxes.width.max() + 1)
+    swap = weights[first] > weights[second]
+    guest, host = np.where(swap, second, first), np.where(swap, first, second)
+    a, b = rows.boxes[guest], rows.boxes[host]
+    start, end = np.minimum(a.right, b.right), np.maximum(a.left, b.left)
+    gaps, x = end - start, (start + end) / 2
+    ascent, ratio = rows.ascent[host], rows.ascent[guest] / rows.ascent[host]
+    base, own_base = rows.baseline(host, x), rows.baseline(guest, x)
+    offset = (own_base - 0.4 * rows.ascent[guest] - base) / ascent + 0.4
+    is_level = (np.abs(offset) < np.where(gaps < ascent, 0.45, 0.3)) & (ratio < 1.8)
+    goes_on = is_level & (ratio > 0.55) & (gaps < _WIDEST_GAP * ascent * np.minimum(ratio, 1))
+    taller = np.maximum(ascent, rows.ascent[guest])
+    is_on_base = (np.abs(own_base - base) < 0.12 * taller) & (gaps < taller) & (rows.letters[guest] > 1)
+    goes_on |= is_on_base & (ratio > 0.42) & (ratio < 2.3)
+    # Accents, commas and the pieces of broken letters.
+    is_part = (rows.letters[guest] <= 4) & (rows.letters[host] >= 3) & (ratio < 1.3) & (gaps < 0.8 * ascent)
+    is_part &= (offset > -0.75) & (offset < 0.5 + rows.descent[host] / ascent)
+    # Where two share ink, their sizes and baselines may both be off, as in a word of Arabic with no tall letter.
+    own_height, height = rows.ascent[guest] + rows.descent[guest], ascent + rows.descent[host]
+    shared = np.minimum(own_base + rows.descent[guest], base + rows.descent[host]) - np.maximum(
+        own_base - rows.ascent[guest], base - ascent
+    )
+    is_same = (gaps < 0.5 * ascent) & (shared > 0.65 * np.minimum(own_height, height)) & (rows.letters[host] >= 3)
+    is_same &= (own_height > 0.35 * height) & (own_height < np.where(rows.letters[guest] > 1, 2.6, 1.8) * height)
+    (fits,) = np.nonzero(goes_on | is_part | is_same)
+    fits = fits[(gaps[fits] < 0.6 * ascent[fits]) | ~gutters.cross(start[fits], end[fits], (base - ascent / 3)[fits])]
+    fits = fits[cheapest(guest[fits], (np.abs(offset) + gaps.clip(0) / ascent)[fits])]
+    return guest[fits], host[fits]
+
+
+def _merged(group: list[Fragment]) -> Fragment:
+    if len(group) == 1:
+        return group[0]
+    left, right = min(each.shape.left for each in group), max(each.shape.right for each in group)
+    letters = reduce(add, (each.letters for each in group))
+    return Fragment(letters, fitted(letters, left, right))
+
+
+def _punctuated(shapes: list[Shape], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
+    rows = _Shapes(shapes)
+    first, second = neighbours(rows.boxes + small, band=size, reach=6)
+    # Rows are long, so the marks at their right ends are no neighbours by their left edges.
+    mirrored = rows.boxes + small
+    more = neighbours(Boxes(-mirrored.right, mirrored.top, -mirrored.left, mirrored.bottom), band=size, reach=6)
+    first, second = np.concatenate([first, more[0]]), np.concatenate([second, more[1]])
+    row, mark = np.minimum(first, second), np.maximum(first, second) - len(shapes)
+    mixed = (row < len(shapes)) & (mark >= 0)
+    row, marks = row[mixed], small[mark[mixed]]
+    ascent, base = rows.ascent[row], rows.baseline(row, marks.x)
+    fits = (marks.y > base - 1.1 * ascent) & (marks.y < base + 0.2 * ascent)
+    fits &= np.maximum(marks.width, marks.height) > 0.15 * ascent
+    left, right = rows.boxes.left.copy(), rows.boxes.right.copy()
+    for reach in (_WIDEST_GAP_TO_PUNCTUATION, 0.5):
+        start, end = np.minimum(right[row], marks.right), np.maximum(left[row], marks.left)
+        near = np.flatnonzero(fits & (end - start < reach * ascent))
+        is_wide = (end - start > 0.7 * ascent)[near]
+        near = near[~(is_wide & gutters.cross(start[near], end[near], marks.y[near]))]
+        np.minimum.at(left, row[near], marks.left[near])
+        np.maximum.at(right, row[near], marks.right[near])
+    return [_widened(shape, *ends) for shape, *ends in zip(shapes, left.tolist(), right.tolist(), strict=True)]
+
+
+def _widened(shape: Shape, left: float, right: float) -> Shape:
+    start, middle, end = (shape.baseline(x) for x in (left, (left + right) / 2, right))
+    return replace(shape, left=left, right=right, curve=(middle, (end - start) / 2, (end + start) / 2 - middle))

@@ -1,0 +1,35 @@
+"""`export` for an nnet1 model: one ONNX file from features to log-likelihoods."""
+
+from pathlib import Path
+
+from netwright.diagnostics.findings import Finding, Pathish
+from netwright.engines.onnx.emission import serialised
+from netwright.files.atomic import write_bytes
+from netwright.speech.model_files import System, log_priors
+from netwright.speech.scoring import Scorer
+
+_PREPROCESSING = (
+    "Give features after the CMVN and deltas that the other keys state. The feature transform is in the file, and the "
+    "log priors are already subtracted."
+)
+
+
+def export_model(model: Pathish, output: Path, chunked: bool = False) -> list[Finding]:
+    """With `chunked`, the caches of `Streamed` are inputs and outputs too."""
+    system = System.of(model)
+    scorer, preparation = Scorer(system.likelihoods, system.transform, "cpu", 1), system.preparation
+    graph, weights, names = scorer.graph, scorer.lowered.weights, ["log_likelihoods"]
+    facts: dict[str, object] = {
+        "toolkit": "kaldi",
+        "preprocessing": _PREPROCESSING,
+        "removes_means": preparation.means,
+        "divides_by_deviations": preparation.variances,
+        "delta_order": preparation.delta_order,
+        "delta_window": preparation.delta_window,
+        "log_priors": None if system.counts is None else log_priors(system.counts).tolist(),
+    }
+    if chunked:
+        graph, weights, facts["delay"] = scorer.streamed.graph, scorer.streamed.weights, scorer.streamed.delay
+        names += [f"next_{name}" for name in list(graph.inputs)[2:]]
+    write_bytes(output, serialised(graph, weights, names, facts))
+    return []

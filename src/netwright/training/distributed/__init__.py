@@ -1,0 +1,1 @@
+"""Several processes that train one model: starting them, their rendezvous, and what they exchange."""

@@ -1,0 +1,61 @@
+"""How the processes of one attempt find each other.
+
+torchrun's store outlives a restart, with the addresses of dead processes still in it, and its count of restarts can
+differ from node to node. So the leader makes up a name for the attempt, and each follower takes a name only once the
+leader has answered the follower's own new token under it. The waiting is done here, where signals are heard.
+"""
+
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any
+
+from torch import distributed
+
+from netwright.training.distributed.launch import Seat, peer_lost
+
+MINUTES_TO_MEET = 15
+_SECONDS_BETWEEN_LOOKS = 0.05
+_ATTEMPT = "netwright/attempt"
+
+
+def meet(seat: Seat) -> tuple[Any, bool]:
+    """A store that only this attempt uses, and, on the leader, whether there was an attempt before."""
+    store, _, _ = next(distributed.rendezvous(seat.meeting_place, seat.rank, seat.size))  # type: ignore[attr-defined]
+    met_before = seat.rank == 0 and store.check([_ATTEMPT])
+    attempt = _follow(store, seat) if seat.rank else _lead(store, seat)
+    return distributed.PrefixStore(f"{attempt}/group", store), met_before  # type: ignore[attr-defined]
+
+
+def _lead(store: Any, seat: Seat) -> str:
+    attempt = secrets.token_hex(8)
+    store.set(_ATTEMPT, attempt)
+    places = [f"{attempt}/{rank}" for rank in range(1, seat.size)]
+    _wait(lambda: store.check(places), seat)
+    for place in places:
+        store.set(f"{attempt}/{store.get(place).decode()}", "welcome")
+    return attempt
+
+
+def _follow(store: Any, seat: Seat) -> str:
+    token, attempt = secrets.token_hex(8), ""
+
+    def is_welcome() -> bool:
+        nonlocal attempt
+        if store.check([_ATTEMPT]) and (newest := store.get(_ATTEMPT).decode()) != attempt:
+            attempt = newest
+            store.set(f"{attempt}/{seat.rank}", token)
+        return store.check([f"{attempt}/{token}"])
+
+    _wait(is_welcome, seat)
+    return attempt
+
+
+def _wait(condition: Callable[[], bool], seat: Seat) -> None:
+    deadline = time.monotonic() + 60 * MINUTES_TO_MEET
+    while not condition():
+        if not seat.others_live():
+            raise peer_lost()
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"not all {seat.size} came within {MINUTES_TO_MEET} minutes")
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
