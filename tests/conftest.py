@@ -13,3 +13,11 @@ settings.load_profile("quick")
 def repeatable_pycaffe():
     if caffe := sys.modules.get("netwright.caffe"):
         caffe.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """The record of written files, which would otherwise grow in the developer's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -46,7 +46,7 @@ def test_a_full_disk_is_found_beforehand(tmp_path):
 
 def test_what_a_killed_writer_left_is_removed(tmp_path):
     (tmp_path / "kept.partial").touch()
-    writer = replacing(tmp_path / "model")
+    writer = replacing(tmp_path / "best" / "model")
     writer.__enter__().touch()
     remove_partials(tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["kept.partial"]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["best", "kept.partial"]

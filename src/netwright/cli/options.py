@@ -22,6 +22,7 @@ def _above_zero(value: float | None) -> float | None:
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print exactly one JSON object on stdout.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing files without keeping them aside.")]
 ModelName = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model's path, or a language in the tessdata folder.")
 ]

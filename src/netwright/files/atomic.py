@@ -1,4 +1,7 @@
-"""Writes that leave either the old file or the whole new one, whatever happens in between."""
+"""Writes that leave either the old file or the whole new one, whatever happens in between.
+
+These replace whatever is there, so they are for netwright's own folders. A command's results go through `outputs`.
+"""
 
 import errno
 import os
@@ -20,17 +23,22 @@ def unwritable(path: Path, problem: OSError) -> NetwrightError:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path beside `path` to fill. It is synced and renamed if the block ends well, else removed."""
+def replacing(path: Path, sync: bool = True) -> Iterator[Path]:
+    """Yields a path beside `path` to fill. It is renamed if the block ends well, and removed otherwise.
+
+    Without `sync` the file survives a kill but not a power cut, which is much faster for many small files.
+    """
     partial = _beside(path)
     try:
         _require_replaceable(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
+        if sync:
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
-        _sync_folder(path.parent)
+        if sync:
+            _sync_folder(path.parent)
     except OSError as problem:
         raise unwritable(path, problem) from None
     finally:
@@ -61,7 +69,7 @@ def require_writable(path: Path, size: int = 0) -> None:
 
 def remove_partials(folder: Path) -> None:
     """Clears what a killed writer left. Only for a folder that the caller has locked."""
-    for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+    for partial in folder.rglob(f".*{PARTIAL_SUFFIX}"):
         partial.unlink()
 
 

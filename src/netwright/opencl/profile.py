@@ -16,6 +16,7 @@ import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError, note, warning
 from netwright.files.atomic import write_bytes
+from netwright.files.outputs import cache_folder
 from netwright.files.parallel import available_cores
 from netwright.files.reading import read_text
 from netwright.imaging import thresholding
@@ -87,7 +88,7 @@ class Profile:
 def profile_devices(refresh: bool = False) -> Profile:
     """Only what has no score yet is measured. A failure is not kept, since its cause may be mended."""
     path = cache_path()
-    known = _read_cache(path) if path else {}
+    known = _read_cache(path)
     before = dict(known)
 
     def rated(device: Device | None) -> Rating:
@@ -104,7 +105,7 @@ def profile_devices(refresh: bool = False) -> Profile:
     profile = Profile(rated(None))
     profile.opencl = [rated(device) for device in _list_devices(profile.findings)]
     profile.findings += [failed(each.device, each.problem) for each in profile.opencl if each.problem]
-    if path and known != before:
+    if known != before:
         try:
             write_bytes(path, json.dumps(known, indent=1).encode())
         except NetwrightError as problem:
@@ -118,13 +119,8 @@ def failed(device: Device | None, problem: object) -> Finding:
     return warning(None, None, f"{device or 'OpenCL'} is not used: {problem}", advice)
 
 
-def cache_path() -> Path | None:
-    """Without the extra, there are no devices to remember."""
-    try:
-        from platformdirs import user_cache_path
-    except ImportError:
-        return None
-    return user_cache_path("netwright", appauthor=False) / "opencl-scores.json"
+def cache_path() -> Path:
+    return cache_folder() / "opencl-scores.json"
 
 
 def _list_devices(findings: list[Finding]) -> list[Device]:
