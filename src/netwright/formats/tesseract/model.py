@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from netwright.diagnostics.findings import failure
-from netwright.files.atomic import write_bytes
 from netwright.files.binary import Reader, sized
+from netwright.files.outputs import ALWAYS_REPLACE, Outputs
 from netwright.files.reading import HEAD_BYTES, read_bytes
 from netwright.files.signatures import likeness
 from netwright.formats.tesseract import container
@@ -117,18 +117,25 @@ def read_model(path: Path) -> Model:
     return _from_parts(_read_recogniser(parts.pop(container.LSTM)) if filled else None, parts, slots, path)
 
 
-def write_model(model: Model, path: Path) -> None:
+def model_files(path: Path) -> list[Path]:
+    """`path`, and for a .lstm file the two beside it: all that `write_model` may write."""
+    if path.suffix.lower() != ".lstm":
+        return [path]
+    return [path, *(path.with_suffix(suffix) for suffix in _SIBLINGS.values())]
+
+
+def write_model(model: Model, path: Path, outputs: Outputs = ALWAYS_REPLACE) -> None:
     """A path that ends in .lstm gets the network alone, with the character set in files beside it."""
     if path.suffix.lower() != ".lstm":
         if model.recogniser:
             model.require_alphabet()
-        write_bytes(path, model.to_bytes())
+        outputs.write(path, model.to_bytes())
         return
     recogniser = model.require_recogniser()
     for slot, suffix in _SIBLINGS.items():
         if slot in model.parts:
-            write_bytes(path.with_suffix(suffix), model.parts[slot])
-    write_bytes(path, recogniser.to_bytes())
+            outputs.write(path.with_suffix(suffix), model.parts[slot])
+    outputs.write(path, recogniser.to_bytes())
 
 
 def _what_else(data: bytes) -> tuple[str, str]:
