@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(wildcard src/netwright/engines/torch/native*/* src/netwright/ocr/native/*)
+KERNELS := $(wildcard src/netwright/csrc/*.[ch])
 
 .PHONY: demo test test-oracle lint install
 

@@ -5,8 +5,9 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from netwright.engines.torch.convolution import convolve_if_small, kernel_threads, native
+from netwright.engines.torch.convolution import convolve_if_small, kernel_threads
 from netwright.engines.torch.fusion import Block, Chain
+from netwright.engines.torch.kernels import native
 from netwright.engines.torch.primitives import PRIMITIVES
 from netwright.graph.ops import ShapeProblem
 from netwright.graph.windows import Convolve, Pool

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netwright import csrc
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.recoder import Recoder, Spelling
 from netwright.ocr.decode.decoder import Decoder
@@ -10,7 +11,6 @@ from netwright.ocr.decode.dictionary_beam import NativeSearch, Search
 from netwright.ocr.decode.lexicon import Lexicon
 from netwright.ocr.decode.words import WordSearch
 from netwright.ocr.dictionary import build_dictionaries, users_dictionary
-from netwright.ocr.int8 import native_module
 
 ALPHABET = Alphabet.build("abcdehot01(),-")
 WORDS = ["cat", "hat", "coat", "code", "the"]
@@ -71,7 +71,7 @@ def test_a_long_line_without_spaces_is_read_whole(read):
     assert "".join(word.symbols) == "ab" * 400
 
 
-@pytest.mark.skipif(not native_module(), reason="needs the C extension")
+@pytest.mark.skipif(not csrc.extension(), reason="needs the C extension")
 @given(st.integers(0, 10_000), st.booleans(), st.booleans(), st.booleans())
 def test_the_c_search_finds_what_python_finds(seed, merge_repeats, is_last, long_codes):
     alphabet, random = ALPHABET, np.random.default_rng(seed)

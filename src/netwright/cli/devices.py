@@ -43,18 +43,21 @@ def devices(
 ) -> None:
     """List the CPU, CUDA and OpenCL devices, and say which will be used and why."""
     with command(json) as output:
+        from netwright.csrc import missing_kernels
         from netwright.opencl.profile import cache_path, profile_devices
 
         profile = profile_devices(refresh)
         selected, reason = profile.choice(override_for(opencl, profile.findings))
         output.report(profile.findings)
-        gpus = _cuda_devices()
+        gpus, missing = _cuda_devices(), missing_kernels()
+        output.report([missing] if missing else [])
         entries = [_entry(profile.cpu), *gpus, *map(_entry, profile.opencl)]
         output.values = {
             "devices": entries,
             "selected": selected.name if selected else CPU,
             "reason": reason,
             "networks": gpus[0]["name"] if gpus else CPU,
+            "kernels": missing is None,
             "cache": cache_path(),
         }
         _print_table(output, entries)
@@ -62,6 +65,7 @@ def devices(
         output.line(
             f"Networks: {output.values['networks']}, because PyTorch finds {'a' if gpus else 'no'} CUDA device."
         )
+        output.line(f"Compiled kernels: {'not in use, as the warning explains' if missing else 'in use'}.")
 
 
 def binarize(
@@ -124,9 +128,11 @@ def _print_table(output: Output, entries: list[dict[str, Any]]) -> None:
     rows = [("device", "kind", "Otsu", "Sauvola", "model")]
     for entry in entries:
         unrated = ["failed" if entry["problem"] else "-"] * 2
-        otsu, sauvola = [f"{1000 * each:,.1f}" for each in (entry["seconds"] or {}).values()] or unrated
+        otsu, sauvola = [f"{1000 * seconds:,.1f}" for seconds in (entry["seconds"] or {}).values()] or unrated
         model = f"{entry['model']} ({entry['driver']})" if entry["driver"] else entry["model"]
         rows.append((entry["name"], entry["kind"], otsu, sauvola, model))
     output.table(rows, right=(2, 3))
-    remembered = " Scores are remembered; --refresh measures again." if any(each["cached"] for each in entries) else ""
+    remembered = (
+        " Scores are remembered; --refresh measures again." if any(entry["cached"] for entry in entries) else ""
+    )
     output.line(f"Times are milliseconds for a million pixels.{remembered}")

@@ -1,18 +1,17 @@
-"""Running Tesseract's "fast" models in integers, as stock does, through the optional kernels in `native`.
+"""Running Tesseract's "fast" models in integers, as stock does, through the optional kernels in `csrc`.
 
 They cover the one shape that all published models have: a convolution, a pool, an LSTM down the columns, LSTMs along
 the line, and the output. Any other network, and any other processor than an x86-64 with AVX2, is left to ONNX Runtime.
 """
 
-import os
 import re
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from netwright import csrc
 from netwright.formats.tesseract.lowering import WIDTH, Lowered
 from netwright.formats.tesseract.naming import spec_of
 from netwright.graph import ops
@@ -22,20 +21,10 @@ from netwright.graph.noise import PERIOD, noise_pattern
 _SHAPE = re.compile(r"\[1,[1-9]\d*,0,1 Ct3,3,16 Mp3,3 Lfys\d+( L[fr]x\d+)+ O1c\d+\]")
 _BLOCK, _GATES, _POOL, _LARGEST, _CACHE_LINE = 16, 4, 3, 127, 64
 
-try:
-    _native: Any = import_module("netwright.ocr._native")
-except ImportError:
-    _native = None
-
-
-def native_module() -> Any:
-    """None if it was not built, or is switched off."""
-    return None if os.environ.get("NETWRIGHT_NO_KERNELS") else _native
-
 
 def kernel_levels() -> int:
     """How many sets of kernels this machine can run. The last is the fastest."""
-    return _native.levels() if native_module() else 0
+    return csrc.extension().int8_levels() if csrc.extension() else 0
 
 
 def has_kernels_for(lowered: Lowered) -> bool:
@@ -65,6 +54,7 @@ class Int8Session:
     """Called like the engines' sessions, for an int8 model that `has_kernels_for` accepts. It releases the GIL."""
 
     def __init__(self, lowered: Lowered, level: int | None = None) -> None:
+        self._native = csrc.extension()
         self._level = kernel_levels() - 1 if level is None else level
         self._lstms: list[tuple[ops.Lstm, _Matrix]] = []
         for node in lowered.graph.nodes:
@@ -93,7 +83,7 @@ class Int8Session:
             x = self._lstm(op, matrix, x, steps)
         logits = np.zeros((len(x), 1, x.shape[1], self._output.blocks * _GATES * _BLOCK), np.float32)
         for target, line, count in zip(logits, x, steps.tolist(), strict=True):
-            _native.dense(self._level, self._output.arguments, line.ctypes.data, count, target.ctypes.data)
+            self._native.int8_dense(self._level, self._output.arguments, line.ctypes.data, count, target.ctypes.data)
         return [logits[..., : self._classes]]
 
     def _convolved(self, line: Array) -> NDArray[np.uint8]:
@@ -103,13 +93,13 @@ class Int8Session:
         np.clip(line, -1, 1, out=padded[1:-1, 1:-1])
         y = np.empty((width // _POOL, height // _POOL, _BLOCK), np.uint8)
         weights = self._filters.ctypes.data, self._biases.ctypes.data
-        _native.convolve(self._level, padded.ctypes.data, height, width, *weights, y.ctypes.data)
+        self._native.int8_convolve(self._level, padded.ctypes.data, height, width, *weights, y.ctypes.data)
         return y
 
     def _lstm(self, op: ops.Lstm, matrix: _Matrix, x: NDArray[np.uint8], steps: NDArray[np.int64]) -> NDArray[np.uint8]:
         y = np.zeros((*x.shape[: 1 if op.last_only else 2], matrix.blocks * _BLOCK), np.uint8)
         sequences = (*x.shape[:2], steps.ctypes.data, op.reverse, op.last_only)
-        _native.lstm(self._level, matrix.arguments, *sequences, x.ctypes.data, y.ctypes.data)
+        self._native.int8_lstm(self._level, matrix.arguments, *sequences, x.ctypes.data, y.ctypes.data)
         return y
 
 

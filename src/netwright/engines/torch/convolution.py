@@ -5,11 +5,10 @@ PyTorch's CPU library generates code for every new size, which takes longer than
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib import import_module
 from typing import Any
 
 import torch
@@ -26,15 +25,10 @@ _LANES = 8
 _TEAM = ContextVar("team", default=1)
 LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
-native: Any = None
-if kernels.native is not None:  # which also says that the processor suits
-    with suppress(ImportError):
-        native = import_module("netwright.engines.torch._native_convolution")
-
 
 @dataclass(frozen=True)
 class _Plan:
-    """`block` is that of block.h. `work` counts the idle lanes of vectors too."""
+    """`block` is that of conv_block.h. `work` counts the idle lanes of vectors too."""
 
     block: tuple[Any, ...]
     result: tuple[int, ...]
@@ -87,7 +81,7 @@ def _plans(chain: Chain, threads: int, x: tuple[int, ...], *blobs: tuple[int, ..
 
 
 def convolve_if_small(chain: Chain, x: Tensor, *blobs: Tensor) -> Tensor | None:
-    if not (native and kernels.accept(x, *blobs)):
+    if not kernels.accept(x, *blobs):
         return None
     if not (plans := _plans(chain, _TEAM.get(), x.shape, *(each.shape for each in blobs))):
         return None
@@ -119,7 +113,7 @@ class _Convolutions(torch.autograd.Function):
             y = torch.empty(plan.result, dtype=torch.float32, device="cpu", memory_format=plan.layout)
             winners = torch.empty_like(y, dtype=torch.int32) if plan.pools else None
             weight, bias = next(rest), next(rest) if plan.has_bias else None
-            native.forward(plan.block, _TEAM.get(), _addresses(winners, values[-1], weight, bias, y))
+            kernels.native.block_forward(plan.block, _TEAM.get(), *_addresses(winners, values[-1], weight, bias, y))
             values.append(y)
             ctx.winners.append(winners)
         ctx.save_for_backward(*values, *blobs)
@@ -140,5 +134,5 @@ class _Convolutions(torch.autograd.Function):
             dx = torch.empty_like(x, memory_format=plan.layout) if any(wanted) else None
             if after is not None:
                 tensors = (ctx.winners[index], x, own[-1][0], y, after, dx, d_weight, *(d_bias or [None]))
-                native.backward(plan.block, _TEAM.get(), _addresses(*tensors))
+                kernels.native.block_backward(plan.block, _TEAM.get(), *_addresses(*tensors))
         return None, dx, *reversed(found)

@@ -1,24 +1,14 @@
-"""The compiled CPU kernels of `native/` as differentiable functions. They use one thread and release the GIL."""
+"""The compiled CPU kernels of `csrc` as differentiable functions. They use one thread and release the GIL."""
 
-import os
-from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from netwright import csrc
 
-def _load() -> Any:
-    if os.environ.get("NETWRIGHT_NO_KERNELS"):
-        return None
-    try:
-        return import_module("netwright.engines.torch._native")
-    except ImportError:
-        return None
-
-
-native = _load()
+native: Any = None if csrc.missing_kernels() else csrc.extension()
 
 
 def accept(*tensors: Tensor) -> bool:
@@ -142,10 +132,10 @@ class Ctc(torch.autograd.Function):
         log_probs = logits.log_softmax(-1).contiguous()
         gradient, losses = log_probs.exp(), logits.new_empty(batch)
         for sample in range(batch):
-            probs, own_labels, *results = _addresses(
+            probs, sample_labels, *results = _addresses(
                 log_probs[sample], labels[sample], losses[sample], gradient[sample]
             )
-            native.ctc_sample(probs, steps[sample], classes, own_labels, counts[sample], blank, *results)
+            native.ctc_sample(probs, steps[sample], classes, sample_labels, counts[sample], blank, *results)
             gradient[sample, steps[sample] :] = 0
         ctx.save_for_backward(gradient)
         return losses

@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from netwright import csrc
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.unicharset import SPACE
 from netwright.graph.model import Array
 from netwright.ocr.decode.lexicon import PARTS, Lexicon, State
 from netwright.ocr.decode.tesseract_beam import Codes
-from netwright.ocr.int8 import native_module
 
 LEAST_PROBABILITY = 0.002  # of a code that is tried
 _UNKNOWN_ODDS = 0.03  # of a word outside the dictionaries against one in them; chosen on the shared training lines
@@ -35,7 +35,7 @@ _Paths = tuple[float, float, tuple[Symbol, ...], State]
 def new_search(alphabet: Alphabet, unichars: Mapping[Codes, int], lexicon: Lexicon, merge_repeats: bool) -> "Search":
     plain = Search(alphabet, unichars, lexicon, merge_repeats)
     fits = (len(plain.prefixes) + 1) * alphabet.classes <= _LARGEST_TABLE
-    return NativeSearch(alphabet, unichars, lexicon, merge_repeats) if fits and native_module() else plain
+    return NativeSearch(alphabet, unichars, lexicon, merge_repeats) if fits and csrc.extension() else plain
 
 
 class Search:
@@ -135,7 +135,7 @@ class NativeSearch(Search):
         self, alphabet: Alphabet, unichars: Mapping[Codes, int], lexicon: Lexicon, merge_repeats: bool
     ) -> None:
         super().__init__(alphabet, unichars, lexicon, merge_repeats)
-        self._native = native_module()
+        self._native = csrc.extension()
         numbers = {prefix: number for number, prefix in enumerate([(), *sorted(self.prefixes)])}
         self._spellings = np.full((len(numbers), alphabet.classes, 2), -1, np.int32)
         for column, table in enumerate((numbers, unichars)):

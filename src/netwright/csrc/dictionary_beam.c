@@ -1,7 +1,4 @@
-#include "search.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "dictionary_beam.h"
 
 #define SPACE 0
 #define MOST_PLACES 24 /* scripts without spaces have a few; further ones would be dropped */

@@ -1,7 +1,7 @@
-/* What module.c offers to Python. Arrays are contiguous; a kernel returns 0, or -1 when memory ran out. */
+/* The kernels of engines/torch/kernels.py. Each uses one thread. */
 #pragma once
 
-#include "vector.h"
+#include "common.h"
 
 /* `x` is (outer, steps, inner, inputs): each (outer, inner) pair is one sequence. Gates are ordered i, f, g, o. */
 typedef struct {

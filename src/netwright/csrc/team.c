@@ -48,6 +48,15 @@ static void *help(void *unused) {
     return NULL;
 }
 
+static void start_helpers(Index count) {
+    pthread_t thread;
+    for (; team.helpers < count; team.helpers++)
+        if (!pthread_create(&thread, NULL, help, NULL)) pthread_detach(thread);
+}
+
+#ifdef _WIN32 /* which has neither forks nor signal masks */
+#define hire start_helpers
+#else
 static void forget_helpers(void) {
     team.helpers = team.sleepers = 0;
     pthread_mutex_init(&team.lock, NULL), pthread_cond_init(&team.wake, NULL);
@@ -56,14 +65,13 @@ static void forget_helpers(void) {
 /* Signals stay with the program's own threads. */
 static void hire(Index count) {
     sigset_t all, before;
-    pthread_t thread;
     if (!team.helpers) pthread_atfork(NULL, NULL, forget_helpers);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (; team.helpers < count; team.helpers++)
-        if (!pthread_create(&thread, NULL, help, NULL)) pthread_detach(thread);
+    start_helpers(count);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
+#endif
 
 void in_parts(Share *share, const void *context, Index most) {
     Index parts = smaller(team_size, most);

@@ -2,7 +2,8 @@
  *
  * The full-size result is never stored, and the backward pass visits only each pool's winner.
  */
-#include "kernels.h"
+#include "training.h"
+#include "vector.h"
 
 #define RUN 8 /* neighbouring pixels computed together */
 
@@ -69,7 +70,7 @@ KERNEL int conv_forward(const Conv *conv, const float *bias, float *y) {
             pool_rows(conv, rows, out_width, smaller(LANES, conv->filters - f), y, r * out_width * conv->filters + f);
         }
     }
-    free(packed), free(rows);
+    free_floats(packed), free_floats(rows);
     return allocated ? 0 : -1;
 }
 
@@ -84,8 +85,8 @@ INLINE void add_window(float *to, Index to_stride, const float *from, Index from
     }
 }
 
-KERNEL int conv_backward(const Conv *given, const float *dy, float *dx, float *d_weight, float *d_bias) {
-    const Conv c = *given; /* a copy that the stores below cannot alias */
+KERNEL int conv_backward(const Conv *conv, const float *dy, float *dx, float *d_weight, float *d_bias) {
+    const Conv c = *conv; /* a copy that the stores below cannot alias */
     Index out_height = (c.height - c.kernel_y + 1) / c.pool_y, out_width = (c.width - c.kernel_x + 1) / c.pool_x;
     Index span = c.kernel_x * c.channels, padded = round_up(span, LANES), line = c.width * c.channels;
     /* Windows that start before this may be read in whole vectors without leaving the array. */
@@ -102,16 +103,16 @@ KERNEL int conv_backward(const Conv *given, const float *dy, float *dx, float *d
                 for (Index f = 0; f < c.filters; f++, at++) {
                     float gradient = dy[at];
                     if (gradient == 0) continue;
-                    Index start = corner + c.winners[at], own = f * c.kernel_y * padded;
+                    Index start = corner + c.winners[at], filter = f * c.kernel_y * padded;
                     d_bias[f] += gradient;
-                    add_window(sums + own, padded, c.x + start, line, gradient, c.kernel_y, span, start < roomy);
-                    if (dx) add_window(dx + start, line, weight + own, padded, gradient, c.kernel_y, span, start < roomy);
+                    add_window(sums + filter, padded, c.x + start, line, gradient, c.kernel_y, span, start < roomy);
+                    if (dx) add_window(dx + start, line, weight + filter, padded, gradient, c.kernel_y, span, start < roomy);
                 }
             }
         }
         for (Index r = 0; r < c.filters * c.kernel_y; r++)
             memcpy(d_weight + r * span, sums + r * padded, span * sizeof(float));
     }
-    free(weight), free(sums);
+    free_floats(weight), free_floats(sums);
     return allocated ? 0 : -1;
 }

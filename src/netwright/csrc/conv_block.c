@@ -1,10 +1,10 @@
-/* A convolution with the rectifier and the max-pool that follow it, so that neither takes a pass of its own. */
-#include "block.h"
+/* A convolution with the rectifier and the max-pool that follow it, so that neither takes a pass of its gradient. */
+#include "conv_block.h"
 #include "team.h"
+#include "vector.h"
 
 #define LEAST_POOLED 4000 /* results that are worth a thread */
 
-static Index volume(const Index *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
 static const Index *convolved_sizes(const Block *b) { return b->transposed ? b->windows.large : b->windows.small; }
 static Index channels_of(const Block *b) { return b->transposed ? b->windows.channels : b->windows.filters; }
 
@@ -86,8 +86,8 @@ KERNEL int block_backward(const Block *b, const float *x, const float *weight, c
     int status = (passed || !b->rectifies) && (unpooled || !b->winners) && sums ? 0 : -1;
     if (!status && passed) {
         for (Index i = 0; i < count; i++) {
-            float own = dy[i];
-            passed[i] = y[i] <= 0 ? 0 : own;
+            float gradient = dy[i];
+            passed[i] = y[i] <= 0 ? 0 : gradient;
         }
         dy = passed;
     }
@@ -105,6 +105,6 @@ KERNEL int block_backward(const Block *b, const float *x, const float *weight, c
     int statuses[2] = {0};
     Work work = {b, x, weight, dy, NULL, dx, d_weight, statuses};
     if (!status) in_parts(gradients, &work, dx && d_weight && b->threads < 4 ? 2 : 1);
-    free(passed), free(unpooled), free(sums);
+    free(passed), free_floats(unpooled), free(sums);
     return status | statuses[0] | statuses[1];
 }

@@ -1,36 +1,23 @@
-/* The kernels, for any width of vector. The file that includes this one supplies the instructions. */
-#include <stdlib.h>
-#include <string.h>
+/* The int8 kernels, for any width of vector. The file that includes this one supplies the instructions. */
 
 #define GROUP 8 /* sequences that go through their steps together, and so share each load of the weights */
 #define CELL_LIMIT 100.0f
 #define UNROLLED _Pragma("GCC unroll 16")
 
-static inline Index smaller(Index a, Index b) { return a < b ? a : b; }
-
-INLINE Floats load(const float *from) {
-    Floats value;
+INLINE Vec load(const float *from) {
+    Vec value;
     memcpy(&value, from, sizeof value);
     return value;
 }
 
-INLINE void store(float *to, Floats value) { memcpy(to, &value, sizeof value); }
+INLINE void store(float *to, Vec value) { memcpy(to, &value, sizeof value); }
 
-INLINE Floats within(Floats x, float limit) { return least(most(x, (Floats){0} - limit), (Floats){0} + limit); }
+INLINE Vec within(Vec x, float limit) { return least(most(x, (Vec){0} - limit), (Vec){0} + limit); }
 
-/* The rational function of engines/torch/native/vector.h. */
-INLINE Floats tanh_of(Floats x) {
-    x = within(x, 7.0f);
-    Floats z = x * x;
-    Floats above = ((z * 3.99358964e-6f + 2.29264181e-3f) * z + 0.123216683f) * z + 1.0f;
-    Floats below = ((z * 1.43933153e-4f + 2.11497254e-2f) * z + 0.456543304f) * z + 1.0f;
-    return x * above / below;
-}
-
-INLINE Floats sigmoid(Floats x) { return 0.5f * tanh_of(0.5f * x) + 0.5f; }
+#include "tanh.h"
 
 /* TILE rows times the outputs from `unit` on, LANES of them for each gate. */
-INLINE void multiply(const Matrix *m, Index unit, const uint8_t *const rows[TILE], Floats out[TILE][GATES]) {
+INLINE void multiply(const Matrix *m, Index unit, const uint8_t *const rows[TILE], Vec out[TILE][GATES]) {
     Index first = unit / BLOCK * GATES * BLOCK + unit % BLOCK;
     const int8_t *weights = m->weights + unit / BLOCK * m->depth * GATES * BLOCK + unit % BLOCK * 4;
     Integers totals[TILE][GATES];
@@ -44,7 +31,7 @@ INLINE void multiply(const Matrix *m, Index unit, const uint8_t *const rows[TILE
                 totals[row][gate] = add_products(totals[row][gate], four, weights + gate * BLOCK * 4);
         }
     UNROLLED for (int gate = 0; gate < GATES; gate++) {
-        Floats scale = load(m->scales + first + gate * BLOCK), bias = load(m->biases + first + gate * BLOCK);
+        Vec scale = load(m->scales + first + gate * BLOCK), bias = load(m->biases + first + gate * BLOCK);
         UNROLLED for (int row = 0; row < TILE; row++) out[row][gate] = as_floats(totals[row][gate]) * scale + bias;
     }
 }
@@ -55,9 +42,9 @@ KERNEL static void convolve(const float *x, Index height, Index width, const flo
         for (Index row = 0; row < height / 3; row++, y += BLOCK)
             for (int filter = 0; filter < BLOCK; filter += LANES) {
                 const float *corner = x + 3 * row * (width + 2) + 3 * column;
-                Floats sums[9] = {0};
+                Vec sums[9] = {0};
                 UNROLLED for (int tap = 0; tap < 9; tap++) {
-                    Floats weight = load(weights + tap * BLOCK + filter);
+                    Vec weight = load(weights + tap * BLOCK + filter);
                     UNROLLED for (int at = 0; at < 9; at++)
                         sums[at] += weight * corner[(at / 3 + tap / 3) * (width + 2) + at % 3 + tap % 3];
                 }
@@ -72,13 +59,13 @@ INLINE void advance(const Matrix *m, Index count, const uint8_t *state, float *c
     for (Index unit = 0; unit < units; unit += LANES)
         for (Index first = 0; first < count; first += TILE) {
             const uint8_t *rows[TILE];
-            Floats gates[TILE][GATES];
+            Vec gates[TILE][GATES];
             UNROLLED for (int row = 0; row < TILE; row++) rows[row] = state + (first + row) * m->depth;
             multiply(m, unit, rows, gates);
             UNROLLED for (int row = 0; row < TILE; row++) {
                 Index at = (first + row) * units + unit;
-                Floats kept = sigmoid(gates[row][1]) * load(cells + at);
-                Floats cell = within(kept + sigmoid(gates[row][0]) * tanh_of(gates[row][2]), CELL_LIMIT);
+                Vec kept = sigmoid(gates[row][1]) * load(cells + at);
+                Vec cell = within(kept + sigmoid(gates[row][0]) * tanh_of(gates[row][2]), CELL_LIMIT);
                 store(cells + at, cell);
                 store_bytes(outputs + at, sigmoid(gates[row][3]) * tanh_of(cell));
             }
@@ -119,7 +106,7 @@ KERNEL static void dense(const Matrix *m, const uint8_t *x, Index count, float *
     for (Index first = 0; first < count; first += TILE)
         for (Index unit = 0; unit < m->blocks * BLOCK; unit += LANES) {
             const uint8_t *rows[TILE];
-            Floats sums[TILE][GATES];
+            Vec sums[TILE][GATES];
             UNROLLED for (int row = 0; row < TILE; row++) rows[row] = x + smaller(first + row, count - 1) * m->depth;
             multiply(m, unit, rows, sums);
             for (int row = 0; row < smaller(TILE, count - first); row++)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../native/vector.h"
+#include "common.h"
 
 typedef void Share(const void *context, Index part, Index parts);
 

@@ -1,7 +1,7 @@
-/* The search of search.py, with the walk of lexicon.py. Those files explain it, and stand in where this is not built. */
+/* The search of ocr/decode/dictionary_beam.py, with the walk of lexicon.py. Those files explain it. */
 #pragma once
 
-#include "kernels.h"
+#include "common.h"
 
 enum { PUNCTUATION, WORDS, NUMBERS, USERS, PARTS };
 enum { DIGIT = 1, HYPHEN = 2 };

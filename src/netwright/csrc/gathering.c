@@ -20,13 +20,13 @@
 #endif
 
 static void some_rows(const void *whole, Index part, Index parts) {
-    Gathered own = *(const Gathered *)whole;
-    Index first = own.rows * part / parts;
-    own.rows = own.rows * (part + 1) / parts - first, own.left_rows += first, own.out_rows += first;
+    Gathered share = *(const Gathered *)whole;
+    Index first = share.rows * part / parts;
+    share.rows = share.rows * (part + 1) / parts - first, share.left_rows += first, share.out_rows += first;
 #ifdef __x86_64__
-    if (own.columns > LANES && __builtin_cpu_supports("avx512f")) return wide_product(&own);
+    if (share.columns > LANES && __builtin_cpu_supports("avx512f")) return wide_product(&share);
 #endif
-    narrow_product(&own);
+    narrow_product(&share);
 }
 
 void gathered_product(const Gathered *p) {

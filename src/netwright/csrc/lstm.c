@@ -4,8 +4,8 @@
  * (step, sequence) gets one row of `saved`: its operands [previous output, input, 1], its gates and its cell.
  * Only the recurrent product has to go step by step; the other products take a chunk of steps at once.
  */
-#include "kernels.h"
 #include "product.h"
+#include "training.h"
 
 #define GROUP 24
 #define CHUNK_ROWS 144 /* the gates of a chunk should fit the second-level cache */
@@ -131,7 +131,7 @@ KERNEL int lstm_forward(const Lstm *lstm, const float *x, const float *bias, flo
         for (Index first = 0; first < lstm->outer * lstm->inner; first += GROUP)
             saved = forward_group(lstm, group_at(lstm, first), input, recurrent, x, y, saved, state);
     }
-    free(input.data), free(recurrent.data), free(state);
+    free_floats(input.data), free_floats(recurrent.data), free_floats(state);
     return allocated ? 0 : -1;
 }
 
@@ -258,7 +258,8 @@ KERNEL int lstm_backward(const Lstm *lstm, const float *dy, float *dx, float *d_
             d_bias[g] = from[(row.units + inputs) * stride];
         }
     }
-    free(work.input.data), free(work.recurrent.data), free(work.chunk.data);
-    free(work.d_gates), free(work.d_inputs), free(work.d_state), free(work.d_weights), free(work.operands);
+    free_floats(work.input.data), free_floats(work.recurrent.data), free_floats(work.chunk.data);
+    free_floats(work.d_gates), free_floats(work.d_inputs), free_floats(work.d_state);
+    free_floats(work.d_weights), free_floats(work.operands);
     return allocated ? 0 : -1;
 }

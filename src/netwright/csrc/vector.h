@@ -1,10 +1,7 @@
 /* Eight floats at a time, in the vector extension of GCC and Clang. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
+#include "common.h"
 
 #define LANES 8
 
@@ -13,24 +10,12 @@
 #else
 #define KERNEL
 #endif
-#define INLINE static inline __attribute__((always_inline)) KERNEL
 #define UNROLLED _Pragma("GCC unroll 8")
 
-typedef ptrdiff_t Index;
 typedef float Vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t Mask __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 typedef float Unaligned __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-
-static inline Index round_up(Index n, Index step) { return (n + step - 1) / step * step; }
-static inline Index smaller(Index a, Index b) { return a < b ? a : b; }
-
-/* Zeroed, and on a cache line, so that no vector load straddles two. */
-static inline float *new_floats(Index count) {
-    size_t size = round_up(4 * count + 1, 64);
-    float *memory = aligned_alloc(64, size);
-    return memory ? memset(memory, 0, size) : NULL;
-}
 
 INLINE Vec load(const float *from) { return *(const Unaligned *)from; }
 INLINE void store(float *to, Vec v) { *(Unaligned *)to = v; }
@@ -57,13 +42,4 @@ INLINE Vec exp_bounded(Vec x) {
     return (series * r + 1.0f) * (Vec)((Bits)shifted << 23);
 }
 
-/* A minimax fit on 0..7, within 2e-6 everywhere, as Tesseract's own tables are. It never reaches 1. */
-INLINE Vec tanh_of(Vec x) {
-    x = within(x, 7.0f);
-    Vec z = x * x;
-    Vec above = ((z * 3.99358964e-6f + 2.29264181e-3f) * z + 0.123216683f) * z + 1.0f;
-    Vec below = ((z * 1.43933153e-4f + 2.11497254e-2f) * z + 0.456543304f) * z + 1.0f;
-    return x * above / below;
-}
-
-INLINE Vec sigmoid(Vec x) { return 0.5f * tanh_of(0.5f * x) + 0.5f; }
+#include "tanh.h"

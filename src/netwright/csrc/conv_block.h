@@ -1,7 +1,9 @@
-/* What module.c offers to Python. Arrays are contiguous; a kernel returns 0, or -1 when memory ran out. */
+/* The kernels of engines/torch/convolution.py: small convolutions with their rectifier and max-pool. */
 #pragma once
 
-#include "../native/vector.h"
+#include "common.h"
+
+static inline Index volume(const Index *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
 
 /* A convolution takes `large` (batch, z, y, x, channels) to `small` (batch, z, y, x, filters), and its transpose goes
    back. `weight` is (filters, channels / groups, z, y, x), and `bias` may be NULL. */

@@ -1,6 +1,6 @@
 /* Convolution and its two adjoints over volumes with the channels last. Nothing is set up for a size. */
+#include "conv_block.h"
 #include "gathering.h"
-#include "block.h"
 
 /* A volume with zeros around it. `data` is its first real value, and `steps` are for the batch and the three axes. */
 typedef struct {
@@ -9,8 +9,6 @@ typedef struct {
     Index steps[4];
 } Padded;
 
-static Index volume(const Index *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
-
 static void set_steps(Index *steps, const Index *sizes, Index channels) {
     steps[3] = channels;
     for (int axis = 2; axis >= 0; axis--) steps[axis] = steps[axis + 1] * sizes[axis];
@@ -18,19 +16,19 @@ static void set_steps(Index *steps, const Index *sizes, Index channels) {
 
 /* `data` is NULL if memory ran out. */
 static Padded padded(const float *x, Index batch, const Index *sizes, Index channels, const Index *pads) {
-    Padded own = {NULL, x, {0}};
+    Padded result = {NULL, x, {0}};
     Index outer[3], row = sizes[2] * channels;
     for (int axis = 0; axis < 3; axis++) outer[axis] = sizes[axis] + 2 * pads[axis];
-    set_steps(own.steps, outer, channels);
-    if (volume(outer) == volume(sizes)) return own;
-    if (!(own.data = own.memory = new_floats(batch * own.steps[0]))) return own;
-    float *inside = own.memory + pads[0] * own.steps[1] + pads[1] * own.steps[2] + pads[2] * own.steps[3];
+    set_steps(result.steps, outer, channels);
+    if (volume(outer) == volume(sizes)) return result;
+    if (!(result.data = result.memory = new_floats(batch * result.steps[0]))) return result;
+    float *inside = result.memory + pads[0] * result.steps[1] + pads[1] * result.steps[2] + pads[2] * result.steps[3];
     for (Index n = 0; n < batch; n++)
         for (Index z = 0; z < sizes[0]; z++)
             for (Index y = 0; y < sizes[1]; y++, x += row)
-                memcpy(inside + n * own.steps[0] + z * own.steps[1] + y * own.steps[2], x, row * sizeof(float));
-    own.data = inside;
-    return own;
+                memcpy(inside + n * result.steps[0] + z * result.steps[1] + y * result.steps[2], x, row * sizeof(float));
+    result.data = inside;
+    return result;
 }
 
 /* The offsets of all points of a grid: `outer` times `outer_step`, then three axes. Gives their number. */
@@ -81,7 +79,7 @@ static int over_windows(const Windows *w, const float *large, float *small, cons
                         d_weight[(first + f) * taps + k] = turned[k * filters + f];
         }
     }
-    free(x.memory), free(windows), free(turned);
+    free_floats(x.memory), free(windows), free(turned);
     return status;
 }
 
@@ -144,6 +142,6 @@ int windows_spread(const Windows *w, const float *small, const float *weight, co
                                          bias ? bias + group * channels : NULL, places, reads, weights, results,
                                          large + start + group * channels});
     }
-    free(y.memory), free(places);
+    free_floats(y.memory), free(places);
     return status;
 }

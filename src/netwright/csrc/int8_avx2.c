@@ -1,20 +1,19 @@
-/* The kernels for AVX2. */
+/* The int8 kernels for AVX2. */
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#include "kernels.h"
+#include "int8.h"
 
 #define LANES 8
 #define TILE 2
 #define KERNEL __attribute__((target("avx2,fma")))
-#define INLINE static inline __attribute__((always_inline)) KERNEL
 
-typedef __m256 Floats;
+typedef __m256 Vec;
 typedef int32_t Integers __attribute__((vector_size(32)));
 
-INLINE Floats least(Floats a, Floats b) { return _mm256_min_ps(a, b); }
-INLINE Floats most(Floats a, Floats b) { return _mm256_max_ps(a, b); }
-INLINE Floats as_floats(Integers x) { return _mm256_cvtepi32_ps((__m256i)x); }
+INLINE Vec least(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+INLINE Vec most(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+INLINE Vec as_floats(Integers x) { return _mm256_cvtepi32_ps((__m256i)x); }
 INLINE Integers first_total(const int32_t *sums) { return (Integers){0}; }
 
 /* Pairs of products are added in 16 bits. They fit only if the activations' signs move over to the weights. */
@@ -25,13 +24,13 @@ INLINE Integers add_products(Integers total, int32_t four, const int8_t *weights
     return total + (Integers)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
-INLINE void store_bytes(uint8_t *to, Floats x) {
+INLINE void store_bytes(uint8_t *to, Vec x) {
     __m256i whole = _mm256_cvtps_epi32(x * 127.0f + (float)ZERO);
     __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
     _mm_storel_epi64((__m128i *)to, _mm_packus_epi16(shorts, shorts));
 }
 
-#include "layers.h"
+#include "int8_layers.h"
 
-const Kernels avx2_kernels = {convolve, lstm, dense};
+const Int8Kernels avx2_kernels = {convolve, lstm, dense};
 #endif

@@ -1,14 +1,11 @@
 /* The layers of Tesseract's int8 models. An activation from -1 to 1 is stored as a byte: 128 + 127 x. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "common.h"
 
 #define BLOCK 16 /* units, or filters, that are stored side by side */
 #define GATES 4
 #define ZERO 128
-
-typedef ptrdiff_t Index;
 
 /* `weights` is (blocks, depth / 4, GATES, BLOCK, 4), and the others are (blocks, GATES, BLOCK). */
 typedef struct {
@@ -34,6 +31,6 @@ typedef struct {
     int (*lstm)(const Matrix *matrix, const Sequences *sequences);
     /* (rows, depth) to (rows, blocks * GATES * BLOCK). */
     void (*dense)(const Matrix *matrix, const uint8_t *x, Index rows, float *y);
-} Kernels;
+} Int8Kernels;
 
-extern const Kernels avx2_kernels, vnni_kernels;
+extern const Int8Kernels avx2_kernels, vnni_kernels;

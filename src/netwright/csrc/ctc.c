@@ -1,7 +1,8 @@
 /* CTC's forward-backward pass in log space, a vector of states at a time. */
 #include <math.h>
 
-#include "kernels.h"
+#include "training.h"
+#include "vector.h"
 
 #define IMPOSSIBLE (-1e30f)
 
@@ -32,11 +33,11 @@ KERNEL int ctc_sample(const float *log_probs, Index steps, Index classes, const 
 
     alpha[-width] = 0; /* before the first step, in the first state */
     for (Index t = 0; t < steps; t++) {
-        float *now = alpha + t * width, *before = now - width, *own = emitted + t * width;
-        for (Index s = 0; s < states; s++) own[s] = log_probs[t * classes + class_of(labels, blank, s)];
+        float *now = alpha + t * width, *before = now - width, *emitting = emitted + t * width;
+        for (Index s = 0; s < states; s++) emitting[s] = log_probs[t * classes + class_of(labels, blank, s)];
         for (Index s = 0; s < states; s += LANES) {
             Vec paths = log_sum(load(before + s), load(before + s - 1), load(before + s - 2) + load(skip + s));
-            store(now + s, at_least(paths + load(own + s), splat(IMPOSSIBLE)));
+            store(now + s, at_least(paths + load(emitting + s), splat(IMPOSSIBLE)));
         }
     }
     const float *last = alpha + (steps - 1) * width + states - 1;
@@ -58,6 +59,6 @@ KERNEL int ctc_sample(const float *log_probs, Index steps, Index classes, const 
         gradient[t * classes + blank] -= in_blanks * scale;
         for (Index l = 0; l < count; l++) gradient[t * classes + labels[l]] -= posterior[2 * l + 1] * scale;
     }
-    free(memory);
+    free_floats(memory);
     return 0;
 }

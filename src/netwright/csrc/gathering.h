@@ -1,7 +1,7 @@
 /* A matrix product whose operands are scattered, which makes every pass of a convolution one. */
 #pragma once
 
-#include "../native/vector.h"
+#include "vector.h"
 
 /* out[out_rows[r] + n] = start[n] + the sum over k of
    left[left_rows[r] + left_depth[k]] * right[right_depth[k] + n * right_step]. `start` may be NULL. */

@@ -1,0 +1,245 @@
+/* The kernels' Python face. Arrays arrive as addresses from the callers, who allocate and check them all. */
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "conv_block.h"
+#include "dictionary_beam.h"
+#include "int8.h"
+#include "training.h"
+
+static int address(PyObject *number, void *pointer) {
+    void *value = PyLong_AsVoidPtr(number);
+    memcpy(pointer, &value, sizeof value);
+    return !PyErr_Occurred();
+}
+
+static int parse_lstm(PyObject *tuple, void *to) {
+    Lstm *l = to;
+    return PyArg_ParseTuple(tuple, "nnnnnppfO&O&O&O&O&O&", &l->outer, &l->steps, &l->inner, &l->inputs, &l->units,
+                            &l->reverse, &l->last_only, &l->cell_limit, address, &l->order, address, &l->lengths,
+                            address, &l->input_weight, address, &l->recurrent_weight, address, &l->saved,
+                            address, &l->last_cell);
+}
+
+static int parse_conv(PyObject *tuple, void *to) {
+    Conv *c = to;
+    return PyArg_ParseTuple(tuple, "nnnnnnnnnO&O&O&", &c->batch, &c->height, &c->width, &c->channels, &c->filters,
+                            &c->kernel_y, &c->kernel_x, &c->pool_y, &c->pool_x, address, &c->x, address, &c->weight,
+                            address, &c->winners);
+}
+
+static int parse_taps(PyObject *tuple, void *to) {
+    Taps *t = to;
+    return PyArg_ParseTuple(tuple, "nnnO&O&O&", &t->channels, &t->count, &t->segments, address, &t->offsets, address,
+                            &t->starts, address, &t->lengths);
+}
+
+/* Releasing the interpreter's lock is what lets one process train on every core. */
+#define RETURN_AFTER(call)                                \
+    int status;                                           \
+    Py_BEGIN_ALLOW_THREADS status = call;                 \
+    Py_END_ALLOW_THREADS                                  \
+    return status ? PyErr_NoMemory() : Py_NewRef(Py_None)
+
+static PyObject *py_lstm_saved_width(PyObject *self, PyObject *args) {
+    Index inputs, units;
+    return PyArg_ParseTuple(args, "nn", &inputs, &units) ? PyLong_FromSsize_t(lstm_saved_width(inputs, units)) : NULL;
+}
+
+static PyObject *py_lstm_forward(PyObject *self, PyObject *args) {
+    Lstm lstm;
+    float *x, *bias, *y;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&", parse_lstm, &lstm, address, &x, address, &bias, address, &y)) return NULL;
+    RETURN_AFTER(lstm_forward(&lstm, x, bias, y));
+}
+
+static PyObject *py_lstm_backward(PyObject *self, PyObject *args) {
+    Lstm lstm;
+    float *dy, *dx, *d_input, *d_recurrent, *d_bias;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&O&O&", parse_lstm, &lstm, address, &dy, address, &dx, address, &d_input,
+                          address, &d_recurrent, address, &d_bias))
+        return NULL;
+    RETURN_AFTER(lstm_backward(&lstm, dy, dx, d_input, d_recurrent, d_bias));
+}
+
+static PyObject *py_conv_forward(PyObject *self, PyObject *args) {
+    Conv conv;
+    float *bias, *y;
+    if (!PyArg_ParseTuple(args, "O&O&O&", parse_conv, &conv, address, &bias, address, &y)) return NULL;
+    RETURN_AFTER(conv_forward(&conv, bias, y));
+}
+
+static PyObject *py_conv_backward(PyObject *self, PyObject *args) {
+    Conv conv;
+    float *dy, *dx, *d_weight, *d_bias;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&O&", parse_conv, &conv, address, &dy, address, &dx, address, &d_weight,
+                          address, &d_bias))
+        return NULL;
+    RETURN_AFTER(conv_backward(&conv, dy, dx, d_weight, d_bias));
+}
+
+static PyObject *py_taps_add(PyObject *self, PyObject *args) {
+    Taps taps;
+    float *weight, *x, *y;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&", parse_taps, &taps, address, &weight, address, &x, address, &y)) return NULL;
+    RETURN_AFTER(taps_add(&taps, weight, x, y));
+}
+
+static PyObject *py_taps_correlate(PyObject *self, PyObject *args) {
+    Taps taps;
+    float *dy, *x, *sums;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&", parse_taps, &taps, address, &dy, address, &x, address, &sums)) return NULL;
+    RETURN_AFTER(taps_correlate(&taps, dy, x, sums));
+}
+
+static PyObject *py_ctc_sample(PyObject *self, PyObject *args) {
+    float *log_probs, *loss, *gradient;
+    int64_t *labels;
+    Index steps, classes, count, blank;
+    if (!PyArg_ParseTuple(args, "O&nnO&nnO&O&", address, &log_probs, &steps, &classes, address, &labels, &count,
+                          &blank, address, &loss, address, &gradient))
+        return NULL;
+    RETURN_AFTER(ctc_sample(log_probs, steps, classes, labels, count, blank, loss, gradient));
+}
+
+#define THREE(sizes) &sizes[0], &sizes[1], &sizes[2]
+
+static int parse_block(PyObject *tuple, void *to) {
+    Block *b = to;
+    Windows *w = &b->windows;
+    return PyArg_ParseTuple(tuple, "nnnn(nnn)(nnn)(nnn)(nnn)(nnn)(nnn)pp(nnn)(nnn)(nnn)(nnn)", &w->batch, &w->channels,
+                            &w->filters, &w->groups, THREE(w->large), THREE(w->small), THREE(w->kernel),
+                            THREE(w->strides), THREE(w->pads), THREE(w->dilations), &b->transposed, &b->rectifies,
+                            THREE(b->pooled), THREE(b->window), THREE(b->strides), THREE(b->pads));
+}
+
+static PyObject *py_block_forward(PyObject *self, PyObject *args) {
+    Block block;
+    float *x, *weight, *bias, *y;
+    if (!PyArg_ParseTuple(args, "O&nO&O&O&O&O&", parse_block, &block, &block.threads, address, &block.winners, address,
+                          &x, address, &weight, address, &bias, address, &y))
+        return NULL;
+    RETURN_AFTER(block_forward(&block, x, weight, bias, y));
+}
+
+static PyObject *py_block_backward(PyObject *self, PyObject *args) {
+    Block block;
+    float *x, *weight, *y, *dy, *dx, *d_weight, *d_bias;
+    if (!PyArg_ParseTuple(args, "O&nO&O&O&O&O&O&O&O&", parse_block, &block, &block.threads, address, &block.winners,
+                          address, &x, address, &weight, address, &y, address, &dy, address, &dx, address, &d_weight,
+                          address, &d_bias))
+        return NULL;
+    RETURN_AFTER(block_backward(&block, x, weight, y, dy, dx, d_weight, d_bias));
+}
+
+/* Each set of int8 kernels needs a processor that can run those before it. Floats need the first set's, if any. */
+#ifdef __x86_64__
+static const Int8Kernels *const levels[] = {&avx2_kernels, &vnni_kernels};
+static int runs_float_kernels(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+static int int8_levels(void) {
+    if (!runs_float_kernels()) return 0;
+    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni") ? 2 : 1;
+}
+#else
+static const Int8Kernels *const levels[] = {NULL};
+static int runs_float_kernels(void) { return 1; }
+static int int8_levels(void) { return 0; }
+#endif
+
+static PyObject *py_runs_float_kernels(PyObject *self, PyObject *args) { return PyBool_FromLong(runs_float_kernels()); }
+static PyObject *py_int8_levels(PyObject *self, PyObject *args) { return PyLong_FromLong(int8_levels()); }
+
+static int parse_matrix(PyObject *tuple, void *to) {
+    Matrix *m = to;
+    return PyArg_ParseTuple(tuple, "nnO&O&O&O&", &m->blocks, &m->depth, address, &m->weights, address, &m->sums,
+                            address, &m->scales, address, &m->biases);
+}
+
+static PyObject *py_int8_convolve(PyObject *self, PyObject *args) {
+    int level;
+    Index height, width;
+    float *x, *weights, *biases;
+    uint8_t *y;
+    if (!PyArg_ParseTuple(args, "iO&nnO&O&O&", &level, address, &x, &height, &width, address, &weights, address,
+                          &biases, address, &y))
+        return NULL;
+    RETURN_AFTER((levels[level]->convolve(x, height, width, weights, biases, y), 0));
+}
+
+static PyObject *py_int8_lstm(PyObject *self, PyObject *args) {
+    int level;
+    Matrix matrix;
+    Sequences s;
+    if (!PyArg_ParseTuple(args, "iO&nnO&ppO&O&", &level, parse_matrix, &matrix, &s.rows, &s.steps, address, &s.lengths,
+                          &s.reverse, &s.last_only, address, &s.x, address, &s.y))
+        return NULL;
+    RETURN_AFTER(levels[level]->lstm(&matrix, &s));
+}
+
+static PyObject *py_int8_dense(PyObject *self, PyObject *args) {
+    int level;
+    Matrix matrix;
+    Index rows;
+    uint8_t *x;
+    float *y;
+    if (!PyArg_ParseTuple(args, "iO&O&nO&", &level, parse_matrix, &matrix, address, &x, &rows, address, &y)) return NULL;
+    RETURN_AFTER((levels[level]->dense(&matrix, x, rows, y), 0));
+}
+
+static int parse_search(PyObject *tuple, void *to) {
+    Search *s = to;
+    return PyArg_ParseTuple(tuple, "(O&O&O&O&)(iiii)O&ppinO&dddd", address, s->edges, address, s->edges + 1, address,
+                            s->edges + 2, address, s->edges + 3, s->bits, s->bits + 1, s->bits + 2, s->bits + 3, address,
+                            &s->kinds, &s->is_unspaced, &s->merge_repeats, &s->null, &s->classes, address, &s->spellings,
+                            &s->unknown_odds, &s->users_odds, &s->least_probability, &s->least_share);
+}
+
+static PyObject *py_is_word(PyObject *self, PyObject *args) {
+    Search search;
+    int32_t *unichars;
+    Index count;
+    if (!PyArg_ParseTuple(args, "O&O&n", parse_search, &search, address, &unichars, &count)) return NULL;
+    return PyBool_FromLong(is_word(&search, unichars, count));
+}
+
+static PyObject *py_best_symbols(PyObject *self, PyObject *args) {
+    Search search;
+    float *probabilities;
+    Index steps;
+    int is_last;
+    Symbol *symbols;
+    if (!PyArg_ParseTuple(args, "O&O&npO&", parse_search, &search, address, &probabilities, &steps, &is_last, address,
+                          &symbols))
+        return NULL;
+    Index count = best_symbols(&search, probabilities, steps, is_last, symbols);
+    return count < 0 ? PyErr_NoMemory() : PyLong_FromSsize_t(count);
+}
+
+/* By default glibc hands each step's activations back to the system, and the next step faults them in again. */
+static PyObject *py_keep_freed_memory(PyObject *self, PyObject *unused) {
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    mallopt(M_TOP_PAD, 64 << 20);
+#endif
+    Py_RETURN_NONE;
+}
+
+#define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
+
+static PyMethodDef methods[] = {
+    METHOD(runs_float_kernels), METHOD(keep_freed_memory), METHOD(ctc_sample),
+    METHOD(lstm_saved_width), METHOD(lstm_forward), METHOD(lstm_backward),
+    METHOD(conv_forward), METHOD(conv_backward), METHOD(block_forward), METHOD(block_backward),
+    METHOD(taps_add), METHOD(taps_correlate),
+    METHOD(int8_levels), METHOD(int8_convolve), METHOD(int8_lstm), METHOD(int8_dense),
+    METHOD(is_word), METHOD(best_symbols),
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernels", .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__kernels(void) { return PyModuleDef_Init(&definition); }
