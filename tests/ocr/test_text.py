@@ -1,7 +1,11 @@
+from unittest.mock import patch
+
 import pytest
+from bidi import get_display
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netwright.ocr import bidi
 from netwright.ocr.text import clean, fold, labels_of, reading_order
 
 HEBREW = str.maketrans("ABCDEFGH", "אבגדהוזח")
@@ -9,6 +13,23 @@ HEBREW = str.maketrans("ABCDEFGH", "אבגדהוזח")
 
 def test_fold():
     assert fold("\ufeff e\u200e\u0301t\u00a0\t\u2067ſ\u2069 a\u200cb\r\n") == "ét ſ a\u200cb"
+
+
+@pytest.mark.parametrize(
+    ("text", "folded"),
+    [
+        ("mor\u00adning mor\u200bning mor\u2060ning 2\u2062x", "morning morning morning 2x"),
+        ("a \u200b b \u00ad c", "a b c"),
+        ("e\u00ad\u0301", "é"),
+        ("a\u200cb\u200dc\ufe0f\u180b", "a\u200cb\u200dc\ufe0f\u180b"),
+        ("mor\u00ad\u200f \r\n", "mor-"),
+        ("mor\u00ad\nning", "mor- ning"),
+        ("mor-\u00ad", "mor-"),
+        ("\u00ad", ""),
+    ],
+)
+def test_what_is_invisible_is_dropped_unless_it_shapes_the_text(text, folded):
+    assert fold(text) == folded
 
 
 def test_clean_does_not_reorder_or_compose():
@@ -29,6 +50,10 @@ def test_clean_does_not_reorder_or_compose():
         ("one AB CD two", "one DC BA two"),
         ("one AB", "one BA"),
         ("AB one", "one BA"),
+        ("AB <CD> «EF»", "»FE« >DC< BA"),
+        ("one (AB) two", "one (BA) two"),
+        ("AB CD x(y) EF", "FE x(y) DC BA"),
+        ("AB x\u0331y 1,\u200c2 \u05b8C", "C\u05b8 x\u0331y 1,\u200c2 BA"),
         ("one AB CD EF", "FE DC BA one"),
     ],
 )
@@ -41,6 +66,17 @@ def test_labels_are_in_visual_order(text, visual):
 )
 def test_labels_read_back(text):
     assert reading_order(labels_of(text.translate(HEBREW))) == text.translate(HEBREW)
+
+
+@given(st.text("אבبab12٣,-%<()[] \u064e\u05b8\u200c"))
+def test_labels_do_not_depend_on_whether_the_library_mirrors_brackets(text):
+    labels, mirrors = labels_of(text), str.maketrans("()[]<>", ")(][><")
+
+    def mirroring(line, base_dir):
+        return get_display(line, base_dir=base_dir).translate(mirrors)
+
+    with patch.object(bidi, "get_display", mirroring):
+        assert labels_of(text) == labels
 
 
 def test_labels_follow_the_image_where_stock_cannot_read_them_back():

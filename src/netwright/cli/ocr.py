@@ -128,11 +128,12 @@ def convert(
     model: options.ModelName,
     output_path: Annotated[Path, typer.Option("--output", "-o", help="The .traineddata or .lstm file to write.")],
     int8: Annotated[bool, typer.Option("--int8", help="Write the small, fast form.")] = False,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Write a model in another form."""
     with command(json) as output:
-        result = ocr.convert(model, output_path, int8=int8)
+        result = ocr.convert(model, output_path, int8=int8, overwrite=overwrite)
         output.report(result.findings)
         output.values["output"] = result.output
         output.line(f"Wrote {result.output}")
@@ -153,6 +154,7 @@ def render(
     max_characters: Annotated[int, typer.Option(help="Longer lines are wrapped.")] = 80,
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Make training lines from a text and fonts."""
@@ -169,6 +171,7 @@ def render(
             max_characters=max_characters,
             seed=seed,
             threads=threads,
+            overwrite=overwrite,
         )
         output.report(result.findings)
         output.values = {"lines": result.lines, "output": result.output}

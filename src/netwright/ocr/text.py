@@ -3,19 +3,34 @@
 import re
 import unicodedata
 
-from bidi import get_base_level, get_display
+from bidi import get_base_level
 
 from netwright.formats.tesseract.unicharset import BidiClass, bidi_class
-from netwright.ocr.bidi import in_reading_order, is_right_to_left
+from netwright.ocr.bidi import MAYBE_RIGHT_TO_LEFT, in_reading_order, in_visual_order, is_right_to_left
 
-_DIRECTION_MARKS_AND_BOM = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
-# The blocks that Unicode reserves for right-to-left scripts.
-_MAYBE_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefe\U00010800-\U00010fff\U0001e800-\U0001efff]")
+REPLACEMENT_CHARACTER = "\ufffd"
+
+# These leave no trace in an image, so no network could learn them. Joiners and variation selectors change the shapes
+# of the letters beside them, and so they stay.
+_INVISIBLE = re.compile(
+    "["
+    "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # direction marks
+    "\u200b\u2060\ufeff"  # zero-width space, word joiner, byte order mark
+    "\u2061-\u2064\U0001d173-\U0001d17a"  # the invisible operators of mathematics and of music
+    "\u17b4\u17b5\u206a-\u206f\ufff9-\ufffb\U000e0001\U000e0020-\U000e007f"  # deprecated controls, annotations, tags
+    "]"
+)
+_SOFT_HYPHEN = "\u00ad"
+# A soft hyphen is printed where the line breaks at it, and some corpora transcribe every such hyphen this way.
+_PRINTED_SOFT_HYPHEN = re.compile(r"(?<=[^\s\u00ad\u2010\u2e17¬=-])\u00ad+(?=[^\S\n]*$)", re.MULTILINE)
 
 
 def fold(text: str) -> str:
-    """The form in which references and outputs are compared: NFC, no direction marks, single spaces."""
-    return " ".join(unicodedata.normalize("NFC", _DIRECTION_MARKS_AND_BOM.sub("", text)).split())
+    """The form in which text is trained on, rendered and compared: NFC, nothing invisible, single spaces."""
+    text = _INVISIBLE.sub("", text)
+    if _SOFT_HYPHEN in text:
+        text = _PRINTED_SOFT_HYPHEN.sub("-", text).replace(_SOFT_HYPHEN, "")
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def clean(visual: str) -> str:
@@ -33,26 +48,16 @@ def labels_of(text: str) -> str:
     """
     # Folding again lets a mark that sat on a tatweel compose with its letter, as it will in the folded output.
     text = fold(clean(text))
-    if not _MAYBE_RIGHT_TO_LEFT.search(text):
+    if not MAYBE_RIGHT_TO_LEFT.search(text):
         return text
-    # A line does not say which way its paragraph runs. Of the plausible layouts, take the likeliest that reads back.
-    layouts = [get_display(text, base_dir=direction) for direction in _paragraph_directions(text)]
-    if len(layouts) == 1:
-        return layouts[0]
-    return next((layout for layout in layouts if reading_order(layout) == text), layouts[0])
+    return in_visual_order(text, paragraph_runs_right_to_left(text))
 
 
-def reading_order(visual: str) -> str:
-    """What `tesseract` prints for these labels, less the direction marks that it adds."""
-    if not _MAYBE_RIGHT_TO_LEFT.search(visual):
-        return visual
-    # A character set gives the space no class, which stock reads as left-to-right.
-    classes = [BidiClass["L"] if character == " " else bidi_class(character) for character in visual]
-    return in_reading_order(visual, classes)
+def paragraph_runs_right_to_left(text: str) -> bool:
+    """A line does not say which way its paragraph runs. This takes the likeliest direction that reads back.
 
-
-def _paragraph_directions(text: str) -> str:
-    """Likeliest first. Counting words beats Unicode's first letter, since a line may begin in mid-sentence."""
+    Counting words beats Unicode's first letter, since a line may begin in mid-sentence.
+    """
     classes = {character: bidi_class(character) for character in set(text)}
     right_to_left = {character for character, value in classes.items() if is_right_to_left(value)}
     left_to_right = {character for character, value in classes.items() if value == BidiClass["L"]}
@@ -60,5 +65,18 @@ def _paragraph_directions(text: str) -> str:
     right = sum(not right_to_left.isdisjoint(word) for word in words)
     left = sum(not left_to_right.isdisjoint(word) for word in words)
     if not (right and left):
-        return "R" if right else "L"
-    return "RL" if right > left or (right == left and get_base_level(text)) else "LR"
+        return right > 0
+    likeliest = right > left or (right == left and get_base_level(text) == 1)
+    for direction in (likeliest, not likeliest):
+        if reading_order(in_visual_order(text, direction)) == text:
+            return direction
+    return likeliest
+
+
+def reading_order(visual: str) -> str:
+    """What `tesseract` prints for these labels, less the direction marks that it adds."""
+    if not MAYBE_RIGHT_TO_LEFT.search(visual):
+        return visual
+    # A character set gives the space no class, which stock reads as left-to-right.
+    classes = [BidiClass["L"] if character == " " else bidi_class(character) for character in visual]
+    return in_reading_order(visual, classes)

@@ -41,6 +41,9 @@ class Matrix:
         rounded = np.trunc(ratios + np.copysign(np.float32(0.5), ratios))
         return Matrix(rounded.astype(np.int8), scales.astype(np.float64), self.mode | _INT8, bytes(1))
 
+    def as_float(self) -> "Matrix":
+        return self if self.scales is None else Matrix(self.values().astype(np.float64), mode=self.mode & ~_INT8)
+
     def to_bytes(self) -> bytes:
         values = self.stored.astype("<f8" if self.scales is None else "i1").tobytes()
         scales = b"" if self.scales is None else struct.pack("<I", len(self.scales)) + self.scales.tobytes()

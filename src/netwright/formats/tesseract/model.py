@@ -52,6 +52,12 @@ class Recogniser:
             return self
         return replace(self, network=self.network.mapped(convert), flags=self.flags | INT8, trailer=b"")
 
+    def as_float(self) -> "Recogniser":
+        def convert(layer: Layer) -> Layer:
+            return replace(layer, matrices=tuple(matrix.as_float() for matrix in layer.matrices))
+
+        return replace(self, network=self.network.mapped(convert), flags=self.flags & ~INT8)
+
     def to_bytes(self) -> bytes:
         unicharset, recoder = (b"" if part is None else part.to_bytes() for part in (self.unicharset, self.recoder))
         counters = struct.pack("<4i", self.flags, *self.iterations, self.null)

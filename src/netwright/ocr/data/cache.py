@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from netwright.ocr.data.scanning import scan
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Scaling
 from netwright.ocr.text import clean, labels_of
 
-_VERSION = 1  # of the tables and of the preparation; part of the file's name
+_VERSION = 2  # of the tables and of the preparation; part of the file's name
 _SOURCES_PER_CHUNK = 16  # handing a single line to a thread costs half as much as reading it
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -131,7 +131,7 @@ def cached(data: Sequence[Path], scaling: Scaling, folder: Path, threads: int) -
                     stale.unlink()
                 with replacing(path) as partial, closing(sqlite3.connect(partial)) as connection:
                     _fill(connection, _sources(data), scaling, threads)
-            connection = sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True, check_same_thread=False)
+            connection = sqlite3.connect(_read_only_uri(path.resolve()), uri=True, check_same_thread=False)
     except OSError as problem:
         raise unwritable(folder, problem) from None
     except sqlite3.OperationalError as problem:
@@ -143,6 +143,14 @@ def cached(data: Sequence[Path], scaling: Scaling, folder: Path, threads: int) -
 
 def labels_for(line: Line) -> str:
     return labels_of(line.text) if line.visual is None else clean(line.visual)
+
+
+def _read_only_uri(path: PurePath) -> str:
+    """SQLite takes no host in a URI, so the server of a network share goes into the path: file:////server/share."""
+    uri = path.as_uri()
+    if not uri.startswith("file:///"):
+        uri = uri.replace("file://", "file:////", 1)
+    return f"{uri}?immutable=1"
 
 
 def _sources(data: Sequence[Path], problems: list[NetwrightError] | None = None) -> Iterator[tuple[int, Source]]:

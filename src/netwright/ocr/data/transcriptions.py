@@ -6,7 +6,7 @@ from dataclasses import replace
 from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import Place
 from netwright.ocr.data.lines import BadLine
-from netwright.ocr.text import fold
+from netwright.ocr.text import REPLACEMENT_CHARACTER, fold
 
 MAX_CHARACTERS = 10_000
 
@@ -18,6 +18,10 @@ SEVERAL_LINES = Fault(
 NOT_UTF8 = Fault("the transcription is not UTF-8", "Save it as UTF-8.")
 CONTROL_CHARACTER = Fault(
     "the transcription has a control character", "Remove it. If it is U+0000, the file is UTF-16: save it as UTF-8."
+)
+LOST_CHARACTER = Fault(
+    "the transcription has U+FFFD, which stands for a character that was lost",
+    "Type the character that the image shows, or convert the text to UTF-8 again from its source.",
 )
 TOO_LONG = Fault(
     f"the transcription has more than {MAX_CHARACTERS:,} characters", "Give each line its own image and text."
@@ -39,6 +43,8 @@ def checked_text(raw: str, place: Place) -> str | BadLine:
         return bad(NOT_UTF8, f"at character {match.start() + 1}")
     if match := _CONTROL.search(raw):
         return bad(CONTROL_CHARACTER, f"U+{ord(match[0]):04X} at character {match.start() + 1}")
+    if REPLACEMENT_CHARACTER in raw:
+        return bad(LOST_CHARACTER, f"at character {raw.index(REPLACEMENT_CHARACTER) + 1}")
     lines = [text for text in map(fold, raw.splitlines()) if text]
     if len(lines) > 1:
         return bad(SEVERAL_LINES, f"{len(lines)} lines")

@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, failure, missing_extra
+from netwright.files.outputs import Outputs
 from netwright.files.parallel import available_cores, parallel_map
 from netwright.files.reading import read_text
 from netwright.ocr.rendering.pairs import PairWriter
@@ -38,6 +39,7 @@ def render(
     max_characters: int = 80,
     seed: int = 0,
     threads: int | None = None,
+    overwrite: bool = False,
 ) -> RenderResult:
     """Writes `NAME.png` and `NAME.gt.txt` into the folder `output`, for each line of the file `text` and each copy."""
     try:
@@ -55,7 +57,9 @@ def render(
     content = read_text(source, MAX_TEXT_BYTES)
     faces, findings = open_fonts(fonts)
     font_files = (face.data for face in faces if face.index == 0)
-    writer = PairWriter(folder, source, chain([content.encode(), repr(settings).encode()], font_files))
+    outputs = Outputs("ocr render", overwrite)
+    writer = PairWriter(folder, source, chain([content.encode(), repr(settings).encode()], font_files), outputs)
+    writer.claim([source, *(face.path for face in faces)])
     typesetter = Typesetter(source, faces, settings)
 
     def finish(proof: Proof) -> None:
@@ -69,9 +73,8 @@ def render(
     if not lines:
         empty = error(source, None, "has no text to render", "Give a UTF-8 text file with at least one line of text.")
         raise NetwrightError(*findings, *([replace(finding, severity="error") for finding in omissions] or [empty]))
-    return RenderResult(
-        lines, folder, (*findings, *omissions, *typesetter.unused_fonts(), *writer.earlier_renderings())
-    )
+    findings += [*omissions, *typesetter.unused_fonts(), *writer.earlier_renderings(), *outputs.take_findings()]
+    return RenderResult(lines, folder, tuple(findings))
 
 
 @contextmanager

@@ -1,24 +1,22 @@
 """From text to glyphs and their places, with HarfBuzz."""
 
-import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 import uharfbuzz
-from bidi import get_display
 from fontTools.unicodedata import script as script_of
 
+from netwright.ocr.bidi import visual_order
 from netwright.ocr.rendering.fonts import Font
-from netwright.ocr.text import clean, fold, labels_of
+from netwright.ocr.text import clean, fold, paragraph_runs_right_to_left
 
 # Letter spacing would tear the joins of Arabic and the headline of Devanagari, so only these scripts get it.
 _SCRIPTS_WITH_SEPARATE_LETTERS = {"Latn", "Grek", "Cyrl", "Armn", "Geor", "Hebr", "Hani", "Hira", "Kana", "Hang"}
 _FLAGS = uharfbuzz.BufferFlags.REMOVE_DEFAULT_IGNORABLES | uharfbuzz.BufferFlags.DO_NOT_INSERT_DOTTED_CIRCLE
 _SHARED_SCRIPTS = ("Zyyy", "Zinh", "Zzzz")
-_RAISES_LEVEL = {"R", "AL", "AN"}
+_NEEDS_REORDERING = {"R", "AL", "AN"}
 
 
 class Glyph(NamedTuple):
@@ -60,44 +58,28 @@ def shape(text: str, font: Font, letter_spacing: float = 0.0, word_spacing: floa
 class Run:
     start: int
     length: int
-    level: int
+    right_to_left: bool
     script: str
-
-    @property
-    def right_to_left(self) -> bool:
-        return self.level % 2 == 1
 
 
 def visual_runs(text: str) -> list[Run]:
     """From left to right. `text` is folded."""
+    if _NEEDS_REORDERING.isdisjoint(map(unicodedata.bidirectional, text)):
+        order = [(index, False) for index in range(len(text))]
+    else:
+        # The direction is the one that training will assume for this line, so that its labels match the image.
+        order = visual_order(text, paragraph_runs_right_to_left(fold(clean(text))))
+    scripts = _scripts(text)
+    # Along a run, the index rises or falls by one with each position, so their difference or sum stays the same.
+    keys = [
+        (index + position if right_to_left else index - position, right_to_left, scripts[index])
+        for position, (index, right_to_left) in enumerate(order)
+    ]
     runs = []
-    start = 0
-    for (level, script), members in groupby(zip(_levels(text), _scripts(text), strict=True)):
-        runs.append(Run(start, len(list(members)), level, script))
-        start += runs[-1].length
-    # Rule L2 of the Unicode bidirectional algorithm.
-    for level in range(max(run.level for run in runs), 0, -1):
-        runs = list(_reversed_from(level, runs))
+    for (_, right_to_left, script), positions in groupby(range(len(order)), keys.__getitem__):
+        indices = [order[position][0] for position in positions]
+        runs.append(Run(min(indices), len(indices), right_to_left, script))
     return runs
-
-
-def _reversed_from(level: int, runs: list[Run]) -> Iterator[Run]:
-    for raised, stretch in groupby(runs, lambda run: run.level >= level):
-        yield from list(stretch)[:: -1 if raised else 1]
-
-
-def _levels(text: str) -> list[int]:
-    if _RAISES_LEVEL.isdisjoint(map(unicodedata.bidirectional, text)):
-        return [0] * len(text)
-    # python-bidi's complete algorithm (with bracket pairs) shows its levels only in this report, one per UTF-8 byte.
-    report = str(get_display(text, base_dir=_direction(text), debug=True)).rpartition("levels: [")[2]
-    levels = re.findall(r"Level\(\s*(\d+)", report)
-    return [int(level) for byte, level in zip(text.encode(), levels, strict=False) if byte & 0xC0 != 0x80]
-
-
-def _direction(text: str) -> str:
-    """The direction that training will assume for this line, so that its labels match the image."""
-    return "R" if get_display(fold(clean(text)), base_dir="R") == labels_of(text) else "L"
 
 
 def _scripts(text: str) -> list[str]:

@@ -16,11 +16,9 @@ from netwright.ocr.rendering.settings import MAX_CHARACTERS, Settings
 from netwright.ocr.rendering.shaping import shape
 from netwright.ocr.rendering.wear import spacing
 from netwright.ocr.rendering.wrapping import wrap
-from netwright.ocr.text import fold
+from netwright.ocr.text import REPLACEMENT_CHARACTER, fold
 
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
-# Soft hyphens and zero-width spaces leave no trace in the image, so no network could learn them.
-_BREAK_HINTS = re.compile("[\u00ad\u200b\u2060]")
 MAX_PLACES = 10_000
 _CHARACTERS_SHOWN = 12
 
@@ -52,18 +50,26 @@ class Typesetter:
             "that cannot be drawn at a trainable size",
             "Correct or remove these lines. For wide ones, lower --max-characters.",
         )
+        self._damaged = Omissions(
+            source,
+            "with U+FFFD, which stands for a character that was lost",
+            "Type the right character, or convert the text to UTF-8 again from its source.",
+        )
 
     def proofs(self, content: str) -> Iterator[Proof]:
         for number, match in enumerate(_LINE.finditer(content), 1):
-            paragraph = fold(_BREAK_HINTS.sub("", match[1]))
+            paragraph = fold(match[1])
             for part, text in enumerate(wrap(paragraph, self._settings.max_characters), 1):
+                if REPLACEMENT_CHARACTER in text:
+                    self._damaged.add(number, text)
+                    continue
                 try:
                     yield from self._copies(number, part, text)
                 except Undrawable as reason:
                     self._undrawable.add(number, str(reason))
 
     def findings(self) -> list[Finding]:
-        return self._uncovered.findings() + self._undrawable.findings()
+        return self._uncovered.findings() + self._undrawable.findings() + self._damaged.findings()
 
     def unused_fonts(self) -> list[Finding]:
         places = tuple(Place(font.path, f"face {font.index}" if font.index else None) for font in self._rota.unused)

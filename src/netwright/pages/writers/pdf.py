@@ -11,8 +11,8 @@ from statistics import median
 from typing import IO
 
 import pydyf
-from bidi import get_display
 
+from netwright.ocr.bidi import in_visual_order
 from netwright.pages.document import Line, Page, Paragraph, Word
 from netwright.pages.writers.pdf_font import ADVANCE, InvisibleFont
 from netwright.pages.writers.pictures import Picture
@@ -157,7 +157,7 @@ def _has_right_to_left(text: str) -> bool:
 def _from_left_to_right(word: Word) -> str:
     """As in typeset PDFs, from which viewers know how to find the reading order."""
     if word.right_to_left or _has_right_to_left(word.text):
-        return get_display(word.text, base_dir="R" if word.right_to_left else "L")
+        return in_visual_order(word.text, word.right_to_left)
     return word.text
 
 
