@@ -1,7 +1,7 @@
 """The cache of prepared lines."""
 
 import tracemalloc
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -96,3 +96,17 @@ def test_preparing_vetting_and_splitting_hold_tens_of_bytes_a_line(tmp_path, mon
 
     peak_bytes(50)  # what is imported on first use is not counted
     assert (peak_bytes(15_000) - peak_bytes(5000)) / 10_000 < 90  # the chunks in flight take the same in both
+
+
+def test_a_cache_of_another_version_is_built_again(lines, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(cache, "_VERSION", 1)
+        earlier.setattr(cache, "labels_of", lambda text: "wrong")
+        texts(lines)
+    with cache.cached([lines], GREY, lines.parent / "cache", threads=1) as prepared:
+        assert all(row.labels == row.text for row in prepared.rows())
+
+
+def test_the_uri_of_a_network_share_names_no_host():
+    assert cache._read_only_uri(PureWindowsPath(r"\\nas\my share\a")) == "file:////nas/my%20share/a?immutable=1"
+    assert cache._read_only_uri(PureWindowsPath(r"C:\a")) == "file:///C:/a?immutable=1"

@@ -79,3 +79,34 @@ def test_dictionaries_are_carried_to_a_grown_alphabet():
     assert listed(carried[19], new) == {"cat"}
     with pytest.raises(NetwrightError, match=r"model \(part 19\), byte 10: is cut short"):
         carried_dictionaries({19: parts[19][:-1]}, new, "model")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "the 120\ncat 7\nB2 1\n",
+        "the\t0.5\r\ncat\t1e-3\r\nB2\t0.1\r\n",
+        'word,count\n"the",120\ncat,7\nB2,1\n',
+        "the; 120\ncat; 7\nB2\n",
+        "    120 the\n      7 cat\n      1 B2\n",
+        "1\tthe\t120\n2\tcat\t7\n3\tB2\t1\n",
+        "3\nthe\ncat\nB2\n",
+        "the\nc\u00adat\nB\u200b2\n",
+    ],
+)
+def test_counts_are_not_words(tmp_path, saved):
+    (tmp_path / "words").write_bytes(saved.encode())
+    assert read_wordlist(tmp_path / "words") == ["the", "cat", "B2"]
+
+
+@pytest.mark.parametrize("words", [["1990", "and/or", "km/h"], ["1,5", "2,5"], ["Route 66", "cat", "dog"]])
+def test_numbers_and_slashes_in_a_plain_list_stay(tmp_path, words):
+    (tmp_path / "words").write_text("\n".join(words))
+    assert read_wordlist(tmp_path / "words") == words
+
+
+@pytest.mark.parametrize(("name", "count"), [("en.dic", 900), ("words.txt", 2)])
+def test_hunspell_stems_are_refused(tmp_path, name, count):
+    (tmp_path / name).write_text(f"{count}\nthe\ncat/SM\n")
+    with pytest.raises(NetwrightError, match=r"is a Hunspell dictionary.*cat/SM"):
+        read_wordlist(tmp_path / name)

@@ -324,3 +324,34 @@ def test_a_missing_extra_gives_the_install_line(draw, monkeypatch):
     monkeypatch.delitem(sys.modules, "netwright.ocr.rendering.fonts")
     monkeypatch.setitem(sys.modules, "uharfbuzz", None)
     assert "netwright[render]" in refusal(draw, "text").advice
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_corrected_transcription_is_kept_aside(tmp_path, overwrite):
+    (tmp_path / "t.txt").write_text("a tpyo\nanother line")
+    render(tmp_path / "t.txt", tmp_path / "lines")
+    text = min((tmp_path / "lines").glob("*.gt.txt"))
+    text.write_text("a typo")
+    findings = render(tmp_path / "t.txt", tmp_path / "lines", overwrite=overwrite).findings
+    assert not render(tmp_path / "t.txt", tmp_path / "lines").findings
+    backups = list((tmp_path / "lines").glob("*~"))
+    assert [backup.read_text() for backup in backups] == ([] if overwrite else ["a typo"])
+    assert [finding.path for finding in findings] == list(map(str, backups))
+
+
+def test_the_text_is_not_replaced_through_a_link(tmp_path):
+    (tmp_path / "t.txt").write_text("one\ntwo")
+    render(tmp_path / "t.txt", tmp_path / "lines")
+    text = min((tmp_path / "lines").glob("*.gt.txt"))
+    text.unlink()
+    text.symlink_to(tmp_path / "t.txt")
+    with pytest.raises(NetwrightError, match="is an input"):
+        render(tmp_path / "t.txt", tmp_path / "lines", overwrite=True)
+    assert (tmp_path / "t.txt").read_text() == "one\ntwo"
+
+
+def test_a_line_with_a_lost_character_is_left_out(tmp_path):
+    (tmp_path / "t.txt").write_text("a\u2062a\na\ufffd", "utf-8")
+    result = render(tmp_path / "t.txt", tmp_path / "lines", fonts=[block_font(tmp_path / "f.ttf", "a\ufffd")])
+    assert [text.read_text() for text in result.output.glob("*.gt.txt")] == ["aa\n"]
+    assert [(finding.position, "U+FFFD" in finding.message) for finding in result.findings] == [("line 2", True)]

@@ -204,3 +204,31 @@ def test_any_list_gives_lines_or_a_finding(tmp_path, parts):
         assert outcomes(tmp_path / "list")[0] == "a"
     except NetwrightError as problem:
         assert problem.findings[0].advice
+
+
+@pytest.mark.parametrize(("image_stem", "text_stem"), [("\u00e9", "e\u0301"), ("e\u0301", "\u00e9")])
+def test_names_pair_up_in_either_normal_form(tmp_path, image_stem, text_stem):
+    image(tmp_path / f"{image_stem}.bin.png")
+    (tmp_path / f"{text_stem}.gt.txt").write_text("a")
+    (tmp_path / "list").write_text(f"{text_stem}.bin.png\n{image_stem}.gt.txt", "utf-8")
+    assert outcomes(tmp_path) == ["a"]
+    assert outcomes(tmp_path / "list") == ["a", "a"]
+
+
+def test_lines_are_ordered_by_their_names_as_spelled(tmp_path):
+    pair(tmp_path / "f", "second")
+    pair(tmp_path / "e\u0301", "first")
+    assert outcomes(tmp_path) == ["first", "second"]
+
+
+def test_files_that_were_kept_aside_are_no_data(tmp_path):
+    pair(tmp_path / "a", "new")
+    for name in ("a.gt.txt", "b.gt.txt", "b.png", "c.lstmf", "d.xml"):
+        (tmp_path / f"{name}.~1~").write_text("old")
+    assert outcomes(tmp_path) == ["new"]
+
+
+def test_invisible_characters_are_dropped_and_a_lost_one_makes_a_bad_line(tmp_path):
+    for name, text in enumerate(["mor\u00adning", "mor\u200bning", "m\ufffdrning", "mor\u00ad\n", "\u2060"]):
+        pair(tmp_path / str(name), text)
+    assert outcomes(tmp_path) == ["morning", "morning", transcriptions.LOST_CHARACTER, "mor-", transcriptions.EMPTY]

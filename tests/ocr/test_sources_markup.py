@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from netwright.ocr.data import page_and_alto, pages, pairs, transcriptions
+import netwright
+from netwright.ocr.data import page_and_alto, pages, transcriptions
 from netwright.ocr.data.lines import Line
 from netwright.ocr.data.scanning import is_data, scan
 
@@ -159,7 +160,7 @@ def test_an_export_with_both_schemas_counts_each_page_once(folder):
         (folder / name / "scan.xml").write_text(xml)
     (folder / "mets.xml").write_text("<mets/>")
     Image.fromarray(PIXELS).save(folder / "forgotten.png")
-    assert outcomes(read(folder)) == ["a", pairs.MISSING_TEXT]
+    assert outcomes(read(folder)) == ["a", pages.SPARE_IMAGE]
 
 
 @pytest.mark.parametrize(
@@ -200,3 +201,28 @@ def test_any_polygon_gives_pixels_or_a_fault(folder, points):
     coords = " ".join(f"{x},{y}" for x, y in points)
     (line,) = lines_of(folder, page(f'<Coords points="{coords}"/>' + reading("a")))
     assert not isinstance(line, Line) or 0 < line.image.size <= PIXELS.size
+
+
+def test_missing_page_images_are_counted_and_shown_by_page(folder):
+    (folder / "scan.xml").write_text(page(GOOD))
+    for name in "ab":
+        (folder / f"{name}.xml").write_text(page(GOOD, GOOD, GOOD, image="lost.png"))
+    missing, summary = (finding for finding in netwright.check(folder) if finding.severity != "warning")
+    assert missing.message == "2 pages: the page image cannot be used"
+    assert [place.path for place in missing.places] == [str(folder / "a.xml"), str(folder / "b.xml")]
+    assert summary.message.startswith("1 usable line and 6 bad")
+
+
+def test_a_spare_page_image_is_no_bad_line(folder):
+    (folder / "scan.xml").write_text(page(GOOD))
+    Image.fromarray(PIXELS).save(folder / "cover.png")
+    spare, summary = netwright.check(folder)
+    assert (spare.severity, spare.path) == ("warning", str(folder / "cover.png"))
+    assert spare.message.startswith("1 image: no PAGE or ALTO file names")
+    assert summary.message.startswith("1 usable line and 0 bad")
+
+
+def test_a_page_finds_its_image_in_either_normal_form(folder):
+    (folder / "scan.png").rename(folder / "e\u0301.png")
+    (folder / "x.xml").write_text(page(GOOD, image="\u00e9.png"), "utf-8")
+    assert outcomes(read(folder)) == ["a"]

@@ -7,11 +7,13 @@ import pytest
 from networks import all_weights, model_of, random_network
 from stock import read_lines, run
 
+from netwright import ocr
 from netwright.formats.tesseract import container
 from netwright.formats.tesseract.lowering import lower
 from netwright.formats.tesseract.lstmf import line_record, write_lstmf
 from netwright.formats.tesseract.model import Model, read_model, write_model
 from netwright.formats.tesseract.tessdata import find_model
+from netwright.imaging.decoding import read_image
 
 
 @pytest.fixture(params=["eng", "ara", "frk", "fra", "fas"])
@@ -91,3 +93,16 @@ def test_lstmtraining_continues_from_ours(tmp_path, top, options):
     for before, after in zip(model.recogniser.network.walk(), trained.walk(), strict=True):
         if before.matrices:
             assert 0 < np.abs(all_weights(after) - all_weights(before)).max() < 0.5, before.name
+
+
+def test_lstmtraining_continues_from_a_converted_int8_model(tessdata, tmp_path):
+    (tmp_path / "text").write_text("The quick brown fox")
+    image = next(ocr.render(tmp_path / "text", tmp_path, wear=0).output.glob("*.png"))
+    write_lstmf(tmp_path / "x.lstmf", [line_record(read_image(image), "The quick brown fox")])
+    (tmp_path / "list").write_text(f"{tmp_path / 'x.lstmf'}\n")
+    network = ocr.convert("eng", tmp_path / "eng.lstm").output
+    log = run(
+        *("lstmtraining", "--continue_from", network, "--traineddata", tessdata / "eng.traineddata"),
+        *("--train_listfile", tmp_path / "list", "--model_output", tmp_path / "m", "--max_iterations", 5),
+    ).stderr
+    assert "/5/5," in log and "BCER train=0.000" in log

@@ -4,6 +4,7 @@ Stock favours a word only if all of it, up to the spaces, is in them. So a word 
 word before a comma, and would pull numbers towards look-alike words. Patterns of punctuation and digits prevent that.
 """
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,22 +32,56 @@ _MOST_DIGITS = 16
 _MOST_DIGITS_IN_A_GROUP = 4
 _CHARACTERS_SHOWN = 10
 
+_COUNT = r"\d[\d.]*(?:[eE]-?\d+)?"
+# The forms of a frequency list's line: rank, word and count; word and count; count and word, as from `uniq -c`.
+_COUNTED_WORDS = (
+    re.compile(rf'\d+(?: |[,;] ?)"?(?P<word>\S+?)"?(?: |[,;] ?){_COUNT}'),
+    re.compile(rf'"?(?P<word>.+?)"?(?: |[,;] ?){_COUNT}'),
+    re.compile(rf'{_COUNT}(?: |[,;] ?)"?(?P<word>.+?)"?'),
+)
+_COLUMN_SEPARATOR = re.compile("[ ,;]")
+_AFFIX_FLAGS = re.compile(r"[^\s\\]/\S")
+
 
 def read_wordlist(path: Path) -> list[str]:
-    """The lines that are not blank, folded, each once."""
-    words: dict[str, None] = {}
-    for number, line in enumerate(read_text(path, MAX_WORDLIST_BYTES).splitlines(), 1):
-        word = fold(line)
-        if len(word) > MAX_WORD_LENGTH:
-            message = f"has {len(word):,} characters; the limit for a word is {MAX_WORD_LENGTH}"
+    """The lines that are not blank, folded, each once, and without a column of counts."""
+    lines = []
+    for number, line in enumerate(map(fold, read_text(path, MAX_WORDLIST_BYTES).splitlines()), 1):
+        if len(line) > MAX_WORD_LENGTH:
+            message = f"has {len(line):,} characters; the limit for a word is {MAX_WORD_LENGTH}"
             raise failure(path, f"line {number}", message, "Put one word on each line.")
-        if word:
-            words[word] = None
-        if len(words) > MAX_WORDS:
+        if line:
+            lines.append(line)
+        if len(lines) > MAX_WORDS:
             raise failure(path, f"line {number}", f"has over {MAX_WORDS:,} words", "Keep the commonest ones.")
-    if not words:
+    if _is_hunspell(path, lines):
+        lines = lines[1:]
+        if flagged := next(filter(_AFFIX_FLAGS.search, lines), None):
+            message = f"is a Hunspell dictionary: it has stems with flags, such as {flagged!r}, and not their forms"
+            raise failure(path, "line 1", message, "List the forms with `unmunch NAME.dic NAME.aff > words.txt`.")
+    if not lines:
         raise failure(path, None, "has no words", "Put one word on each line.")
-    return list(words)
+    return list(dict.fromkeys(_without_counts(lines)))
+
+
+def _is_hunspell(path: Path, lines: Sequence[str]) -> bool:
+    """Such a file begins with its number of entries, which need only be about right."""
+    if not lines or not lines[0].isdecimal():
+        return False
+    entries = len(lines) - 1
+    return path.suffix.lower() == ".dic" or entries / 2 < int(lines[0]) < entries * 2
+
+
+def _without_counts(lines: list[str]) -> list[str]:
+    """Numbers are counts if most lines have one, in the same column, beside a word with a letter."""
+    if 2 * sum(1 for line in lines if _COLUMN_SEPARATOR.search(line)) <= len(lines):
+        return lines
+    for pattern in _COUNTED_WORDS:
+        words = [match["word"] if (match := pattern.fullmatch(line)) else "" for line in lines]
+        if 2 * sum(any(map(str.isalpha, word)) for word in words) > len(lines):
+            has_header = not words[0] and bool(_COLUMN_SEPARATOR.search(lines[0]))
+            return [word or line for word, line in zip(words, lines, strict=True)][has_header:]
+    return lines
 
 
 def build_dictionaries(

@@ -7,7 +7,7 @@ import threading
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -24,14 +24,14 @@ from netwright.ocr.data.scanning import scan
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Scaling
 from netwright.ocr.text import clean, labels_of
 
-_VERSION = 2  # of the tables and of the preparation; part of the file's name
+_VERSION = 3  # of the tables and of the preparation; part of the file's name
 _SOURCES_PER_CHUNK = 16  # handing a single line to a thread costs half as much as reading it
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 CREATE TABLE lines (id INTEGER PRIMARY KEY, argument, path, position, text, labels, height, width, digest);
 CREATE TABLE pixels (id INTEGER PRIMARY KEY, data);
-CREATE TABLE bad (argument, path, position, detail, message, advice);
+CREATE TABLE bad (argument, path, position, detail, message, advice, noun);
 """
 
 
@@ -71,8 +71,8 @@ class LineStore:
         return map(Row._make, self._query("SELECT * FROM lines ORDER BY id"))
 
     def bad_lines(self) -> Iterator[tuple[int, BadLine]]:
-        for argument, path, position, detail, message, advice in self._query("SELECT * FROM bad"):
-            yield argument, BadLine(Place(os.fsdecode(path), position, os.fsdecode(detail)), Fault(message, advice))
+        for argument, path, position, detail, *fault in self._query("SELECT * FROM bad"):
+            yield argument, BadLine(Place(os.fsdecode(path), position, os.fsdecode(detail)), Fault(*fault))
 
     def twins(self, boundary: int | None) -> Iterator[tuple[Row, Row]]:
         """Each line whose image is also in a later argument, with that twin. `boundary` asks for those across it."""
@@ -187,15 +187,9 @@ def _fill(
     for lines in parallel_map(prepare, chunked(sources, _SOURCES_PER_CHUNK), threads):
         for argument, line in lines:
             if isinstance(line, BadLine):
-                place, fault = line.place, line.fault
-                fields = (
-                    os.fsencode(place.path),
-                    place.position,
-                    os.fsencode(place.detail),
-                    fault.message,
-                    fault.advice,
-                )
-                connection.execute("INSERT INTO bad VALUES (?, ?, ?, ?, ?, ?)", (argument, *fields))
+                place = os.fsencode(line.place.path), line.place.position, os.fsencode(line.place.detail)
+                fault = astuple(line.fault)
+                connection.execute("INSERT INTO bad VALUES (?, ?, ?, ?, ?, ?, ?)", (argument, *place, *fault))
                 continue
             added = connection.execute(
                 "INSERT INTO lines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", (argument, *line.fields)

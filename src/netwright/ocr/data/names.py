@@ -1,6 +1,7 @@
 """tesstrain's file names: X.gt.txt goes with X.png, X.bin.png, X.tif and the like, with endings in any letter case."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -65,6 +66,20 @@ def possible_images(folder: Path, stem: str) -> Iterator[Path]:
                 yield folder / (stem + ending)
 
 
+def composed(name: str) -> str:
+    """macOS and its archives spell "é" in a name as "e" and an accent, and other systems as one character."""
+    return unicodedata.normalize("NFC", name)
+
+
 def first_existing(paths: Iterable[Path]) -> Path | None:
+    spellings = (spelling for path in paths for spelling in _spellings(path))
     # Path.exists raises for a name that is too long, and these names come from users' files.
-    return next((path for path in paths if os.path.exists(path)), None)  # noqa: PTH110
+    return next((path for path in spellings if os.path.exists(path)), None)  # noqa: PTH110
+
+
+def _spellings(path: Path) -> Iterator[Path]:
+    yield path
+    if not str(path).isascii():
+        for form in ("NFC", "NFD"):
+            yield path.parent / unicodedata.normalize(form, path.name)
+            yield Path(unicodedata.normalize(form, str(path)))

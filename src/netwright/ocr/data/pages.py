@@ -23,7 +23,12 @@ ASPECT_TOLERANCE = 0.02
 
 UNREADABLE_XML = "an XML file cannot be read"
 UNUSABLE_PAGE = "the page image cannot be used"
-NO_LINES = Fault("a page has no TextLine", "Segment and transcribe the page, or leave it out.")
+SPARE_IMAGE = Fault(
+    "no PAGE or ALTO file names the image, so it is not used",
+    "If the page is transcribed, give the image the name that its XML file states.",
+    noun="image",
+)
+NO_LINES = Fault("a page has no TextLine", "Segment and transcribe the page, or leave it out.", noun="page")
 UNTRANSCRIBED = Fault("the transcription is missing", "Transcribe the TextLine, or remove it.")
 NO_OUTLINE = Fault(
     "the line has no usable outline", "Give it Coords (PAGE), or a Polygon or HPOS, VPOS, WIDTH and HEIGHT (ALTO)."
@@ -62,8 +67,8 @@ class Page:
         except NetwrightError as problem:
             # Once for each line, so that the share of bad lines comes out right.
             cause = bad_line(UNUSABLE_PAGE, problem)
-            detail = f"{cause.place.path} {cause.place.detail}"
-            yield from (BadLine(Place(str(self.path), line.position, detail), cause.fault) for line in layout.lines)
+            place = Place(str(self.path), None, f"{cause.place.path} {cause.place.detail}")
+            yield from [BadLine(place, replace(cause.fault, noun="page"))] * len(layout.lines)
             return
         yield from self._lines(layout, pixels, zoom)
 

@@ -11,6 +11,7 @@ from netwright.diagnostics.faults import Fault, Faults
 from netwright.diagnostics.findings import Finding, Pathish, counted, note
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.ocr.data.cache import LineStore, Row
+from netwright.ocr.data.pages import SPARE_IMAGE
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry
 
 STOCK_WIDEST_IN_HEIGHTS = 128
@@ -87,6 +88,9 @@ def vet(store: LineStore, geometry: Geometry, alphabet: Alphabet, training_argum
     """Lines of the first `training_arguments` are for training, the rest held out."""
     vetted, trained = Vetted(), set[str]()
     for argument, line in store.bad_lines():
+        if line.fault == SPARE_IMAGE:  # Exports hold every scan, also the blank and the untranscribed ones.
+            vetted.doubtful.add(line.fault, line.place)
+            continue
         vetted.bad.add(line.fault, line.place)
         vetted.bad_in_training += argument < training_arguments
     for row in store.rows():
