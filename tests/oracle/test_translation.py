@@ -6,9 +6,8 @@ import pytest
 from nmt_toy import TEXTS, VOCABULARIES, lines_of, shuffle_vocabulary, write_lines, write_random_model
 
 import netwright
-from netwright.formats.nmt.merges import read_merges
 from netwright.formats.nmt.record import Steps
-from netwright.formats.nmt.vocabulary import PUBLISHED_MD5, read_vocabulary
+from netwright.formats.nmt.vocabulary import PUBLISHED_MD5, read_merges, read_vocabulary
 from netwright.translation.preparation import Preparer
 
 

@@ -16,12 +16,11 @@ from nmt_toy import TEXTS, VOCABULARIES, Sample, blob, lines_of, shuffle_vocabul
 from netwright import NetwrightError
 from netwright.formats.nmt.blobs import read_blob
 from netwright.formats.nmt.folder import read_folder
-from netwright.formats.nmt.merges import read_merges
 from netwright.formats.nmt.names import RECORD, WEIGHTS
 from netwright.formats.nmt.network import Network
 from netwright.formats.nmt.record import read_record
 from netwright.formats.nmt.text import joined, read_lines, tokens_of
-from netwright.formats.nmt.vocabulary import PUBLISHED_MD5, read_vocabulary
+from netwright.formats.nmt.vocabulary import PUBLISHED_MD5, read_merges, read_vocabulary
 from netwright.translation.vocabulary_check import Gain, Verdict
 
 SOURCE_VOCABULARY = Path("model", VOCABULARIES[0])

@@ -171,6 +171,6 @@ def score(
     with command(json) as output:
         result = translation.score(hypotheses, reference)
         output.take(result)
-        precisions = " / ".join(f"{each:.1f}" for each in result.precisions)
+        precisions = " / ".join(f"{share:.1f}" for share in result.precisions)
         output.line(f"BLEU {result.bleu:.4f} on {counted(result.sentences, 'sentence')}")
         output.line(f"1- to 4-grams {precisions}, brevity penalty {result.brevity_penalty:.3f}")

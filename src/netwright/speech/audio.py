@@ -42,10 +42,11 @@ _OPTIONS = {
     "use-log-fbank": (True, "use_log_fbank"),
     "use-power": (True, "use_power"),
 }
-_OWN_OPTIONS = {"channel": -1, "allow-downsample": False, "allow-upsample": False, "subtract-mean": False}
+_OTHER_OPTIONS = {"channel": -1, "allow-downsample": False, "allow-upsample": False, "subtract-mean": False}
 _WINDOWS = ("hamming", "hanning", "povey", "rectangular", "sine", "blackman")
 _FULL_SCALE = 32768
 _MAX_HEADER_BYTES, _TO_THE_END = 4096, b"\xff" * 4
+_LEAST_UNKNOWN_SIZE = 0x7FFFF000
 _SAMPLES_AT_ONCE = 1 << 16
 _OVERSHOOT_SECONDS = 0.5  # as extract-segments allows
 
@@ -54,20 +55,20 @@ class FilterBank:
     def __init__(self, config: Path, pipes: bool) -> None:
         self._config, self._pipes = config, pipes
         defaults = {name: default for name, (default, _) in _OPTIONS.items()}
-        self._given = parse_options(read_config(config), defaults | _OWN_OPTIONS)
-        self._rate = self._given["sample-frequency"]
+        self._settings = parse_options(read_config(config), defaults | _OTHER_OPTIONS)
+        self._rate = self._settings["sample-frequency"]
         self._require_possible()
         self._options = kaldi_native_fbank.FbankOptions()
         for name, (_, place) in _OPTIONS.items():
             part, _, field = place.rpartition(".")
-            setattr(getattr(self._options, part) if part else self._options, field, self._given[name])
+            setattr(getattr(self._options, part) if part else self._options, field, self._settings[name])
 
     def samples(self, recording: Line) -> Array:
         """(samples, channels)."""
         with opened_entry(recording, self._pipes) as source:
             data = source.peek(MAX_OBJECT_BYTES)
         # A program that writes to a pipe cannot know the size, and puts 0 or a huge one there.
-        if data[:4] == b"RIFF" and len(data) < int.from_bytes(data[4:8], "little") < 0x7FFFF000:
+        if data[:4] == b"RIFF" and len(data) < int.from_bytes(data[4:8], "little") < _LEAST_UNKNOWN_SIZE:
             raise recording.failure(f"{recording.rest} is cut short", "Copy the recording again.")
         if data[:4] == b"RIFF" and (at := data.find(b"data\0\0\0\0", 12, _MAX_HEADER_BYTES)) > 0:
             data = b"".join((data[:4], _TO_THE_END, data[8 : at + 4], _TO_THE_END, data[at + 8 :]))
@@ -81,7 +82,7 @@ class FilterBank:
         return samples * _FULL_SCALE
 
     def channel(self, samples: Array, line: Line, chosen: int | None = None) -> Array:
-        channel, channels = self._given["channel"] if chosen is None else chosen, samples.shape[1]
+        channel, channels = self._settings["channel"] if chosen is None else chosen, samples.shape[1]
         if channel >= channels or (channel < 0 and channels > 1):
             advice = f"Choose one with --channel in {self._config}, or in a segment's fifth field, counting from 0."
             raise line.failure(f"the recording has {counted(channels, 'channel')}", advice)
@@ -110,24 +111,24 @@ class FilterBank:
         if not frames:
             return np.zeros((0, 0), np.float32)
         features = np.array(frames, np.float32)
-        return features - features.mean(axis=0) if self._given["subtract-mean"] else features
+        return features - features.mean(axis=0) if self._settings["subtract-mean"] else features
 
     def _require_possible(self) -> None:
         """The library ends the process on any of these."""
-        given, nyquist = self._given, self._rate / 2
-        window, shift = (int(self._rate * given[name] / 1000) for name in ("frame-length", "frame-shift"))
-        high = given["high-freq"] if given["high-freq"] > 0 else nyquist + given["high-freq"]
-        is_even = given["round-to-power-of-two"] or window % 2 == 0
+        options, nyquist = self._settings, self._rate / 2
+        window, shift = (int(self._rate * options[name] / 1000) for name in ("frame-length", "frame-shift"))
+        high = options["high-freq"] if options["high-freq"] > 0 else nyquist + options["high-freq"]
+        is_even = options["round-to-power-of-two"] or window % 2 == 0
         demands = {
-            "window-type": (given["window-type"] in _WINDOWS, f"one of {', '.join(_WINDOWS)}"),
+            "window-type": (options["window-type"] in _WINDOWS, f"one of {', '.join(_WINDOWS)}"),
             "sample-frequency": (0 < self._rate <= 1e6, "the recordings' samples a second"),
             "frame-length": (2 <= window <= 1 << 16 and is_even, "2 to 65,536 samples' worth, an even number"),
             "frame-shift": (1 <= shift <= 1 << 16, "1 to 65,536 samples' worth"),
-            "low-freq": (0 <= given["low-freq"] < min(high, nyquist), "0 or more, below --high-freq"),
+            "low-freq": (0 <= options["low-freq"] < min(high, nyquist), "0 or more, below --high-freq"),
             "high-freq": (high <= nyquist, "at most half of --sample-frequency"),
-            "preemphasis-coefficient": (0 <= given["preemphasis-coefficient"] <= 1, "0 to 1"),
-            "num-mel-bins": (3 <= given["num-mel-bins"] <= min(window // 2, 1024), "3 or more, up to half a frame"),
+            "preemphasis-coefficient": (0 <= options["preemphasis-coefficient"] <= 1, "0 to 1"),
+            "num-mel-bins": (3 <= options["num-mel-bins"] <= min(window // 2, 1024), "3 or more, up to half a frame"),
         }
         for name, (is_met, wanted) in demands.items():
             if not is_met:
-                raise failure(self._config, None, f"--{name} is {given[name]}", f"Give {wanted}.")
+                raise failure(self._config, None, f"--{name} is {options[name]}", f"Give {wanted}.")

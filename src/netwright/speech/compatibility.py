@@ -5,18 +5,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from netwright.diagnostics.findings import Finding, NetwrightError, error, warning
+from netwright.diagnostics.findings import Finding, NetwrightError, error, failure, warning
 from netwright.formats.kaldi.components import FSMN_KINDS, RECURRENT_KINDS, SOFTMAX_KINDS, Network
 from netwright.formats.kaldi.transitions import Transitions
 
+_TRAINERS = dict.fromkeys(FSMN_KINDS, "fsmn-streams") | dict.fromkeys(RECURRENT_KINDS, "multistream")
+_TRAINERS["BlstmProjected"] = "multistream-perutt"
+
 
 def require_finite(network: Network) -> Network:
-    for own in network.walk():
-        for name, values in own.tensors.items():
+    for component in network.walk():
+        for name, values in component.tensors.items():
             if not np.isfinite(values).all():
-                message = f"the {name.replace('_', ' ')} of <{own.kind}> is not finite"
+                message = f"the {name.replace('_', ' ')} of <{component.kind}> is not finite"
                 advice = "Its training diverged. Go back to an earlier model, and use a lower learning rate."
-                raise NetwrightError(error(network.path, own.position, message, advice))
+                raise failure(network.path, component.position, message, advice)
     return network
 
 
@@ -41,11 +44,10 @@ def ends_in_softmax(network: Network) -> bool:
 
 
 def shuffling_findings(network: Network) -> Iterator[Finding]:
-    if own := network.first_with_context():
-        tool = "fsmn-streams" if own.kind in FSMN_KINDS else "multistream" if own.kind in RECURRENT_KINDS else "perutt"
-        tool += "-perutt" * (own.kind == "BlstmProjected")
-        message = f"<{own.kind}> looks at neighbouring frames, which nnet-train-frmshuff shuffles away"
-        yield error(network.path, own.position, message, f"Train it with `speech train` or nnet-train-{tool}.")
+    if component := network.first_with_context():
+        tool = _TRAINERS.get(component.kind, "perutt")
+        message = f"<{component.kind}> looks at neighbouring frames, which nnet-train-frmshuff shuffles away"
+        yield error(network.path, component.position, message, f"Train it with `speech train` or nnet-train-{tool}.")
 
 
 def pdf_findings(network: Network, transitions: Transitions) -> Iterator[Finding]:

@@ -65,17 +65,17 @@ def decode(
         text = source.folder / TEXT if source.folder else None
         references = stack.enter_context(keyed_lines(text)) if text and text.exists() else None
         file = stack.enter_context(writing(output))
-        for own, scores in results:
+        for utterance, scores in results:
             heard, is_whole = search.words(scores)
-            file.write(os.fsencode(" ".join([own.key, *heard]) + "\n"))
+            file.write(os.fsencode(" ".join([utterance.key, *heard]) + "\n"))
             utterances += 1
             if len(scores) and not is_whole:
-                faults.add(_PARTIAL, own.place())
-            if references and (reference := references.get(own.key)):
+                faults.add(_PARTIAL, utterance.place())
+            if references and (reference := references.get(utterance.key)):
                 said = [os.fsdecode(word) for word in os.fsencode(reference.rest).split()]
                 errors, words = errors + Levenshtein.distance(said, heard), words + len(said)
             elif references:
-                faults.add(_UNSCORED, own.place())
+                faults.add(_UNSCORED, utterance.place())
     return Decoded(
         utterances, errors / words if words else None, errors, words, (*findings, *faults.findings("warning"))
     )

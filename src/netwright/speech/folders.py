@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from netwright.diagnostics.findings import NetwrightError, Pathish, Place, failure, note
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Place, failure, note, warning
 from netwright.formats.kaldi.arrays import read_array, read_matrix
 from netwright.formats.kaldi.tables import Line, Say, Shelf, entries, is_specifier, lines, read_entry
 from netwright.graph.model import Array
@@ -31,6 +31,9 @@ class Utterance:
 
     def failure(self, message: str, advice: str) -> NetwrightError:
         return failure(self.path, self.place().position, message, advice)
+
+    def warning(self, message: str, advice: str) -> Finding:
+        return warning(self.path, self.place().position, message, advice)
 
 
 @contextmanager
@@ -81,9 +84,11 @@ class Data:
             return
         with ExitStack() as stack:
             statistics = self._statistics(folder, stack, say) if self.removes_means else lambda _: None
-            for own in self._raw(folder):
-                features = self.preparation.apply(own.features, statistics(own)) if own.features.size else own.features
-                yield Utterance(own.key, features, own.path, own.line)
+            for utterance in self._raw(folder):
+                if utterance.features.size:
+                    features = self.preparation.apply(utterance.features, statistics(utterance))
+                    utterance = replace(utterance, features=features)
+                yield utterance
 
     def _raw(self, folder: Path) -> Iterator[Utterance]:
         listing = folder / FEATURES
@@ -117,21 +122,20 @@ class Data:
     def _statistics(self, folder: Path, stack: ExitStack, say: Say) -> Callable[[Utterance], Statistics]:
         speakers = stack.enter_context(keyed_lines(folder / SPEAKERS)) if (folder / SPEAKERS).exists() else None
 
-        def speaker_of(own: Utterance) -> str:
-            if speakers and not ((line := speakers.get(own.key)) and line.rest):
-                raise own.failure(
-                    f"has no speaker in {SPEAKERS}", "Add it there, or run Kaldi's utils/fix_data_dir.sh."
-                )
-            return line.rest if speakers and line else own.key
+        def speaker_of(utterance: Utterance) -> str:
+            if speakers and not ((line := speakers.get(utterance.key)) and line.rest):
+                advice = "Add it there, or run Kaldi's utils/fix_data_dir.sh."
+                raise utterance.failure(f"has no speaker in {SPEAKERS}", advice)
+            return line.rest if speakers and line else utterance.key
 
         if not (folder / CMVN).exists():
             message = f"has no {CMVN}, so each {'speaker' if speakers else 'utterance'}'s own mean is removed"
             advice = "For a model trained without that, put an empty file named cmvn_opts beside it."
             say(note(folder, None, message, advice if speakers else f"{SPEAKERS} would give better means. {advice}"))
             if not speakers:
-                return lambda own: statistics_of(own.features)
+                return lambda utterance: statistics_of(utterance.features)
             totals = self._totals(folder, speaker_of)
-            return lambda own: totals.get(speaker_of(own), statistics_of(own.features))
+            return lambda utterance: totals.get(speaker_of(utterance), statistics_of(utterance.features))
 
         listed = stack.enter_context(keyed_lines(folder / CMVN))
 
@@ -139,27 +143,26 @@ class Data:
         def stored(speaker: str) -> Statistics | None:
             return self._checked(line) if (line := listed.get(speaker)) else None
 
-        def of_utterance(own: Utterance) -> Statistics:
-            if (statistics := stored(speaker := speaker_of(own))) is None:
-                raise own.failure(
-                    f"has no statistics in {CMVN} for {speaker}", "Run steps/compute_cmvn_stats.sh again."
-                )
-            if statistics.shape[1] != (width := own.features.shape[1]) + 1:
+        def of_utterance(utterance: Utterance) -> Statistics:
+            if (statistics := stored(speaker := speaker_of(utterance))) is None:
+                advice = "Run steps/compute_cmvn_stats.sh again."
+                raise utterance.failure(f"has no statistics in {CMVN} for {speaker}", advice)
+            if statistics.shape[1] != (width := utterance.features.shape[1]) + 1:
                 message = f"has {width} features a frame, but {CMVN} has {statistics.shape[1] - 1} for {speaker}"
-                raise own.failure(
-                    message, "Give all utterances the same features, and run steps/compute_cmvn_stats.sh."
-                )
+                advice = "Give all utterances the same features, and run steps/compute_cmvn_stats.sh."
+                raise utterance.failure(message, advice)
             return statistics
 
         return of_utterance
 
     def _totals(self, folder: Path, speaker_of: Callable[[Utterance], str]) -> dict[str, Statistics]:
         totals: dict[str, Statistics] = {}
-        for own in self._raw(folder):
-            if own.features.size and np.isfinite(own.features).all():
-                statistics, earlier = statistics_of(own.features), totals.get(speaker := speaker_of(own))
+        for utterance in self._raw(folder):
+            if utterance.features.size and np.isfinite(utterance.features).all():
+                statistics, earlier = statistics_of(utterance.features), totals.get(speaker := speaker_of(utterance))
                 if earlier is not None and earlier.shape != statistics.shape:
-                    raise own.failure("has another number of features than its speaker's others", "Make them again.")
+                    advice = "Make them again."
+                    raise utterance.failure("has another number of features than its speaker's others", advice)
                 totals[speaker] = statistics if earlier is None else earlier + statistics
         return totals
 

@@ -40,8 +40,8 @@ def forward(
     utterances = frames = 0
     results = likelihoods(system, source, chunk, device, threads, findings.append)
     with matrix_writer(str(output) if is_specifier(output) else f"ark:{os.fspath(output)}") as write:
-        for own, scores in results:
-            write(own.key, scores)
+        for utterance, scores in results:
+            write(utterance.key, scores)
             utterances, frames = utterances + 1, frames + len(scores)
     return Forwarded(utterances, frames, tuple(findings))
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import Pathish, failure
 from netwright.formats.kaldi.arrays import read_vector
-from netwright.formats.kaldi.channels import is_command, reading
+from netwright.formats.kaldi.channels import is_command, read_object
 from netwright.formats.kaldi.components import SOFTMAX_KINDS, Component, Network
 from netwright.formats.kaldi.lowering import LOG_FLOOR
 from netwright.formats.kaldi.nnet import read_network
@@ -38,16 +38,13 @@ def read_any_network(name: Pathish) -> Network:
 
 
 def read_counts(name: Pathish, network: Network | None) -> NDArray[np.float64]:
-    with reading(name) as source:
-        source.begin_object()
-        counts = read_vector(source)
+    counts = read_object(name, read_vector)
     if not (np.isfinite(counts).all() and counts.sum() > 0 and counts.min() >= 0):
         raise failure(name, None, "has no counts, or one that is negative or not finite", "Count the labels again.")
     if network and len(counts) != network.outputs:
         message = f"counts {len(counts)} classes, but {network.path} has {network.outputs} outputs"
-        raise failure(
-            name, None, message, "Give the counts of its own training, and the network one output for each pdf."
-        )
+        advice = "Give the counts of its own training, and the network one output for each pdf."
+        raise failure(name, None, message, advice)
     return counts
 
 
@@ -61,10 +58,10 @@ def folder_of(model: Pathish) -> Path | None:
     return None if is_command(model) or model == "-" else Path(model).parent
 
 
-def beside(model: Pathish, given: Pathish | None, *names: str) -> Pathish | None:
+def beside(model: Pathish, named: Pathish | None, *names: str) -> Pathish | None:
     """`given` if there is one, where an empty name means none; otherwise the first of `names` that is there."""
-    if given is not None or not (folder := folder_of(model)):
-        return given or None
+    if named is not None or not (folder := folder_of(model)):
+        return named or None
     return next((path for name in names if os.path.lexists(path := folder / name) and path != Path(model)), None)
 
 
@@ -87,9 +84,8 @@ class System:
     @classmethod
     def of(cls, model: Pathish, transform: Pathish | None = None, counts: Pathish | None = None) -> "System":
         """What is not named is looked for beside the model. An empty name means none."""
-        return cls.around(
-            compatibility.require_finite(read_network(name := model_file(model))), name, transform, counts
-        )
+        name = model_file(model)
+        return cls.around(compatibility.require_finite(read_network(name)), name, transform, counts)
 
     @classmethod
     def around(cls, network: Network, model: Pathish, transform: Pathish | None, counts: Pathish | None) -> "System":
@@ -99,10 +95,10 @@ class System:
     @classmethod
     def named(cls, network: Network, transform: Pathish | None, counts: Pathish | None) -> "System":
         """With these files and no others."""
-        first = compatibility.require_finite(read_network(transform, may_be_empty=True)) if transform else None
-        if first := first if first and first.components else None:
-            compatibility.refuse(compatibility.transform_findings(first, network))
-        return cls(network, first, read_counts(counts, network) if counts else None, Preparation())
+        front = None
+        if transform and (read := compatibility.require_finite(read_network(transform, may_be_empty=True))).components:
+            compatibility.refuse(compatibility.transform_findings(front := read, network))
+        return cls(network, front, read_counts(counts, network) if counts else None, Preparation())
 
     @property
     def likelihoods(self) -> Network:

@@ -63,7 +63,7 @@ class Preparation:
         for _ in range(self.delta_order):
             taps = np.convolve(taps, steps / (steps @ steps))
             shifted = (features.take(frames + at - len(taps) // 2, axis=0, mode="clip") for at in range(len(taps)))
-            parts.append(sum(np.float32(tap) * each for tap, each in zip(taps, shifted, strict=True)))  # type: ignore[arg-type]
+            parts.append(sum(np.float32(tap) * neighbours for tap, neighbours in zip(taps, shifted, strict=True)))  # type: ignore[arg-type]
         return np.hstack(parts)
 
 
@@ -78,5 +78,5 @@ def moments(statistics: Statistics) -> tuple[NDArray[np.float64], NDArray[np.flo
 
 
 def _options(path: Path, defaults: dict[str, Any]) -> dict[str, Any]:
-    given = list(read_config(path, several_on_a_line=True)) if path.exists() else []
-    return parse_options(given, defaults) if given else {}
+    written = list(read_config(path, several_on_a_line=True)) if path.exists() else []
+    return parse_options(written, defaults) if written else {}

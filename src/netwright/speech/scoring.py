@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netwright.diagnostics.findings import failure, warning
+from netwright.diagnostics.findings import failure
 from netwright.files.parallel import parallel_map
 from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.lowering import lower
@@ -56,19 +56,21 @@ class Scorer:
         if chunk is not None and chunk < 1:
             raise failure(None, None, f"--chunk is {chunk}", "Give 1 or more frames.")
         _ = self._in_chunks if chunk else self._whole  # made here, before the threads race for it
-        for own, scores in parallel_map(lambda own: (own, self._of_one(own, chunk)), utterances, self._threads):
+        scored = parallel_map(lambda utterance: (utterance, self._of_one(utterance, chunk)), utterances, self._threads)
+        for utterance, scores in scored:
             if not len(scores):
-                say(warning(own.path, own.place().position, "has no frames", "Its result is empty."))
-            yield own, scores
+                say(utterance.warning("has no frames", "Its result is empty."))
+            yield utterance, scores
 
-    def _of_one(self, own: Utterance, chunk: int | None) -> Array:
-        features = own.features
+    def _of_one(self, utterance: Utterance, chunk: int | None) -> Array:
+        features = utterance.features
         if not features.size:
             return np.zeros((0, self.network.outputs), np.float32)
         if features.shape[1] != self.network.inputs:
-            raise width_problem(own, self._transform or self.network, bool(self._transform))
+            raise width_problem(utterance, self._transform or self.network, bool(self._transform))
         if (frame := first_not_finite(features)) is not None:
-            raise own.failure(f"a feature of frame {frame} is not finite", "Make its features again, or leave it out.")
+            advice = "Make its features again, or leave it out."
+            raise utterance.failure(f"a feature of frame {frame} is not finite", advice)
         if chunk:
             stream = self.stream()
             parts = [stream.push(features[start : start + chunk]) for start in range(0, len(features), chunk)]
@@ -77,7 +79,7 @@ class Scorer:
             scores = self.scores(features)
         if (frame := first_not_finite(scores)) is not None:
             advice = "Check the scale of the features, and whether the model's training diverged."
-            raise own.failure(f"the output for frame {frame} is not finite", advice)
+            raise utterance.failure(f"the output for frame {frame} is not finite", advice)
         return scores
 
     @cached_property

@@ -28,9 +28,8 @@ class DecodingGraph:
     def of(cls, folder: Path, transition_model: Pathish | None = None) -> "DecodingGraph":
         labels, words = read_labels(folder / FST), _words(folder / WORDS)
         # A link has two parents.
-        places = (
-            own / TRANSITION_MODEL for own in (folder, Path(os.path.normpath(folder / os.pardir)), folder / os.pardir)
-        )
+        folders = (folder, Path(os.path.normpath(folder / os.pardir)), folder / os.pardir)
+        places = (place / TRANSITION_MODEL for place in folders)
         if not (model := transition_model or next(filter(os.path.lexists, places), None)):
             raise failure(folder, None, f"has no {TRANSITION_MODEL}, nor has its parent", "Give --transition-model.")
         transitions = read_transitions(model)

@@ -29,27 +29,29 @@ def describe_model(name: Pathish) -> Description:
         ahead = "the whole utterance"
     form = "proto" if read.is_proto else "wekws text" if read.is_wekws else "binary" if read.binary else "text"
     facts = {"file": str(read.path), "form": form, "inputs": str(read.inputs), "look-ahead": ahead}
-    layers = [replace(each, name=each.name.split()[-1]) for each in summarise(lowered.graph, {FRAMES: 1})]
+    layers = [replace(layer, name=layer.name.split()[-1]) for layer in summarise(lowered.graph, {FRAMES: 1})]
     return Description({**facts, "cost": "for one frame"}, layers)
 
 
 def information(network: Network) -> Iterator[str]:
     """Recipes pick out the first four lines, and the sizes on each component's."""
-    count = sum(values.size for own in network.walk() if own.kind not in _UNCOUNTED for values in own.tensors.values())
+    count = sum(component.parameter_count for component in network.walk() if component.kind not in _UNCOUNTED)
     yield f"num-components {len(network.components)}"
     if not network.components:
         return
     yield f"input-dim {network.inputs}"
     yield f"output-dim {network.outputs}"
     yield f"number-of-parameters {count / 1e6:g} millions"
-    for number, own in enumerate(network.components, 1):
-        yield f"component {number} : <{own.kind}>, input-dim {own.inputs}, output-dim {own.outputs}, "
-        if options := [f"<{name}> {value:g}" for name, value in own.options.items() if isinstance(value, int | float)]:
-            yield f"  {' '.join(options)}"
-        if own.numbers:
-            yield f"  {'frame_offsets' if own.kind == 'Splice' else 'numbers'} [ {' '.join(map(str, own.numbers))} ]"
-        yield from (f"  {name} ( {_moments(values)} )" for name, values in own.tensors.items())
-        for part, nested in enumerate(own.nested, 1):
+    for number, component in enumerate(network.components, 1):
+        yield f"component {number} : <{component.kind}>, input-dim {component.inputs}, output-dim {component.outputs}, "
+        options = (f"<{name}> {value:g}" for name, value in component.options.items() if isinstance(value, int | float))
+        if line := " ".join(options):
+            yield f"  {line}"
+        if component.numbers:
+            label = "frame_offsets" if component.kind == "Splice" else "numbers"
+            yield f"  {label} [ {' '.join(map(str, component.numbers))} ]"
+        yield from (f"  {name} ( {_moments(values)} )" for name, values in component.tensors.items())
+        for part, nested in enumerate(component.nested, 1):
             yield from (f"  nested_network #{part} {{", *(f"    {line}" for line in information(nested)), "  }")
 
 

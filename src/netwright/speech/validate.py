@@ -17,6 +17,7 @@ from netwright.speech.targets import Labels, Targets
 LENGTH_TOLERANCE = 5
 MINIBATCH = 256
 RATIOS_KEPT = 1000
+_OTHER_FRAME_RATE = 0.2  # lengths that differ by more than this share are not just badly aligned
 _EMPTY = Fault("there are no frames", "Remove it from the data; its recording may be shorter than one frame.")
 NOT_FINITE = Fault("a feature is not a finite number", "Check the recording, and make its features again.")
 _UNLABELLED = Fault("there are no targets", "A few may fail to align. For many, check that the keys are the same.")
@@ -47,7 +48,7 @@ def width_problem(utterance: Utterance, taker: Network, is_transform: bool) -> N
 
 def unusable_advice(ratios: list[float], unlabelled: str | None, labelled: str | None) -> str:
     """`ratios` are frames over targets where they differ; the others are a key from each side, if one was missing."""
-    if ratios and abs((ratio := median(ratios)) - 1) > 0.2:
+    if ratios and abs((ratio := median(ratios)) - 1) > _OTHER_FRAME_RATE:
         return f"The features have {ratio:.2g} times as many frames as the targets. Make both at one frame rate."
     if unlabelled:
         theirs = f"the targets have keys like {labelled}" if labelled else "the targets are empty"
@@ -76,24 +77,26 @@ class Vetter:
         """Without targets, all labels are 0."""
         first: Utterance | None = None
         with self._targets.opened() if self._targets else nullcontext() as shelf:
-            for own in utterances:
-                if not own.features.size:
-                    self.skipped.add(_EMPTY, own.place())
+            for utterance in utterances:
+                if not utterance.features.size:
+                    self.skipped.add(_EMPTY, utterance.place())
                     continue
-                first = first or own
-                if (width := own.features.shape[1]) != first.features.shape[1]:
+                first = first or utterance
+                if (width := utterance.features.shape[1]) != first.features.shape[1]:
                     message = f"has {width} features a frame, but {first.key} has {first.features.shape[1]}"
-                    raise own.failure(message, "Make all features with one config.")
-                stored = shelf.get(own.key) if shelf else (0, np.zeros(len(own.features), np.int32))
-                if (frame := first_not_finite(own.features)) is not None:
-                    self.skipped.add(NOT_FINITE, own.place(f"frame {frame}"))
+                    raise utterance.failure(message, "Make all features with one config.")
+                stored = shelf.get(utterance.key) if shelf else (0, np.zeros(len(utterance.features), np.int32))
+                if (frame := first_not_finite(utterance.features)) is not None:
+                    self.skipped.add(NOT_FINITE, utterance.place(f"frame {frame}"))
                 elif stored is None:
-                    self.unlabelled.add(_UNLABELLED, own.place())
-                    self._keys = self._keys if self._keys[0] else (own.key, shelf.first_key() if shelf else None)
-                elif (labels := self._pdfs(own.key, *stored)) is not None and (frames := self._shared(own, labels)):
+                    self.unlabelled.add(_UNLABELLED, utterance.place())
+                    self._keys = self._keys if self._keys[0] else (utterance.key, shelf.first_key() if shelf else None)
+                elif (labels := self._pdfs(utterance.key, *stored)) is None:
+                    continue
+                elif frames := self._shared(utterance, labels):
                     self.utterances, self.frames = self.utterances + 1, self.frames + frames
                     self.highest_label = max(self.highest_label, int(labels.max()))
-                    yield Labelled(own.key, own.features[:frames], labels[:frames])
+                    yield Labelled(utterance.key, utterance.features[:frames], labels[:frames])
 
     def findings(self, training: bool) -> list[Finding]:
         """In training, an utterance that can be skipped is only a warning."""
@@ -114,12 +117,12 @@ class Vetter:
             message = f"has only {counted(self.frames, 'frame')}, fewer than a minibatch of {MINIBATCH}"
             yield warning(self._folder, None, message, "Kaldi's trainers crash on that. Give more data.")
 
-    def _shared(self, own: Utterance, labels: Labels) -> int:
+    def _shared(self, utterance: Utterance, labels: Labels) -> int:
         """The frames that have labels, or 0 if the two lengths are too far apart."""
-        frames, count = len(own.features), len(labels)
+        frames, count = len(utterance.features), len(labels)
         if frames == count:
             return frames
-        place = own.place(f"{counted(frames, 'frame')}, {counted(count, 'target')}")
+        place = utterance.place(f"{counted(frames, 'frame')}, {counted(count, 'target')}")
         if count and abs(frames - count) < LENGTH_TOLERANCE:
             self.trimmed.add(_TRIMMED, place)
             return min(frames, count)
@@ -138,12 +141,10 @@ class Vetter:
             fault = _NEGATIVE
         elif self._network and (wrong := labels >= self._network.outputs).any():
             message = f"a label is beyond the {self._network.outputs} outputs of {self._network.path}"
-            advice = (
-                "If these are transition ids, convert them with ali-to-pdf. Otherwise give it an output for each pdf."
-            )
-            fault = Fault(
-                message, f"Give it {transitions.pdf_count} outputs, one for each pdf." if transitions else advice
-            )
+            advice = "If these are transition ids, convert them with ali-to-pdf. Otherwise give an output for each pdf."
+            if transitions:
+                advice = f"Give it {transitions.pdf_count} outputs, one for each pdf."
+            fault = Fault(message, advice)
         if fault:
             detail = f"label {labels[wrong.argmax()]} in frame {wrong.argmax()}"
             self.fatal.add(fault, Place(str(self._targets.files[file]), f"utterance {key}", detail))

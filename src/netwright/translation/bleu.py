@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from netwright.diagnostics.findings import Finding, Pathish, failure, missing_extra, warning
+import numpy as np
+
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure, has_errors, missing_extra, warning
 from netwright.formats.nmt.text import CONTINUES, read_lines
+from netwright.translation.compatibility import paired
 
 _PUNCTUATION = (".", "?", "!")
 
@@ -43,17 +46,15 @@ def score(hypotheses: Pathish, reference: Pathish) -> Score:
     ours, theirs = list(read_lines(Path(hypotheses))), list(read_lines(Path(reference)))
     if not any(map(str.strip, theirs)):
         raise failure(reference, None, "has no text", "Give the reference translation.")
-    for lines, other in ((ours, theirs), (theirs, ours)):
-        while len(lines) > len(other) and not lines[-1].strip():
-            lines.pop()
-    if len(ours) != len(theirs):
-        message = f"has {len(ours):,} lines, but {reference} has {len(theirs):,}"
-        raise failure(hypotheses, None, message, "Give the reference of the text that was translated, line for line.")
+    lengths = [np.array([len(line.split()) for line in lines]) for lines in (ours, theirs)]
+    count, problems = paired((Path(hypotheses), Path(reference)), lengths)
+    if has_errors(problems):
+        raise NetwrightError(*problems)
     findings = []
     if abs(_tokenised_share(ours) - _tokenised_share(theirs)) > 0.5:
         message = f"only one of this and {reference} is tokenised, which lowers the score"
         findings.append(warning(hypotheses, None, message, "Prepare both alike: the sample's BLEU has no tokeniser."))
-    return corpus_bleu(ours, theirs, findings)
+    return corpus_bleu(ours[:count], theirs[:count], findings)
 
 
 def _tokenised_share(lines: Sequence[str]) -> float:

@@ -13,10 +13,9 @@ from netwright.diagnostics.findings import Finding, NetwrightError, Place, error
 from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import read_blob
 from netwright.formats.nmt.folder import Folder, read_folder, size_findings
-from netwright.formats.nmt.merges import read_merges
 from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import read_lines, tokens_of
-from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED_WORDS, read_vocabulary
+from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED_WORDS, read_merges, read_vocabulary
 from netwright.translation import compatibility
 from netwright.translation.load import judged
 from netwright.translation.preparation import Preparer
@@ -76,8 +75,9 @@ def _is_backwards(texts: Sequence[Path], folder: Folder | None) -> bool:
         counts = [Counter(tokens_of(" ".join(islice(read_lines(path), 100)))) for path in texts]
     except NetwrightError:
         return False
-    given, other = (sum(map(compatibility.unknown_share, own, folder.vocabularies)) for own in (counts, counts[::-1]))
-    return other < given - compatibility.UNUSABLE_SHARE
+    as_named = sum(map(compatibility.unknown_share, counts, folder.vocabularies))
+    swapped = sum(map(compatibility.unknown_share, reversed(counts), folder.vocabularies))
+    return swapped < as_named - compatibility.UNUSABLE_SHARE
 
 
 def _check_folder(path: Path, folders: list[Folder | None]) -> list[Finding]:
@@ -97,15 +97,13 @@ def _check_texts(paths: Sequence[Path], folder: Folder | None, is_for_sample: bo
     findings, lengths = list[Finding](), []
     steps = folder.record.steps if folder and folder.record and not is_for_sample else Steps()
     for side, path in enumerate(paths):
-        split = (
-            Preparer.of(steps, side, folder.merges, folder.vocabularies[side].ids).tokens
-            if folder and steps.is_needed
-            else tokens_of
-        )
-        counts, own, faults = Counter[str](), [], Faults()
+        split: Callable[[str], list[str]] = tokens_of
+        if folder and steps.is_needed:
+            split = Preparer.of(steps, side, folder.merges, folder.vocabularies[side].ids).tokens
+        counts, line_lengths, faults = Counter[str](), [], Faults()
         for number, line in enumerate(read_lines(path), 1):
             counts.update(tokens := split(line))
-            own.append(len(tokens))
+            line_lengths.append(len(tokens))
             found = {
                 _LONG: not side and len(tokens) > compatibility.SAMPLES_LONGEST,
                 _EMPTY: is_for_sample and not side and not tokens,
@@ -113,7 +111,7 @@ def _check_texts(paths: Sequence[Path], folder: Folder | None, is_for_sample: bo
             }
             for fault in filter(found.get, found):
                 faults.add(fault, Place(str(path), f"line {number}"))
-        lengths.append(np.array(own, np.int32))
+        lengths.append(np.array(line_lengths, np.int32))
         findings += faults.findings("warning")
         if not counts:
             findings.append(error(path, None, "has no text", "Give one sentence on each line."))

@@ -17,6 +17,7 @@ SAMPLES_LONGEST = 150  # the sample drops the rest of a sentence in silence
 UNUSABLE_SHARE = 0.5
 # A vocabulary of words always lacks some. One of BPE pieces should lack nearly none.
 _USUAL_SHARE_OF_WORDS, _USUAL_SHARE_OF_PIECES = 0.1, 0.005
+_ANY_PIECES, _MANY_PIECES = 0.001, 0.02  # shares of the tokens that end in @@
 _FEWEST_TOKENS, _FEWEST_PAIRS, _LEAST_CORRELATION = 50, 200, 0.25
 
 
@@ -27,9 +28,9 @@ def unknown_share(counts: Mapping[str, int], vocabulary: Vocabulary) -> float:
 def fit_findings(path: Pathish, counts: Mapping[str, int], vocabulary: Vocabulary, is_strict: bool) -> list[Finding]:
     """`counts` are those of the text's tokens. If `is_strict`, text that the model cannot use at all is an error."""
     unknown = Counter({token: count for token, count in counts.items() if token not in vocabulary.ids})
-    total, wants_pieces = sum(counts.values()), _piece_share(dict.fromkeys(vocabulary.tokens, 1)) > 0.02
-    share, has_pieces = unknown.total() / max(total, 1), _piece_share(counts) > 0.001
-    is_split_needlessly = not wants_pieces and _piece_share(counts) > 0.02
+    total, wants_pieces = sum(counts.values()), _piece_share(dict.fromkeys(vocabulary.tokens, 1)) > _MANY_PIECES
+    share, has_pieces = unknown.total() / max(total, 1), _piece_share(counts) > _ANY_PIECES
+    is_split_needlessly = not wants_pieces and _piece_share(counts) > _MANY_PIECES
     if share <= (_USUAL_SHARE_OF_PIECES if wants_pieces else _USUAL_SHARE_OF_WORDS) and not is_split_needlessly:
         return []
 
@@ -48,9 +49,8 @@ def fit_findings(path: Pathish, counts: Mapping[str, int], vocabulary: Vocabular
     if not causes and wants_pieces and share < UNUSABLE_SHARE / 5:
         causes["was probably split with other merges"] = "split it with the model's own"
     commonest = ", ".join(repr(token[:30]) for token, _ in unknown.most_common(5))
-    message = (
-        f"{unknown.total():,} of its {total:,} tokens ({share:.1%}) are not in the vocabulary, such as {commonest}"
-    )
+    amount = f"{unknown.total():,} of its {total:,} tokens ({share:.1%})"
+    message = f"{amount} are not in the vocabulary, such as {commonest}"
     if causes:
         message, advice = f"{' and '.join(causes)}: {message}", f"To mend that, {', then '.join(causes.values())}."
     else:
@@ -62,11 +62,11 @@ def fit_findings(path: Pathish, counts: Mapping[str, int], vocabulary: Vocabular
 def paired(paths: Sequence[Path], lengths: Sequence[NDArray[Any]]) -> tuple[int, list[Finding]]:
     """How many pairs two files have, given their lines' lengths. Blank lines at the end of the longer do not count."""
     count = min(map(len, lengths))
-    if any(own[count:].any() for own in lengths):
+    if any(side[count:].any() for side in lengths):
         message = f"has {len(lengths[0]):,} lines, but {paths[1]} has {len(lengths[1]):,}"
-        advice = "Line N of one must be the translation of line N of the other."
+        advice = "Line N of one must belong to line N of the other."
         return count, [error(paths[0], _first_slip(lengths, count), message, advice)]
-    source, target = (own[:count] for own in lengths)
+    source, target = (side[:count] for side in lengths)
     if count < _FEWEST_PAIRS or not (source.std() and target.std()):
         return count, []
     if (correlation := np.corrcoef(source, target)[0, 1]) < _LEAST_CORRELATION:
@@ -79,7 +79,7 @@ def _first_slip(lengths: Sequence[NDArray[Any]], count: int) -> str | None:
     """Before a lost or added line the lengths agree counted from the start, and after it counted from the end."""
     if count < _FEWEST_PAIRS:
         return None
-    source, target = (np.log1p(own) - np.log1p(own).mean() for own in lengths)
+    source, target = (np.log1p(side) - np.log1p(side).mean() for side in lengths)
     gains = np.cumsum((source[-count:] - target[-count:]) ** 2 - (source[:count] - target[:count]) ** 2)
     return f"near line {gains.argmax() + 2}" if gains.max() > 0 else "near line 1"
 

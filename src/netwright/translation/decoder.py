@@ -35,10 +35,10 @@ class State:
 
     def chosen(self, sentences: Ids, beams: Ids) -> "State":
         """`beams` is (sentences, new beams), and says which old beam each one continues."""
-        carried = [each[sentences[:, None], beams] for each in self.carried]
+        carried = [value[sentences[:, None], beams] for value in self.carried]
         if len(sentences) == len(self.lengths):
             return State(self.lengths, self.encoded, carried)
-        return State([self.lengths[at] for at in sentences], [each[sentences] for each in self.encoded], carried)
+        return State([self.lengths[at] for at in sentences], [value[sentences] for value in self.encoded], carried)
 
 
 class Decoder:

@@ -1,7 +1,7 @@
 """Opens a model, and settles what its files cannot show: the vocabularies' order, and the generation."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def open_model(path: Pathish, generation: names.Generation | None = None, trust_
     folder = read_folder(Path(path))
     generation, findings = judged(folder, generation)
     if trust_vocabulary:
-        findings = [_as_warning(finding) for finding in findings]
+        findings = [replace(found, severity="warning") if found.severity == "error" else found for found in findings]
     if has_errors(findings):
         raise NetwrightError(*folder.findings, *findings)
     return Opened(folder, generation, (*folder.findings, *findings))
@@ -155,11 +155,6 @@ def _advice(folder: Folder) -> str:
 
 
 def _about_published(folder: Folder) -> str:
-    others = {each.md5 for each in folder.vocabularies if len(each) == PUBLISHED_WORDS} - {PUBLISHED_MD5}
+    same_size = {vocabulary.md5 for vocabulary in folder.vocabularies if len(vocabulary) == PUBLISHED_WORDS}
+    others = same_size - {PUBLISHED_MD5}
     return f"Its md5 is {' and '.join(sorted(others))}. {PUBLISHED}" if others else ""
-
-
-def _as_warning(finding: Finding) -> Finding:
-    return (
-        warning(finding.path, finding.position, finding.message, finding.advice) if has_errors([finding]) else finding
-    )

@@ -50,7 +50,8 @@ class TranslationModel:
             self._last = options, Translator(self._opened, options[0], *self._machine, int8)
         self.findings = list(self._opened.findings)
         lines = text.split("\n") if isinstance(text, str) else text
-        results = [each.text for each in self._last[1].translations(lines, Reading(), "the text", self.findings.append)]
+        translations = self._last[1].translations(lines, Reading(), "the text", self.findings.append)
+        results = [translation.text for translation in translations]
         return "\n".join(results) if isinstance(text, str) else results
 
     def to_torch(self) -> "nn.Module":

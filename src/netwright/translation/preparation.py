@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from netwright.diagnostics.findings import missing_extra
-from netwright.formats.nmt.merges import HEADING
 from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import CONTINUES, joined, tokens_of
+from netwright.formats.nmt.vocabulary import MERGES_HEADING
 
 LONGEST_WORD = 200  # characters; BPE takes quadratic time, so a longer one stays whole and becomes <unk>
 _TOKENISED = re.compile(r"@@ |(?:^| )(?:&apos;|&quot;(?: |$))")  # as only Moses and BPE write
@@ -73,7 +73,7 @@ class Preparer:
 
     @cached_property
     def _has_merges(self) -> bool:
-        return self.merges != f"{HEADING}\n"
+        return self.merges != f"{MERGES_HEADING}\n"
 
     @cached_property
     def _bpe(self) -> Any:
@@ -89,7 +89,7 @@ def learnt_merges(counts: Mapping[str, int], most: int) -> str:
     merges = io.StringIO()
     counts = {word: count for word, count in counts.items() if len(word) <= LONGEST_WORD}
     if max(map(len, counts), default=0) < 2:
-        return f"{HEADING}\n"
+        return f"{MERGES_HEADING}\n"
     with redirect_stderr(io.StringIO()):  # its progress bar
         learn_bpe([f"{word} {count}" for word, count in counts.items()], merges, most, is_dict=True)
     return merges.getvalue()

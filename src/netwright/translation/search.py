@@ -90,10 +90,10 @@ def beam_search(
         ends, final = (words == end) | (length >= limits[active, None]), extended / search.divisor(length)
         for row, column in np.argwhere(ends & (final > to_beat[active, None])):
             ids = (*paths[row, parents[row, column], 1:].tolist(), int(words[row, column]))
-            own = [*results[active[row]], Hypothesis(ids, float(final[row, column]))]
-            results[active[row]] = own = sorted(own, key=lambda each: -each.score)[: search.n_best]
-            if len(own) == search.n_best:
-                to_beat[active[row]] = own[-1].score
+            best = [*results[active[row]], Hypothesis(ids, float(final[row, column]))]
+            results[active[row]] = best = sorted(best, key=lambda hypothesis: -hypothesis.score)[: search.n_best]
+            if len(best) == search.n_best:
+                to_beat[active[row]] = best[-1].score
 
         lives = ~ends & (extended / largest_divisors[active, None] > to_beat[active, None])
         going = np.flatnonzero(lives.any(1))

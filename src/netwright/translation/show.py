@@ -47,8 +47,8 @@ def describe_model(model: Pathish, generation: Generation | None = None, trust_v
         "generation": f"{opened.generation}, {'with' if opened.generation == 'v6' else 'without'} the attention's tanh",
         "network": f"{sizes.layers} x {sizes.units} units",
         **{
-            f"{side} vocabulary": f"{len(own):,} tokens, md5 {own.md5}"
-            for side, own in zip((SOURCE, TARGET), opened.folder.vocabularies, strict=True)
+            f"{side} vocabulary": f"{len(vocabulary):,} tokens, md5 {vocabulary.md5}"
+            for side, vocabulary in zip((SOURCE, TARGET), opened.folder.vocabularies, strict=True)
         },
         "preparation": ", ".join(preparation) or "none recorded: it takes prepared text",
         "cost": f"for {_TOKENS} tokens on each side and one beam",

@@ -108,4 +108,4 @@ def line_writer(path: Path, stack: ExitStack) -> Callable[[str], object]:
 
 
 def _listed(number: int, translation: Translation) -> list[str]:
-    return [f"{number} ||| {each.text} ||| {each.score:.4f}" for each in translation.candidates]
+    return [f"{number} ||| {candidate.text} ||| {candidate.score:.4f}" for candidate in translation.candidates]

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from netwright.diagnostics.faults import Fault, Faults
 from netwright.diagnostics.findings import Finding, Pathish, Place, failure
@@ -96,9 +97,8 @@ class Translator:
 
         for number, window in enumerate(chunked(sentences(), reading.read_ahead)):
             if not number:
-                for finding in compatibility.fit_findings(
-                    name, Counter(each for own in window for each in own), source, False
-                ):
+                counts = Counter(token for sentence in window for token in sentence)
+                for finding in compatibility.fit_findings(name, counts, source, is_strict=False):
                     say(finding)
             found = self._searched([source.encode(tokens) for tokens in window], reading.batch_size)
             for at, tokens in enumerate(window):
@@ -110,12 +110,12 @@ class Translator:
         start, end = self._opened.folder.vocabularies[1].encode((START, END))
 
         def search(batch: list[int]) -> Iterable[tuple[int, list[Hypothesis]]]:
-            own = [sentences[at] for at in batch]
-            found = beam_search(self._decoder, own, self._search, self._opened.generation, start, end)
+            sources = [sentences[at] for at in batch]
+            found = beam_search(self._decoder, sources, self._search, self._opened.generation, start, end)
             return zip(batch, found, strict=True)
 
         batches = self._batches([len(sentence) for sentence in sentences], batch_size)
-        return {at: own for found in parallel_map(search, batches, self._threads) for at, own in found}
+        return dict(chain.from_iterable(parallel_map(search, batches, self._threads)))
 
     def _batches(self, lengths: Sequence[int], batch_size: int | None) -> Iterator[list[int]]:
         """The longest come first, so that the threads end together."""
@@ -133,8 +133,8 @@ class Translator:
         if not found:
             message = "gives probabilities that are not numbers"
             raise failure(self._opened.folder.path, None, message, "Its weights are too large: use an earlier model.")
-        candidates = []
+        candidates, decode = [], self._opened.folder.vocabularies[1].decode
         for hypothesis in found:
-            tokens = tuple(each for each in self._opened.folder.vocabularies[1].decode(hypothesis.ids) if each != END)
+            tokens = tuple(token for token in decode(hypothesis.ids) if token != END)
             candidates.append(Candidate(finish(joined(tokens)), hypothesis.score, tokens))
         return Translation(tuple(candidates), length, len(found[0].ids))

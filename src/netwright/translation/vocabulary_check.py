@@ -82,15 +82,15 @@ class Comparison:
 
 def put_on_trial(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> Verdict:
     """Neighbours among the `pairs` should be of about one length."""
-    crossed = [(other[0], own[1]) for own, other in zip(pairs, [*pairs[1:], pairs[-2 % len(pairs)]], strict=True)]
+    crossed = [(other[0], pair[1]) for pair, other in zip(pairs, [*pairs[1:], pairs[-2 % len(pairs)]], strict=True)]
     vectors, labels, projection = _forced(folder, [*pairs, *crossed], generation)
     count, words = len(labels) // 2, len(projection)
     loss, (use, actual, expected) = 0.0, np.zeros((3, words))
     with np.errstate(all="ignore"):
         for rows in np.array_split(np.arange(count), min(math.ceil(count * words / _LOGITS_AT_ONCE), count)):
-            (own, shares), (other, _) = (_softmax(vectors[each] @ projection.T) for each in (rows, rows + count))
-            gains, wanted = np.subtract(own, other, out=other), (np.arange(len(rows)), labels[rows])
-            loss -= own[wanted].sum()
+            (matched, shares), (other, _) = (_softmax(vectors[half] @ projection.T) for half in (rows, rows + count))
+            gains, wanted = np.subtract(matched, other, out=other), (np.arange(len(rows)), labels[rows])
+            loss -= matched[wanted].sum()
             np.add.at(actual, labels[rows], gains[wanted])
             expected += np.einsum("ij,ij->j", shares, gains)
             use += shares.sum(0) / count
@@ -107,7 +107,7 @@ def compared_generations(folder: Folder, pairs: Sequence[Pair]) -> Comparison:
     So each is taken at the temperature that suits it best. Where that cannot part them, the loss with label smoothing
     does, which is the one that a modest model was trained on.
     """
-    (with_tanh, smoothed_with), (without, smoothed_without) = (_losses(folder, pairs, each) for each in ("v6", "v4"))
+    (with_tanh, smoothed_with), (without, smoothed_without) = (_losses(folder, pairs, name) for name in ("v6", "v4"))
     differences = without - with_tanh
     is_clear = abs(differences.mean()) > max(_STANDARD_ERRORS * differences.std() / len(differences) ** 0.5, _SLIGHT)
     if is_clear:
@@ -156,7 +156,7 @@ def _forced(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> tu
     graph = before_projection(forced_graph(replace(folder.network.sizes, **counts), generation))
     session, vectors = Session(graph, weights), []
     for batch in (slice(first, first + _PAIRS_AT_ONCE) for first in range(0, len(pairs), _PAIRS_AT_ONCE)):
-        own = [ids[batch, : max(each[batch])] for ids, each in zip(inputs, lengths, strict=True)]
-        results = session(own, {SOURCE: lengths[0][batch]})[0]
+        trimmed = [ids[batch, : max(side_lengths[batch])] for ids, side_lengths in zip(inputs, lengths, strict=True)]
+        results = session(trimmed, {SOURCE: lengths[0][batch]})[0]
         vectors += [row[:length] for row, length in zip(results, lengths[1][batch], strict=True)]
     return np.concatenate(vectors), np.concatenate([[*target, end] for _, target in pairs]), weights["projection"]

@@ -12,7 +12,7 @@ from netwright.cli.dropin.flags import exit_status
 from netwright.cli.streams import to_stderr
 from netwright.diagnostics.findings import Finding, failure
 from netwright.diagnostics.rendering import printable
-from netwright.formats.kaldi.options import Given, parse_options, read_config
+from netwright.formats.kaldi.options import Option, parse_options, read_config
 
 USAGE_STATUS, FAILURE_STATUS = 1, 255
 _STANDARD = {"config": "", "help": False, "print-args": True, "verbose": 0}
@@ -81,9 +81,9 @@ def tool(usage: str, defaults: Mapping[str, Any]) -> Callable[[Callable[[Call], 
 
 def _parsed(name: str, arguments: Sequence[str], defaults: Mapping[str, Any]) -> Call:
     """Options end at the first other argument, or at `--`. Those in config files count less."""
-    typed = [Given(text) for text in takewhile(lambda text: text.startswith("--") and text != "--", arguments)]
+    typed = [Option(text) for text in takewhile(lambda text: text.startswith("--") and text != "--", arguments)]
     names = list(arguments[len(typed) :])
-    configured = [own for each in typed if each.name == "config" for own in read_config(Path(each.value))]
+    configured = [setting for option in typed if option.name == "config" for setting in read_config(Path(option.value))]
     return Call(name, parse_options([*configured, *typed], defaults), names[names[:1] == ["--"] :])
 
 

@@ -31,9 +31,8 @@ def forward(call: Call) -> None:
     model, features, output = call.arguments(3)
     if call["no-softmax"] and call["apply-log"]:
         raise failure(None, None, "--no-softmax and --apply-log exclude each other", "Give only one of them.")
-    system = System.named(
-        compatibility.require_finite(read_network(model)), call["feature-transform"], call["class-frame-counts"]
-    )
+    network = compatibility.require_finite(read_network(model))
+    system = System.named(network, call["feature-transform"], call["class-frame-counts"])
     network = without_softmax(system.network) if call["no-softmax"] else system.network
     if call["no-softmax"] and network is system.network:
         call.say(warning(network.path, None, "has no last <Softmax> to remove", "It runs as it is."))
@@ -45,10 +44,10 @@ def forward(call: Call) -> None:
     utterances = (Utterance(key, values, features) for key, values in entries(features, read_matrix, True, call.say))
     done = 0
     with matrix_writer(output) as write:
-        for own, scores in scorer.of_utterances(utterances, None, call.say):
+        for utterance, scores in scorer.of_utterances(utterances, None, call.say):
             if call["apply-log"] and (scores < 0).any():
-                raise own.failure("has a negative output, which has no logarithm", "Leave out --apply-log.")
-            write(own.key, (np.log(scores + np.float32(LOG_FLOOR)) if call["apply-log"] else scores) - priors)
+                raise utterance.failure("has a negative output, which has no logarithm", "Leave out --apply-log.")
+            write(utterance.key, (np.log(scores + np.float32(LOG_FLOOR)) if call["apply-log"] else scores) - priors)
             done += 1
         if not done:
             raise failure(features, None, "has no utterance", "Check the step that should have written it.")

@@ -1,13 +1,18 @@
 """nnet-initialize, nnet-info and nnet-copy."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 
 from netwright.cli.dropin.kaldi import Call, tool
 from netwright.cli.streams import to_stdout
+from netwright.diagnostics.findings import failure
+from netwright.formats.kaldi.components import Component, Network
 from netwright.formats.kaldi.initialisation import initialised
 from netwright.formats.kaldi.nnet import read_network, write_network
 from netwright.formats.kaldi.proto import read_proto
-from netwright.speech import editing
+from netwright.formats.kaldi.source import quoted
 from netwright.speech.show import information
 
 _REMOVALS = {f"remove-{end}-{unit}": 0 for end in ("first", "last") for unit in ("components", "layers")}
@@ -36,10 +41,45 @@ def copy(call: Call) -> None:
     model, output = call.arguments(2)
     network = read_network(model, may_be_empty=True)
     if call["from-parallel-component"]:
-        network = editing.nested_network(network, call["from-parallel-component"])
+        network = _nested_network(network, call["from-parallel-component"])
     ends = (call[f"remove-{end}-components"] or call[f"remove-{end}-layers"] for end in ("first", "last"))
-    network = editing.trimmed(network, *ends)
+    network = _trimmed(network, *ends)
     if call["dropout-rate"] != -1:
-        network = editing.with_dropout(network, call["dropout-rate"])
+        network = _with_dropout(network, call["dropout-rate"])
     write_network(network, output, call["binary"])
     call.log(f"Written 'nnet1' to {output}")
+
+
+def _trimmed(network: Network, first: int, last: int) -> Network:
+    """It may be left with no component, as recipes do before they add others with nnet-concat."""
+    count = len(network.components)
+    if min(first, last) < 0 or first + last > count:
+        message = f"has {count} components, so the first {first} and the last {last} cannot be removed"
+        raise failure(network.path, None, message, f"Remove 0 to {count} in all.")
+    return replace(network, components=network.components[first : count - last])
+
+
+def _with_dropout(network: Network, rate: float) -> Network:
+    if not 0 <= rate < 1:
+        raise failure(None, None, f"--dropout-rate is {rate:g}", "Give at least 0, and less than 1.")
+
+    def changed(component: Component) -> Component:
+        nested = tuple(_with_dropout(inner, rate) for inner in component.nested)
+        options = {"DropoutRate": rate} if component.kind == "Dropout" else component.options
+        return replace(component, options=options, nested=nested)
+
+    return replace(network, components=tuple(map(changed, network.components)))
+
+
+def _nested_network(network: Network, choice: str) -> Network:
+    """`choice` is NETWORK, in the first <ParallelComponent>, or COMPONENT:NETWORK. Both count from 1."""
+    numbers = re.fullmatch(r"(?:([0-9]{1,9}):)?([0-9]{1,9})", choice)
+    holders = [
+        component
+        for place, component in enumerate(network.components, 1)
+        if numbers and component.kind == "ParallelComponent" and place == int(numbers[1] or place)
+    ]
+    if not numbers or not holders or not 1 <= int(numbers[2]) <= len(holders[0].nested):
+        message = f"has no network {quoted(choice)} in a <ParallelComponent>"
+        raise failure(network.path, None, message, "Give NETWORK or COMPONENT:NETWORK, counting from 1.")
+    return holders[0].nested[int(numbers[2]) - 1]

@@ -86,10 +86,8 @@ def _buffered(call: Call, shuffle: bool) -> Buffered:
 def _train(call: Call, batching: Batching) -> None:
     features, targets, model, *output = call.arguments(3 if call["cross-validate"] else 4)
     update = Update(call["learn-rate"], call["momentum"], call["l1-penalty"], call["l2-penalty"]) if output else None
-    system, device = (
-        System.named(compatibility.require_finite(read_network(model)), call["feature-transform"], ""),
-        call.device(),
-    )
+    system = System.named(compatibility.require_finite(read_network(model)), call["feature-transform"], "")
+    device = call.device()
     shuffles = isinstance(batching, Buffered) and batching.shuffle
     if shuffles:
         compatibility.refuse(compatibility.shuffling_findings(system.network))

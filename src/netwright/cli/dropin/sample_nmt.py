@@ -49,20 +49,20 @@ def main(name: str, arguments: Sequence[str]) -> int:
 
 
 def _run(name: str, arguments: Sequence[str]) -> int:
-    words, given = parse(arguments, _KINDS)
+    words, typed = parse(arguments, _KINDS)
     if words:
         raise failure(None, None, f"{words[0]} is no flag", "Write flags as --name=value; see --help.")
-    if given.get("help") or given.get("h"):
+    if typed.get("help") or typed.get("h"):
         to_stdout(_usage(name))
         return 0
     for flag, largest in _LARGEST.items():
-        if not (1 <= (value := given.get(flag, 1)) <= largest or (value < 0 and _DEFAULTS[flag] < 0)):
+        if not (1 <= (value := typed.get(flag, 1)) <= largest or (value < 0 and _DEFAULTS[flag] < 0)):
             raise failure(None, None, f"--{flag} is {value}", f"Give 1 to {largest:,}.")
-    for flag, value in given.items():
+    for flag, value in typed.items():
         to_stdout(printable(f"{flag}: {value}"))
-    if unused := [f"--{flag}" for flag in _FOR_TENSORRT if flag in given]:
+    if unused := [f"--{flag}" for flag in _FOR_TENSORRT if flag in typed]:
         _say(note(None, None, f"without TensorRT, these have no effect: {', '.join(unused)}", "Leave them out."))
-    flags, folder = _DEFAULTS | given, _located(Path(given.get("data_dir", _DEFAULTS["data_dir"])))
+    flags, folder = _DEFAULTS | typed, _located(Path(typed.get("data_dir", _DEFAULTS["data_dir"])))
     longest, most = (
         None if flags[flag] < 0 else flags[flag] for flag in ("max_output_sequence_length", "max_inference_samples")
     )
@@ -85,7 +85,7 @@ def _run(name: str, arguments: Sequence[str]) -> int:
 
 
 def _write(translations: Iterable[Translation], flags: Flags, references: list[str]) -> None:
-    texts = (joined(each.candidates[0].tokens, keeps_unfinished=False) for each in translations)
+    texts = (joined(result.candidates[0].tokens, keeps_unfinished=False) for result in translations)
     if flags["data_writer"] == "text":
         with ExitStack() as stack:
             write = line_writer(Path(flags["output_file"]), stack)
@@ -98,7 +98,7 @@ def _write(translations: Iterable[Translation], flags: Flags, references: list[s
             _say(note(None, None, message, "If these are NVIDIA's, run `netwright check` on the folder."))
     else:
         began = time.monotonic()
-        tokens = [each.source_tokens + each.steps for each in translations]
+        tokens = [result.source_tokens + result.steps for result in translations]
         seconds = max(time.monotonic() - began, 1e-9)
         to_stdout(f"{len(tokens)} sequences generated in {seconds:g} seconds, {len(tokens) / seconds:g} samples/sec")
         to_stdout(f"{sum(tokens)} tokens processed (source and destination), {sum(tokens) / seconds:g} tokens/sec")
@@ -108,7 +108,8 @@ def _write(translations: Iterable[Translation], flags: Flags, references: list[s
 
 def _located(folder: Path) -> Path:
     """The sample looks upwards too, but for each file alone, which can mix two models."""
-    found = next((own for up in range(_FOLDERS_UP + 1) if (own := Path(*[".."] * up, folder)).is_dir()), folder)
+    places = (Path(*[".."] * up, folder) for up in range(_FOLDERS_UP + 1))
+    found = next(filter(Path.is_dir, places), folder)
     if found != folder:
         _say(note(found, None, f"is taken for {folder}, which does not exist", "Name it with --data_dir."))
     return found

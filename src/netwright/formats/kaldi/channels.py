@@ -7,17 +7,18 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, TypeVar, cast
 
 from netwright.diagnostics.findings import NetwrightError, Pathish, failure
 from netwright.files.atomic import replacing, unwritable
 from netwright.files.reading import unreadable
 from netwright.formats.kaldi.source import Source
 
+Value = TypeVar("Value")
 _OFFSET = re.compile(r"(.+):([0-9]{1,18})")
 # As after `| head`: a later part of the pipeline wanted no more.
 _CLOSED_EARLY = 128 + getattr(signal, "SIGPIPE", 13)
@@ -58,6 +59,13 @@ def reading(name: Pathish) -> Iterator[Source]:
             source = Source(file, os.fspath(path), offset)
             source.skip_bom()
             yield source
+
+
+def read_object(name: Pathish, read: Callable[[Source], Value]) -> Value:
+    """For a file that holds one object, in text or binary."""
+    with reading(name) as source:
+        source.begin_object()
+        return read(source)
 
 
 @contextmanager
@@ -105,14 +113,12 @@ def _opened(path: Path, offset: int) -> BufferedIOBase:
 def _running(command: str, **streams: Any) -> Iterator[Any]:
     # With pipefail, a failure anywhere in the pipeline counts, and not only in its last command.
     bash = shutil.which("bash")
+    arguments = [bash, "-o", "pipefail", "-c", command] if bash else command
     try:
-        process = subprocess.Popen(
-            [bash, "-o", "pipefail", "-c", command] if bash else command, shell=not bash, **streams
-        )
+        process = subprocess.Popen(arguments, shell=not bash, **streams)
     except (OSError, ValueError) as problem:
-        raise failure(
-            None, None, f"the command `{command.strip()}` cannot be started: {problem}", "Check it."
-        ) from None
+        message = f"the command `{command.strip()}` cannot be started: {problem}"
+        raise failure(None, None, message, "Check it.") from None
     try:
         try:
             yield process

@@ -1,5 +1,6 @@
 """nnet1's components: what each kind holds, in the order of its file."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -77,7 +78,7 @@ DEFAULTS: dict[str, Any] = {
     "DropoutRetention": 0.5,
 }
 # What only older files or the wekws dialect have.
-FOREIGN_OPTIONS = {
+_FOREIGN_OPTIONS = {
     *((kind, "ClipGradient") for kind in LSTM_KINDS),
     ("Dropout", "DropoutRetention"),
     ("Fsmn", "MaxNorm"),
@@ -110,6 +111,15 @@ class Component:
         return 0 if option == "ROrder" and self.kind.startswith("Uni") else self.options.get(option, DEFAULTS[option])
 
     @property
+    def is_wekws_fsmn(self) -> bool:
+        return self.kind == "Fsmn" and "MaxNorm" in self.options
+
+    @property
+    def parameter_count(self) -> int:
+        """Without those of nested networks."""
+        return sum(map(math.prod, self.shapes.values()))
+
+    @property
     def patches(self) -> int:
         """Of a convolution."""
         return 1 + (self["PatchStride"] - self["PatchDim"]) // self["PatchStep"]
@@ -119,9 +129,10 @@ class Component:
         """Those that its tensors must have."""
         kind, inputs, outputs = self.kind, self.inputs, self.outputs
         if kind in LSTM_KINDS:
-            cells, sides = self["CellDim"], ("", "back_")[: 1 + LSTM_KINDS.index(kind)]
-            own = outputs // len(sides)
-            sizes = ((4 * cells, inputs), (4 * cells, own), (4 * cells,), (cells,), (cells,), (cells,), (own, cells))
+            sides = ("", "back_") if kind == "BlstmProjected" else ("",)
+            cells, width = self["CellDim"], outputs // len(sides)
+            gates, peephole = 4 * cells, (cells,)
+            sizes = ((gates, inputs), (gates, width), (gates,), peephole, peephole, peephole, (width, cells))
             return {side + name: size for side in sides for name, size in zip(LSTM_TENSORS, sizes, strict=True)}
         if kind == "FramePoolingComponent":
             return {f"pool{index}": (size,) for index, size in enumerate(self.options["pools"])}
@@ -158,10 +169,7 @@ class Network:
     @property
     def is_wekws(self) -> bool:
         """That dialect has no binary form."""
-        return any(
-            each.kind == "RectifiedLinear" or (each.kind == "Fsmn" and "MaxNorm" in each.options)
-            for each in self.walk()
-        )
+        return any(component.kind == "RectifiedLinear" or component.is_wekws_fsmn for component in self.walk())
 
     def walk(self) -> Iterator[Component]:
         """Nested components too."""
@@ -171,7 +179,7 @@ class Network:
                 yield from network.walk()
 
     def first_of(self, *kinds: str) -> Component | None:
-        return next((each for each in self.walk() if each.kind in kinds), None)
+        return next((component for component in self.walk() if component.kind in kinds), None)
 
     def first_with_context(self) -> Component | None:
         """A component whose result for a frame depends on other frames."""
@@ -180,3 +188,7 @@ class Network:
 
 def option_names(kind: str) -> list[str]:
     return [item[1:-1] for item in LAYOUTS[kind] if item.startswith("<")]
+
+
+def native_options(kind: str) -> list[str]:
+    return [name for name in option_names(kind) if (kind, name) not in _FOREIGN_OPTIONS]

@@ -70,13 +70,14 @@ def _binary_posterior(source: Source) -> Posterior:
             raise _alignment_found(source, None)
     elif len(ahead) > frames * _WIDTH:
         # Nearly always every frame has as many pairs as the first, and all can be read at once.
-        each = 1 + 2 * max(int(np.frombuffer(ahead, _CELL, 1)["value"][0]), 0)
-        if (size := frames * each * _WIDTH) <= MAX_LINE_BYTES and len(ahead := source.peek(size)) == size:
-            counts = np.frombuffer(ahead, _CELL)["value"][::each]
-            if (counts == each // 2).all():
-                return _paired(counts.copy(), _cells(source, frames * each, what).reshape(frames, each)[:, 1:].ravel())
+        per_frame = 1 + 2 * max(int(np.frombuffer(ahead, _CELL, 1)["value"][0]), 0)
+        if (size := frames * per_frame * _WIDTH) <= MAX_LINE_BYTES and len(ahead := source.peek(size)) == size:
+            counts = np.frombuffer(ahead, _CELL)["value"][::per_frame]
+            if (counts == per_frame // 2).all():
+                table = _cells(source, frames * per_frame, what).reshape(frames, per_frame)
+                return _paired(counts.copy(), table[:, 1:].ravel())
     pairs = [_cells(source, 2 * source.count("a frame's number of targets"), what) for _ in range(frames)]
-    return _paired(np.array([len(own) // 2 for own in pairs], np.int32), np.concatenate(pairs))
+    return _paired(np.array([len(cells) // 2 for cells in pairs], np.int32), np.concatenate(pairs))
 
 
 def _paired(counts: NDArray[np.int32], cells: NDArray[np.int32]) -> Posterior:

@@ -7,14 +7,15 @@ import numpy as np
 
 from netwright.diagnostics.findings import Pathish
 from netwright.diagnostics.suggestions import did_you_mean
-from netwright.formats.kaldi import wekws
 from netwright.formats.kaldi.arrays import read_array, read_integers
 from netwright.formats.kaldi.channels import reading, writing
-from netwright.formats.kaldi.components import DEFAULTS, KINDS, LAYOUTS, Component, Network
-from netwright.formats.kaldi.sink import Sink
+from netwright.formats.kaldi.components import DEFAULTS, KINDS, LAYOUTS, Component, Network, option_names
+from netwright.formats.kaldi.sink import Sink, row_text
 from netwright.formats.kaldi.source import Source, quoted
 from netwright.formats.kaldi.validation import MAX_COMPONENTS, MAX_NESTING, require_sound
 
+_WEKWS_KINDS = ("AffineTransform", "LinearTransform", "Fsmn", "RectifiedLinear", "Softmax")
+_EXACT_DIGITS = 9
 _END = "<!EndOfComponent>"
 _VECTORS = ("bias", "alpha", "beta", "vector", "peephole")
 # The token before the count of nested networks, and the one before each.
@@ -45,8 +46,8 @@ def write_network(network: Network, name: Pathish, binary: bool) -> None:
 
 
 def network_bytes(network: Network, binary: bool) -> bytes:
-    if network.is_wekws and not binary and wekws.can_hold(network):
-        return wekws.text(network)
+    if network.is_wekws and not binary and all(component.kind in _WEKWS_KINDS for component in network.components):
+        return _wekws_text(network)
     sink = Sink(binary)
     _write(network, sink)
     return bytes(sink)
@@ -96,13 +97,13 @@ class _Reader:
             raise source.failure(other, advice, position)
         kind = kind_of(marker, source)
         outputs, inputs = source.integer(f"the outputs of {marker}"), source.integer(f"the inputs of {marker}")
-        own = self._body(Component(kind, inputs, outputs, position=position, marker=marker), depth)
+        component = self._body(Component(kind, inputs, outputs, position=position, marker=marker), depth)
         if closed := source.peek_word() == _END:
             source.word(_END)
-        return replace(own, closed=closed)
+        return replace(component, closed=closed)
 
-    def _body(self, own: Component, depth: int) -> Component:
-        source, layout = self._source, LAYOUTS[own.kind]
+    def _body(self, component: Component, depth: int) -> Component:
+        source, layout = self._source, LAYOUTS[component.kind]
         options: dict[str, Any] = {}
         tensors, numbers, nested = {}, tuple[int, ...](), []
         for item in layout:
@@ -113,7 +114,7 @@ class _Reader:
             elif item.startswith("!"):
                 source.expect(item[1:])
             elif item == "NUMBERS":
-                numbers = read_integers(source, f"the list of <{own.kind}>")
+                numbers = read_integers(source, f"the list of <{component.kind}>")
             elif item == "UNITS":
                 options |= {name: source.expect("bern", "gauss") for name in ("VisibleType", "HiddenType")}
             elif item == "POOLS":
@@ -128,47 +129,47 @@ class _Reader:
                     source.integer("a nested network's number")
                     nested.append(self.network(depth + 1))
             elif item != "/" and not (item == "right" and options.get("ROrder") == 0):
-                what, precision = f"the {item} of <{own.kind}>", np.float64 if item == "counts" else np.float32
+                what, precision = f"the {item} of <{component.kind}>", np.float64 if item == "counts" else np.float32
                 tensors[item] = read_array(source, 1 if item.endswith(_VECTORS) else 2, what, precision)
-        return replace(own, options=options, tensors=tensors, numbers=numbers, nested=tuple(nested))
+        return replace(component, options=options, tensors=tensors, numbers=numbers, nested=tuple(nested))
 
 
 def _write(network: Network, sink: Sink) -> None:
     sink.token("<Nnet>")
     sink.newline()
-    for own in map(wekws.for_kaldi, network.components):
-        for value in (own.marker or f"<{own.kind}>", own.outputs, own.inputs):
+    for component in map(_for_kaldi, network.components):
+        for value in (component.marker or f"<{component.kind}>", component.outputs, component.inputs):
             sink.scalar(value)
         sink.newline()
-        for item in LAYOUTS[own.kind]:
-            _write_item(own, item, sink)
-        if own.closed:
+        for item in LAYOUTS[component.kind]:
+            _write_item(component, item, sink)
+        if component.closed:
             sink.token(_END)
             sink.newline()
     sink.token("</Nnet>")
     sink.newline()
 
 
-def _write_item(own: Component, item: str, sink: Sink) -> None:
+def _write_item(component: Component, item: str, sink: Sink) -> None:
     if item == "/":
         sink.newline()
     elif item.startswith("!"):
         sink.token(item[1:])
     elif item.startswith("<"):
-        if item[1:-1] in own.options:
+        if item[1:-1] in component.options:
             sink.token(item)
-            sink.scalar(own.options[item[1:-1]])
+            sink.scalar(component.options[item[1:-1]])
     elif item == "NUMBERS":
-        sink.integers(own.numbers)
+        sink.integers(component.numbers)
     elif item == "UNITS":
-        sink.token(f"{own.options['VisibleType']} {own.options['HiddenType']}")
+        sink.token(f"{component.options['VisibleType']} {component.options['HiddenType']}")
     elif item == "POOLS":
-        for values in own.tensors.values():
+        for values in component.tensors.values():
             sink.array(values)
     elif item == "NETWORK":
-        _write(own.nested[0], sink)
+        _write(component.nested[0], sink)
     elif item in _LISTS:
-        networks = own.nested[item == "BASES" :]
+        networks = component.nested[item == "BASES" :]
         for number, network in enumerate((None, *networks)):
             sink.token(_LISTS[item][bool(network)])
             sink.scalar(number or len(networks))
@@ -176,4 +177,30 @@ def _write_item(own: Component, item: str, sink: Sink) -> None:
             if network:
                 _write(network, sink)
     else:
-        sink.array(own.tensors[item])
+        sink.array(component.tensors[item])
+
+
+def _wekws_text(network: Network) -> bytes:
+    """The reader of wekws goes line by line."""
+    lines = ["<Nnet>"]
+    for component in network.components:
+        lines.append(f"<{component.kind}> {component.outputs} {component.inputs}")
+        if names := option_names(component.kind):
+            lines.append(" ".join(f"<{name}> {component[name]:.7g}" for name in names))
+        for name in component.shapes:
+            rows = "\n ".join(row_text(row, _EXACT_DIGITS).rstrip() for row in np.atleast_2d(component.tensors[name]))
+            lines.append(f"[ {rows} ]")
+    return "\n".join([*lines, "</Nnet>\n"]).encode()
+
+
+def _for_kaldi(component: Component) -> Component:
+    """A component of wekws in terms that Kaldi has. Any other component is left as it is."""
+    if component.kind == "RectifiedLinear":
+        slopes = {"alpha": np.ones(component.inputs, np.float32), "beta": np.zeros(component.inputs, np.float32)}
+        options = dict.fromkeys(option_names("ParametricRelu"), 0.0)
+        return Component("ParametricRelu", component.inputs, component.outputs, options, slopes)
+    if component.is_wekws_fsmn:
+        kind = "Fsmn" if component["ROrder"] else "UniFsmn"
+        options = {name: component[name] for name in option_names(kind) if name != "MaxNorm"}
+        return replace(component, kind=kind, options=options, marker="", closed=True)
+    return component

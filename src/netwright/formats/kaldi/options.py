@@ -16,7 +16,7 @@ _TRUTHS = {"true": True, "t": True, "1": True, "": True, "false": False, "f": Fa
 
 
 @dataclass(frozen=True)
-class Given:
+class Option:
     """One option as it was typed."""
 
     text: str
@@ -35,34 +35,34 @@ class Given:
         return failure(self.path, self.position, message, advice)
 
 
-def read_config(path: Path, several_on_a_line: bool = False) -> Iterator[Given]:
+def read_config(path: Path, several_on_a_line: bool = False) -> Iterator[Option]:
     for number, line in enumerate(read_text(path, _MAX_CONFIG_BYTES).split("\n"), 1):
         content = line.partition("#")[0].strip()
         for text in filter(None, content.split() if several_on_a_line else [content]):
-            given = Given(text, path, f"line {number}")
+            option = Option(text, path, f"line {number}")
             if not text.startswith("--"):
-                raise given.failure(f"{quoted(text)} is not an option", "Write one --name=value on each line.")
-            yield given
+                raise option.failure(f"{quoted(text)} is not an option", "Write one --name=value on each line.")
+            yield option
 
 
-def parse_options(options: Iterable[Given], defaults: Mapping[str, Any]) -> dict[str, Any]:
+def parse_options(options: Iterable[Option], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """Each option has the type of its default. The last one of a name counts."""
     values = dict(defaults)
-    for given in options:
-        if given.name not in defaults:
+    for option in options:
+        if option.name not in defaults:
             known = [f"--{name}" for name in sorted(defaults)]
-            advice = did_you_mean(f"--{given.name}", known, f"The options are {', '.join(known)}.")
-            raise given.failure(f"there is no option {quoted('--' + given.name)}", advice)
-        values[given.name] = _converted(given, type(defaults[given.name]))
+            advice = did_you_mean(f"--{option.name}", known, f"The options are {', '.join(known)}.")
+            raise option.failure(f"there is no option {quoted('--' + option.name)}", advice)
+        values[option.name] = _converted(option, type(defaults[option.name]))
     return values
 
 
-def _converted(given: Given, kind: type) -> Any:
+def _converted(option: Option, kind: type) -> Any:
     try:
-        value = _TRUTHS[given.value.lower()] if kind is bool else kind(given.value)
-        if kind is bool or ("=" in given.text and (kind is str or (math.isfinite(value) and abs(value) < 1e38))):
+        value = _TRUTHS[option.value.lower()] if kind is bool else kind(option.value)
+        if kind is bool or ("=" in option.text and (kind is str or (math.isfinite(value) and abs(value) < 1e38))):
             return value
     except (KeyError, ValueError, OverflowError):
         pass
     wanted = {bool: "true or false", int: "a whole number", float: "a number", str: "a value"}[kind]
-    raise given.failure(f"{quoted(given.text)} needs {wanted}", f"Write --{given.name}=VALUE, without spaces.")
+    raise option.failure(f"{quoted(option.text)} needs {wanted}", f"Write --{option.name}=VALUE, without spaces.")

@@ -11,8 +11,8 @@ import numpy as np
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
 from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.kaldi.arrays import read_array, read_integers, read_matrix
-from netwright.formats.kaldi.channels import reading
-from netwright.formats.kaldi.components import DEFAULTS, FOREIGN_OPTIONS, KINDS, Component, Network, option_names
+from netwright.formats.kaldi.channels import read_object, reading
+from netwright.formats.kaldi.components import DEFAULTS, KINDS, Component, Network, native_options
 from netwright.formats.kaldi.nnet import kind_of, read_network, read_option
 from netwright.formats.kaldi.source import BINARY_MARK, Source, quoted
 from netwright.formats.kaldi.validation import MAX_COMPONENTS, MAX_NESTING, MAX_WIDTH, require_sound
@@ -78,9 +78,8 @@ class _Reader:
         with reading(name) as file:
             text, path = file.peek(MAX_PROTO_BYTES + 1), file.name
         if text.startswith(BINARY_MARK) or text.lstrip().startswith(b"<Nnet>"):
-            raise failure(
-                path, None, "is a model, not a proto", "Give a proto; `speech train` takes a model as --from."
-            )
+            advice = "Give a proto; `speech train` takes a model as --from."
+            raise failure(path, None, "is a model, not a proto", advice)
         if len(text) > MAX_PROTO_BYTES:
             raise failure(path, None, f"is longer than a proto's limit of {MAX_PROTO_BYTES:,} bytes", "Check the path.")
         components, findings = [], list[Finding]()
@@ -95,9 +94,8 @@ class _Reader:
         if findings:
             raise NetwrightError(*dict.fromkeys(findings))
         if not components:
-            raise failure(
-                path, None, "has no component", "Write one on each line, as <Type> <InputDim> i <OutputDim> o."
-            )
+            advice = "Write one on each line, as <Type> <InputDim> i <OutputDim> o."
+            raise failure(path, None, "has no component", advice)
         return Network(tuple(components), path, is_proto=True)
 
     def _spend(self, components: int, source: Source) -> None:
@@ -109,16 +107,16 @@ class _Reader:
         self._spend(1, source)
         _refuse_comment(source)
         kind = kind_of(source.word("a component"), source)
-        native = {name: DEFAULTS[name] for name in option_names(kind) if (kind, name) not in FOREIGN_OPTIONS}
+        native = {name: DEFAULTS[name] for name in native_options(kind)}
         known = {"InputDim": 0, "OutputDim": 0} | native | PROTO_OPTIONS.get(kind, {})
         options = _options(source, kind, known)
         for name in ("InputDim", "OutputDim"):
             if name not in options:
                 raise source.failure(f"<{kind}> lacks <{name}>", "Write <Type> <InputDim> i <OutputDim> o.")
         inputs, outputs = options.pop("InputDim"), options.pop("OutputDim")
-        own = Component(kind, inputs, outputs, _OTHER_DEFAULTS.get(kind, {}) | options, position=source.position)
+        component = Component(kind, inputs, outputs, _OTHER_DEFAULTS.get(kind, {}) | options, position=source.position)
         if kind == "MultiBasisComponent":
-            return replace(own, nested=self._selector_and_bases(own, source, depth))
+            return replace(component, nested=self._selector_and_bases(component, source, depth))
         nested = [
             self._nested(name, option.endswith("Proto"), source, depth)
             for option in ("NestedNnet", "NestedNnetFilename", "NestedNnetProto")
@@ -126,7 +124,7 @@ class _Reader:
         ]
         if kind == "SentenceAveragingComponent" and len(nested) > 1:
             raise source.failure(f"<{kind}> has two networks", "Give a proto or a model, not both.")
-        return _completed(replace(own, nested=tuple(nested)), source)
+        return _completed(replace(component, nested=tuple(nested)), source)
 
     def _nested(self, name: str, is_proto: bool, source: Source, depth: int) -> Network:
         if depth >= MAX_NESTING:
@@ -136,16 +134,17 @@ class _Reader:
         self._spend(0 if is_proto else len(list(network.walk())), source)
         return network
 
-    def _selector_and_bases(self, own: Component, source: Source, depth: int) -> tuple[Network, ...]:
+    def _selector_and_bases(self, component: Component, source: Source, depth: int) -> tuple[Network, ...]:
         def named(part: str) -> Network | None:
-            option = next((name for name in (f"{part}Proto", f"{part}Filename") if name in own.options), None)
-            return self._nested(own.options[option], option.endswith("Proto"), source, depth) if option else None
+            option = next((name for name in (f"{part}Proto", f"{part}Filename") if name in component.options), None)
+            return self._nested(component.options[option], option.endswith("Proto"), source, depth) if option else None
 
         if not (selector := named("Selector")):
             return ()
-        if names := own.options.get("BasisFilenameVector"):
+        if names := component.options.get("BasisFilenameVector"):
             return selector, *(self._nested(name, False, source, depth) for name in names)
-        identity = Component("AffineTransform", own.outputs, own.outputs, {"identity": True}, position=own.position)
+        width = component.outputs
+        identity = Component("AffineTransform", width, width, {"identity": True}, position=component.position)
         basis = named("Basis") or Network((identity,), source.name, is_proto=True)
         self._spend(max(selector.outputs, 0) * len(list(basis.walk())), source)
         return selector, *[basis] * selector.outputs
@@ -192,21 +191,21 @@ def _options(source: Source, kind: str, known: dict[str, Any]) -> dict[str, Any]
     return options
 
 
-def _completed(own: Component, source: Source) -> Component:
+def _completed(component: Component, source: Source) -> Component:
     """Turns the options that stand for lists and tensors into those."""
-    options = dict(own.options)
-    if own.kind in ("Splice", "Copy"):
-        return replace(own, numbers=(*options.get("ReadVector", ()), *_built(options.get("BuildVector", ()), source)))
-    if own.kind == "BlockSoftmax":
+    options = dict(component.options)
+    if component.kind in ("Splice", "Copy"):
+        numbers = (*options.get("ReadVector", ()), *_built(options.get("BuildVector", ()), source))
+        return replace(component, numbers=numbers)
+    if component.kind == "BlockSoftmax":
         sizes = filter(None, re.split("[:,]", options.get("BlockDims", "")))
-        return replace(own, numbers=tuple(source.parse_integer(size, "a block's size") for size in sizes))
+        return replace(component, numbers=tuple(source.parse_integer(size, "a block's size") for size in sizes))
     if "ReadMatrix" in options:
-        with reading(_named_file(options["ReadMatrix"], source)) as file:
-            file.begin_object()
-            return replace(own, tensors={"weight": read_matrix(file)})
-    if own.kind == "Rbm":
-        return _completed_rbm(own, source)
-    return _completed_pools(own, source) if own.kind == "FramePoolingComponent" else own
+        weight = read_object(_named_file(options["ReadMatrix"], source), read_matrix)
+        return replace(component, tensors={"weight": weight})
+    if component.kind == "Rbm":
+        return _completed_rbm(component, source)
+    return _completed_pools(component, source) if component.kind == "FramePoolingComponent" else component
 
 
 def _built(words: list[str], source: Source) -> list[int]:
@@ -222,30 +221,30 @@ def _built(words: list[str], source: Source) -> list[int]:
     return numbers
 
 
-def _completed_rbm(own: Component, source: Source) -> Component:
-    units = {name: _UNITS.get(own.options.get(name, "").lower()) for name in ("VisibleType", "HiddenType")}
+def _completed_rbm(component: Component, source: Source) -> Component:
+    units = {name: _UNITS.get(component.options.get(name, "").lower()) for name in ("VisibleType", "HiddenType")}
     if not all(units.values()):
         raise source.failure("<Rbm> needs <VisibleType> and <HiddenType>", "Give each as bern or gauss.")
     tensors = {}
-    if name := own.options.get("VisibleBiasCmvnFilename"):
+    if name := component.options.get("VisibleBiasCmvnFilename"):
         shift = read_network(_named_file(name, source)).first_of("AddShift")
         if not shift:
             raise source.failure(f"names {quoted(name)}, which has no <AddShift>", "Make it with cmvn-to-nnet.")
         active = np.clip(-shift.tensors["vector"], 0.0001, 0.9999)
         tensors["visible_bias"] = np.log(active / (1 - active))
-    return replace(own, options={**own.options, **units}, tensors=tensors)
+    return replace(component, options={**component.options, **units}, tensors=tensors)
 
 
-def _completed_pools(own: Component, source: Source) -> Component:
+def _completed_pools(component: Component, source: Source) -> Component:
     """A pool of negative size ends at its offset from the central frame, and the others begin there."""
-    options = dict(own.options)
+    options = dict(component.options)
     offsets, sizes, weights = options.pop("CentralOffset", ()), options.pop("PoolSize", ()), options.get("PoolWeight")
     pools = tuple(map(abs, sizes))
     if len(offsets) != len(sizes) or (weights is not None and len(weights) != sum(pools)):
         advice = "Give an offset and a size for each pool, and a weight for each of their frames."
-        raise source.failure(f"<{own.kind}> has lists of different lengths", advice)
-    centre = (own.inputs // max(own["FeatureDim"], 1) - 1) // 2
+        raise source.failure(f"<{component.kind}> has lists of different lengths", advice)
+    centre = (component.inputs // max(component["FeatureDim"], 1) - 1) // 2
     firsts = tuple(centre + offset + min(0, size + 1) for offset, size in zip(offsets, sizes, strict=True))
-    given = [] if weights is None else np.split(weights, np.cumsum(pools)[:-1].astype(int))
-    tensors = {f"pool{index}": values for index, values in enumerate(given)}
-    return replace(own, options={**options, "pools": pools}, numbers=firsts, tensors=tensors)
+    pool_weights = [] if weights is None else np.split(weights, np.cumsum(pools)[:-1].astype(int))
+    tensors = {f"pool{index}": values for index, values in enumerate(pool_weights)}
+    return replace(component, options={**options, "pools": pools}, numbers=firsts, tensors=tensors)

@@ -21,24 +21,24 @@ class Rule:
     unit_sum: bool = False
 
 
-def rule_of(own: Component, tensor: str) -> Rule:
+def rule_of(component: Component, tensor: str) -> Rule:
     is_bias = tensor.endswith(("bias", "peephole"))
-    rate = own["BiasLearnRateCoef" if is_bias and own.kind not in FSMN_KINDS else "LearnRateCoef"]
-    match own.kind:
+    rate = component["BiasLearnRateCoef" if is_bias and component.kind not in FSMN_KINDS else "LearnRateCoef"]
+    match component.kind:
         case "AffineTransform" if not is_bias:
-            return Rule(rate, penalty=rate, max_norm=own["MaxNorm"])
+            return Rule(rate, penalty=rate, max_norm=component["MaxNorm"])
         case "LinearTransform":
             return Rule(rate, penalty=1.0)
         case "ConvolutionalComponent":
-            return Rule(rate, momentum=False, max_norm=0.0 if is_bias else own["MaxNorm"])
+            return Rule(rate, momentum=False, max_norm=0.0 if is_bias else component["MaxNorm"])
         case "ParametricRelu":
-            return Rule(own[f"{tensor.title()}LearnRateCoef"])
+            return Rule(component[f"{tensor.title()}LearnRateCoef"])
         case "AddShift" | "Rescale" | "FramePoolingComponent":
-            return Rule(rate, momentum=False, unit_sum=own["Normalize"])
+            return Rule(rate, momentum=False, unit_sum=component["Normalize"])
         case "Rbm" | "KlHmm":
             return Rule(0.0)
         case kind if kind in LSTM_KINDS:
-            return Rule(rate, velocity_limit=own["GradClip"])
+            return Rule(rate, velocity_limit=component["GradClip"])
         case kind if kind in FSMN_KINDS and not is_bias:
             is_filter = tensor in ("left", "right")
             return Rule(rate, momentum=not is_filter, penalty=0.0 if is_filter else rate, per_frame=False)

@@ -12,10 +12,9 @@ from netwright.diagnostics.findings import Finding, NetwrightError, error, failu
 from netwright.files.atomic import replacing
 from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import Blob, read_blob
-from netwright.formats.nmt.merges import read_merges
 from netwright.formats.nmt.network import Network
 from netwright.formats.nmt.record import Record, Steps, read_record
-from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_WORDS, Vocabulary, read_vocabulary
+from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_WORDS, Vocabulary, read_merges, read_vocabulary
 
 Content = TypeVar("Content")
 _LAYOUT = f"A model's folder holds {' and '.join(names.VOCABULARIES)}, and seven .bin files in weights/."
@@ -33,15 +32,15 @@ class Folder:
     findings: tuple[Finding, ...] = ()
 
     def hashes(self) -> dict[str, str]:
-        contents = {name: bytes(each) for name, each in zip(names.VOCABULARIES, self.vocabularies, strict=True)}
+        contents = {name: bytes(words) for name, words in zip(names.VOCABULARIES, self.vocabularies, strict=True)}
         if self.merges is not None:
             contents[names.MERGES] = self.merges.encode()
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
         return hashes | {name: _hash(self.network.blobs[part]) for part, name in names.WEIGHTS.items()}
 
 
-def read_folder(given: Path) -> Folder:
-    path, findings, missing = names.folder_of(given), list[Finding](), list[str]()
+def read_folder(named: Path) -> Folder:
+    path, findings, missing = names.folder_of(named), list[Finding](), list[str]()
     if not os.path.isdir(path):  # noqa: PTH112
         raise failure(path, None, "is not a folder" if os.path.lexists(path) else "does not exist", _LAYOUT)
     if not names.kind_of(path):

@@ -86,7 +86,7 @@ def forced_graph(sizes: Sizes, generation: Generation, form: Form = _PLAIN) -> G
     lowering = _Lowering(build, sizes, generation, form)
     source, target = (build.input((_BATCH, Free(name)), name) for name in (SOURCE, TARGET))
     keys, memory, state = lowering.encode(source)
-    state = [build.add(ops.Reshape(1, (sizes.units,)), each) for each in state]
+    state = [build.add(ops.Reshape(1, (sizes.units,)), value) for value in state]
     gates = lowering.word_gates(target)
 
     def step(body: Builder, last: Sequence[str], inputs: Sequence[str]) -> list[str]:

@@ -84,7 +84,7 @@ class Network:
         payloads = {part: weights[name].ravel() for part, name in _TABLES.items()}
         payloads |= {part: weights[name].T.ravel() for part, name in _MATRICES.items()}
         payloads |= {part: _lstm_payload(sizes, side, weights) for part, side in _LSTMS.items()}
-        return cls(sizes, {part: Blob(own, payloads[part]) for part, own in sizes.of_files().items()})
+        return cls(sizes, {part: Blob(shape, payloads[part]) for part, shape in sizes.of_files().items()})
 
     def weights(self) -> Weights:
         """The large ones are views of the files' own."""
@@ -112,9 +112,8 @@ def _lstm_weights(sizes: Sizes, side: str, payload: Array) -> Weights:
         for joined in (parts, ["recurrent"]):
             count = 4 * units * units * len(joined)
             kernel, at = _swapped(payload[at : at + count].reshape(4 * units, -1)), at + count
-            weights.update(
-                zip((f"{side}{layer}_{part}" for part in joined), np.hsplit(kernel, len(joined)), strict=True)
-            )
+            for part, columns in zip(joined, np.hsplit(kernel, len(joined)), strict=True):
+                weights[f"{side}{layer}_{part}"] = columns
         weights[f"{side}{layer}_bias"] = _swapped(biases[layer].sum(0))
     return weights
 
@@ -125,4 +124,4 @@ def _lstm_payload(sizes: Sizes, side: str, weights: Mapping[str, Array]) -> Arra
         inputs = np.hstack([weights[key] for key in (f"{name}_input", f"{name}_feed") if key in weights])
         kernels += [inputs, weights[f"{name}_recurrent"]]
         biases += [weights[f"{name}_bias"], np.zeros(4 * sizes.units, np.float32)]
-    return np.concatenate([_swapped(each).ravel() for each in (*kernels, *biases)])
+    return np.concatenate([_swapped(gates).ravel() for gates in (*kernels, *biases)])

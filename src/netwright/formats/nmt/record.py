@@ -53,8 +53,8 @@ def read_record(path: Path) -> Record:
         if fields["format_version"] > FORMAT_VERSION:
             message = f"has format version {fields['format_version']}; this netwright reads up to {FORMAT_VERSION}"
             raise failure(path, None, message, "Upgrade netwright.")
-        given, hashes = fields["preparation"], dict(fields["sha256"])
-        steps = Steps(tuple(given["languages"]) if given["languages"] else None, given["lowercase"], given["bpe"])
+        stored, hashes = fields["preparation"], dict(fields["sha256"])
+        steps = Steps(tuple(stored["languages"]) if stored["languages"] else None, stored["lowercase"], stored["bpe"])
         is_sound = (
             all(isinstance(flag, bool) for flag in (fields["attention_tanh"], steps.lowercase, steps.bpe))
             and all(isinstance(hashes[name], str) for name in (*VOCABULARIES, *WEIGHTS.values()))

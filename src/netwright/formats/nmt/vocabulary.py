@@ -1,4 +1,4 @@
-"""A vocabulary: tokens parted by white space, each with its position as its id. None is ever normalised."""
+"""Vocabularies and BPE merges. A token's id is its position, and no token is ever normalised."""
 
 import hashlib
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ from netwright.diagnostics.findings import Finding, NetwrightError, Place, count
 from netwright.files.reading import read_head, read_text
 from netwright.formats.nmt.text import tokens_of
 
+MERGES_HEADING = "#version: 0.2"
 UNKNOWN, START, END = SPECIALS = ("<unk>", "<s>", "</s>")
 MAX_BYTES, MAX_WORDS = 20_000_000, 1_000_000
 PUBLISHED_MD5, PUBLISHED_WORDS = "c1d0ca6d4994c75574f28df7c9e8253f", 36_548
@@ -87,3 +88,16 @@ def _duplicates(path: Path, text: str) -> list[Finding]:
     advice = "Use the file that the model was trained with: deleting a token would shift the ids after it."
     message = f"repeats {counted(count, 'token')}"
     return [Finding("error", str(path), places[0].position, message, advice, tuple(places))]
+
+
+def read_merges(path: Path) -> str:
+    """subword-nmt's version line, and then two pieces on each line: as it writes them, however they were saved."""
+    lines = []
+    for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
+        if len(pieces := tokens_of(line)) not in (0, 2):
+            message = f"has {len(pieces):,} pieces on a line, where a merge has two"
+            raise failure(path, f"line {number}", message, "Give the file that `subword-nmt learn-bpe` wrote.")
+        lines += [" ".join(pieces)] * bool(pieces)
+    if not lines:
+        raise failure(path, None, "is empty", "Give the file that `subword-nmt learn-bpe` wrote.")
+    return "".join(f"{line}\n" for line in lines)

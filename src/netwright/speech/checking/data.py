@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, note, warning
 from netwright.formats.kaldi.arrays import read_array, read_matrix, read_vector
-from netwright.formats.kaldi.channels import reading
+from netwright.formats.kaldi.channels import read_object
 from netwright.formats.kaldi.labels import read_alignment, read_posterior
 from netwright.formats.kaldi.source import Source
 from netwright.formats.kaldi.tables import Say, archive, lines, opened_entry, read_entry
@@ -27,15 +27,15 @@ from netwright.speech.targets import Targets
 from netwright.speech.training.transform import can_splice
 from netwright.speech.validate import NOT_FINITE, Labelled, Vetter, width_problem
 
-_FRAMES_TRIED = 2000
+_FRAMES_SCORED = 2000
 _READERS = (read_matrix, read_vector, read_alignment, read_posterior)
 
 
 def targets_in(folder: Path, transitions: Sequence[Transitions], say: Say) -> Targets:
     """Alignments without any transition model still have their keys and lengths checked."""
-    own, alignments = folder / TRANSITION_MODEL, tuple(sorted(folder.glob(ALIGNMENTS)))
-    if alignments and (own.exists() or transitions):
-        return Targets(alignments, read_transitions(own) if own.exists() else transitions[0])
+    model, alignments = folder / TRANSITION_MODEL, tuple(sorted(folder.glob(ALIGNMENTS)))
+    if alignments and (model.exists() or transitions):
+        return Targets(alignments, read_transitions(model) if model.exists() else transitions[0])
     if alignments and not (folder / PDFS).exists():
         advice = f"Name their {TRANSITION_MODEL} too; training needs it as --transition-model."
         say(warning(folder, None, "has alignments, but without a transition model their labels go unchecked", advice))
@@ -43,72 +43,70 @@ def targets_in(folder: Path, transitions: Sequence[Transitions], say: Say) -> Ta
     return Targets.find(folder, None)
 
 
-@dataclass(frozen=True)
+@dataclass
 class DataCheck:
     folder: Path
     system: System | None
     pipes: bool
-    say: Say
+    findings: list[Finding]
 
     def run(self, targets: Targets | None, transitions: Sequence[Transitions]) -> None:
         if not (self.folder / FEATURES).exists():
             _check_recordings(self.folder / RECORDINGS, self.pipes)
             return
         if not targets and has_targets(self.folder):
-            targets = targets_in(self.folder, transitions, self.say)
+            targets = targets_in(self.folder, transitions, self.findings.append)
         system = self.system
         are_pdfs = targets and (targets.transitions or targets.files[0].name == PDFS)
         network = system.network if system and are_pdfs and system.network is not system.transform else None
         data = Data(self.folder, system.preparation if system else Preparation(), pipes=self.pipes)
-        vetter, tried, frames = Vetter(self.folder, targets, network), list[Labelled](), 0
+        vetter, sample, frames = Vetter(self.folder, targets, network), list[Labelled](), 0
         try:
-            for own in vetter.usable(map(self._fitting, data.utterances(self.say))):
-                if frames < _FRAMES_TRIED:
-                    tried.append(replace(own, features=own.features[:_FRAMES_TRIED], labels=own.labels[:_FRAMES_TRIED]))
-                    frames += len(own.labels)
+            for labelled in vetter.usable(map(self._checked_width, data.utterances(self.findings.append))):
+                if frames < _FRAMES_SCORED:
+                    features, labels = labelled.features[:_FRAMES_SCORED], labelled.labels[:_FRAMES_SCORED]
+                    sample.append(Labelled(labelled.key, features, labels))
+                    frames += len(labelled.labels)
         finally:
-            self._say_all(vetter.findings(training=False))
-        self._say_all(list(vetter.verdicts()))
+            self.findings.extend(vetter.findings(training=False))
+        self.findings.extend(vetter.verdicts())
         if system and network and targets:
-            self._say_all(list(compatibility.softmax_findings(network)))
+            self.findings.extend(compatibility.softmax_findings(network))
             if targets.transitions:
-                self._say_all(list(compatibility.pdf_findings(network, targets.transitions)))
+                self.findings.extend(compatibility.pdf_findings(network, targets.transitions))
             else:
-                self._say_all(list(compatibility.unused_output_findings(network, vetter.highest_label)))
-            if tried and not (network.is_proto or (system.transform and system.transform.is_proto)):
-                self._try(system, tried)
+                self.findings.extend(compatibility.unused_output_findings(network, vetter.highest_label))
+            if sample and not (network.is_proto or (system.transform and system.transform.is_proto)):
+                self._check_loss(system, sample)
 
-    def _say_all(self, findings: Sequence[Finding]) -> None:
-        for finding in findings:
-            self.say(finding)
-
-    def _fitting(self, own: Utterance) -> Utterance:
-        if not (self.system and own.features.size):
-            return own
-        taker, width = self.system.transform or self.system.network, own.features.shape[1]
+    def _checked_width(self, utterance: Utterance) -> Utterance:
+        if not (self.system and utterance.features.size):
+            return utterance
+        taker, width = self.system.transform or self.system.network, utterance.features.shape[1]
         if width == taker.inputs:
-            return own
+            return utterance
         if self.system.transform or not taker.is_proto or not can_splice(width, taker):
-            raise width_problem(own, taker, bool(self.system.transform))
+            raise width_problem(utterance, taker, bool(self.system.transform))
         message = f"takes {taker.inputs} inputs, which is {taker.inputs // width} frames of {width} features"
         advice = "`speech train` splices them itself. Kaldi's tools and the drop-ins need a --feature-transform."
-        self.say(note(taker.path, taker.components[0].position, message, advice))
-        return own
+        self.findings.append(note(taker.path, taker.components[0].position, message, advice))
+        return utterance
 
-    def _try(self, system: System, utterances: Sequence[Labelled]) -> None:
+    def _check_loss(self, system: System, utterances: Sequence[Labelled]) -> None:
         """A rate that was far too high leaves finite weights, and shows only in the loss."""
         network, total = system.network, 0.0
         if network.components[-1].kind != "Softmax":
             return
         scorer = Scorer(after(system.transform, without_softmax(network)), system.transform, "cpu", 1)
-        for own in utterances:
+        for utterance in utterances:
             with np.errstate(all="ignore"):
-                logits = scorer.scores(own.features)
-                total += (np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(logits)), own.labels]).sum()
-        if compatibility.is_far_above_guessing(loss := total / sum(len(own.labels) for own in utterances), network):
+                logits = scorer.scores(utterance.features)
+                total += (np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(logits)), utterance.labels]).sum()
+        loss = total / sum(len(utterance.labels) for utterance in utterances)
+        if compatibility.is_far_above_guessing(loss, network):
             message = f"has a loss of {loss:.3g} on {self.folder}; guessing gives {math.log(network.outputs):.3g}"
             advice = "It was trained at too high a learning rate, or on other features, labels or another transform."
-            self.say(warning(network.path, None, message, advice))
+            self.findings.append(warning(network.path, None, message, advice))
 
 
 def check_table(path: Path, pipes: bool) -> Iterator[Finding]:
@@ -143,10 +141,8 @@ def check_table(path: Path, pipes: bool) -> Iterator[Finding]:
 
 def check_matrix(path: Path) -> None:
     """Such as CMVN statistics, or a transform."""
-    with reading(path) as source:
-        source.begin_object()
-        if not np.isfinite(read_array(source, 2, "the matrix", np.float64)).all():
-            raise failure(path, None, "has a number that is not finite", "Check the features, and make it again.")
+    if not np.isfinite(read_object(path, lambda source: read_array(source, 2, "the matrix", np.float64))).all():
+        raise failure(path, None, "has a number that is not finite", "Check the features, and make it again.")
 
 
 def _check_recordings(listing: Path, pipes: bool) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from netwright.diagnostics.findings import Finding, NetwrightError, note
-from netwright.formats.kaldi.components import FSMN_KINDS, Network
+from netwright.formats.kaldi.components import FSMN_KINDS, Component, Network
 from netwright.formats.kaldi.fst import read_labels
 from netwright.formats.kaldi.transitions import Transitions, read_transitions
 from netwright.speech import compatibility
@@ -36,11 +36,11 @@ class _Check:
         named = transitions[0].path if transitions else None
         transitions += [graph.transitions for graph in self._read(lambda path: DecodingGraph.of(path, named), "graph")]
         aligned = self._read(lambda path: targets_in(path, transitions, self.findings.append), "alignments")
-        transitions += [each.transitions for each in aligned if each.transitions]
+        transitions += [targets.transitions for targets in aligned if targets.transitions]
         systems = self._systems()
         for system in systems:
-            for each in transitions:
-                self.findings += compatibility.pdf_findings(system.network, each)
+            for model in transitions:
+                self.findings += compatibility.pdf_findings(system.network, model)
         self._check_data(systems, transitions, aligned, pipes)
 
     def _systems(self) -> list[System]:
@@ -70,7 +70,7 @@ class _Check:
             named = aligned[min(index, len(aligned) - 1)] if aligned else None
             for system in (*systems,) or (None,):
                 with self._gathering():
-                    DataCheck(folder, system, pipes, self.findings.append).run(named, transitions)
+                    DataCheck(folder, system, pipes, self.findings).run(named, transitions)
         for targets in aligned if not folders else ():
             with self._gathering(), targets.opened():
                 pass
@@ -107,16 +107,16 @@ def _system_of(network: Network, transform: Network | None) -> System:
 def is_transform(network: Network) -> bool:
     if "transform" in str(network.path).rpartition("/")[2] and not compatibility.ends_in_softmax(network):
         return True
-    return all(own.kind in _TRANSFORM_KINDS for own in network.components)
+    return all(component.kind in _TRANSFORM_KINDS for component in network.components)
 
 
 def remarks(network: Network) -> Iterator[Finding]:
     if is_transform(network):
         return
     # Only a warning without labels, since a network for regression or bottleneck features has none.
-    yield from (replace(each, severity="warning") for each in compatibility.softmax_findings(network))
-    yield from (replace(each, severity="note") for each in compatibility.shuffling_findings(network))
-    branch_only = next((own for own in network.walk() if own.kind in FSMN_KINDS or "Xavier" in own.options), None)
+    yield from (replace(finding, severity="warning") for finding in compatibility.softmax_findings(network))
+    yield from (replace(finding, severity="note") for finding in compatibility.shuffling_findings(network))
+    branch_only = next((component for component in network.walk() if _is_from_the_branch(component)), None)
     if network.is_wekws:
         advice = "netwright's nnet-copy writes it in Kaldi's own terms."
         yield note(network.path, None, "is in the dialect of wekws, which Kaldi does not read", advice)
@@ -124,3 +124,7 @@ def remarks(network: Network) -> Iterator[Finding]:
         token = branch_only.kind if branch_only.kind in FSMN_KINDS else "Xavier"
         message = f"stock Kaldi does not know <{token}>; only its DFSMN branch and netwright do"
         yield note(network.path, branch_only.position, message, "In a recipe, use the tools of `netwright shims`.")
+
+
+def _is_from_the_branch(component: Component) -> bool:
+    return component.kind in FSMN_KINDS or "Xavier" in component.options

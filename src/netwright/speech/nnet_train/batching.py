@@ -35,10 +35,11 @@ class Frames:
 
     @classmethod
     def of(cls, examples: Sequence[Example], transform: Transform, first: int = 0) -> "Frames":
-        own = np.repeat(np.arange(len(examples)), [len(each.weights) for each in examples])
-        targets, keys = Posterior.joined([each.targets for each in examples]), [each.key for each in examples]
-        weights = np.concatenate([each.weights for each in examples])
-        return cls(transform(examples), targets, weights, own + first, np.array(keys, object)[own])
+        owners = np.repeat(np.arange(len(examples)), [len(example.weights) for example in examples])
+        targets = Posterior.joined([example.targets for example in examples])
+        keys = [example.key for example in examples]
+        weights = np.concatenate([example.weights for example in examples])
+        return cls(transform(examples), targets, weights, owners + first, np.array(keys, object)[owners])
 
     @classmethod
     def joined(cls, parts: Sequence["Frames"]) -> "Frames":
@@ -80,7 +81,7 @@ class Buffered:
             if self.shuffle:
                 random.shuffle(rows)
             whole = len(rows) - len(rows) % self.size
-            yield from (Minibatch(frames[own], self.size) for own in rows[:whole].reshape(-1, self.size))
+            yield from (Minibatch(frames[chosen], self.size) for chosen in rows[:whole].reshape(-1, self.size))
             left = [frames[rows[whole:]]]
             del frames  # before the next buffer is filled
 
@@ -97,11 +98,11 @@ class Whole:
         random = np.random.default_rng(0)
         for pool in _groups(examples, _FRAMES_SORTED_AT_ONCE if self.streams > 1 else 0):
             batches: list[list[Example]] = [[]]
-            for own in sorted(pool, key=lambda each: len(each.weights)):
+            for example in sorted(pool, key=lambda example: len(example.weights)):
                 count = len(batches[-1])
-                if count == self.streams or (count and (count + 1) * len(own.weights) > self.max_frames):
+                if count == self.streams or (count and (count + 1) * len(example.weights) > self.max_frames):
                     batches.append([])
-                batches[-1].append(own)
+                batches[-1].append(example)
             for batch in map(batches.__getitem__, random.permutation(len(batches))):
                 yield Minibatch(Frames.of(batch, transform), len(batch) * len(batch[-1].weights))
 
@@ -115,7 +116,7 @@ class Truncated:
     option: ClassVar = "--num-streams"
 
     def __call__(self, examples: Iterable[Example], transform: Transform) -> Iterator[Minibatch]:
-        waiting = (Frames.of([own], transform, number) for number, own in enumerate(examples))
+        waiting = (Frames.of([example], transform, number) for number, example in enumerate(examples))
         current: dict[int, tuple[Frames, int]] = {}
         while True:
             parts, continued = [], []
@@ -136,9 +137,9 @@ Batching = Buffered | Whole | Truncated
 def _groups(examples: Iterable[Example], frames: int) -> Iterator[list[Example]]:
     """Each has just over this many frames."""
     group, total = list[Example](), 0
-    for own in examples:
-        group.append(own)
-        if (total := total + len(own.weights)) > frames:
+    for example in examples:
+        group.append(example)
+        if (total := total + len(example.weights)) > frames:
             yield group
             group, total = [], 0
     if group:

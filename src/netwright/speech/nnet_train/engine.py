@@ -70,7 +70,7 @@ def _run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> Passed:
     totals, progress = np.zeros((len(objective.parts), 4)), list[Totals]()
     reported, frames, streak = totals, 0, 0
     for number, batch in enumerate(plan.batching(examples, steps.transformed), 1):
-        if (own := steps.take(batch)) is None:
+        if (batch_totals := steps.take(batch)) is None:
             keys = ", ".join(list(dict.fromkeys(batch.frames.keys))[:_KEYS_SHOWN])
             message = f"minibatch {number:,} gave a loss or gradient that is not finite; it has frames of {keys}"
             # A cross-validation that left out its worst frames would flatter the model.
@@ -78,7 +78,7 @@ def _run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> Passed:
                 raise failure(plan.network.path, None, message, _blame(plan, has_stepped=frames > 0))
             say(warning(None, None, message, "It is skipped, and the weights are untouched."))
             continue
-        totals, frames, streak = totals + own, frames + len(batch.frames), 0
+        totals, frames, streak = totals + batch_totals, frames + len(batch.frames), 0
         if 0 < plan.report_frames < (totals - reported)[:, 0].max():
             progress.append(totals - reported)
             reported = totals
@@ -94,7 +94,7 @@ def _run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> Passed:
     if plan.objective == "xent" and compatibility.is_far_above_guessing(loss, network):
         message = f"the loss is {loss:.3g}, but guessing would give {math.log(network.outputs):.3g}"
         say(warning(plan.network.path, None, message, _blame(plan, has_stepped=True)))
-    if not all(np.isfinite(values).all() for own in network.walk() for values in own.tensors.values()):
+    if not all(np.isfinite(values).all() for component in network.walk() for values in component.tensors.values()):
         raise failure(plan.network.path, None, "the weights overflowed", _blame(plan, has_stepped=True))
     return Passed(network, examples, frames, time.monotonic() - began, objective.report(totals, progress))
 
@@ -118,9 +118,7 @@ class _Steps:
         self._parameters = list(self.module.parameters())
         if plan.update and not self._parameters:
             raise failure(plan.network.path, None, "has nothing to train", "Give a layer a <LearnRateCoef> above 0.")
-        self._sgd = plan.update and KaldiSgd(
-            self.module, lowered.rules, plan.update, lambda work, each: [*map(work, each)]
-        )
+        self._sgd = plan.update and KaldiSgd(self.module, lowered.rules, plan.update, lambda *job: list(map(*job)))
         front = plan.transform and lower(plan.transform)
         self._front = front and GraphModule(front.graph, front.weights)
         self._run = Pass(training=bool(plan.update), generator=torch.Generator().manual_seed(plan.seed))
@@ -130,10 +128,10 @@ class _Steps:
 
     @torch.no_grad()
     def transformed(self, examples: Sequence[Example]) -> Array:
-        features = np.concatenate([own.features for own in examples])
+        features = np.concatenate([example.features for example in examples])
         if not self._front:
             return features
-        lengths = [len(own.features) for own in examples]
+        lengths = [len(example.features) for example in examples]
         return through(self._front, replace(self._run), torch.from_numpy(features), lengths)[0].numpy()
 
     def take(self, batch: Minibatch) -> Totals | None:
@@ -152,7 +150,7 @@ class _Steps:
             pull = outputs.flatten() @ difference.flatten()
             gradients = torch.autograd.grad(pull, self._parameters, materialize_grads=True)
         # Any NaN or infinity shows in the sum. This is the one point where a GPU is waited for.
-        witness = torch.stack([each.sum() for each in (difference, *gradients)]).sum()
+        witness = torch.stack([tensor.sum() for tensor in (difference, *gradients)]).sum()
         figures = torch.cat([totals.flatten(), witness[None]]).cpu().numpy()
         if not np.isfinite(figures).all():
             self._states = [torch.zeros_like(state) for state in last]

@@ -61,8 +61,8 @@ class Objective:
                 weights = weights * (np.bincount(rows, minlength=len(frames)) > 0)
             arrays = (weights, rows, targets.ids[inside].astype(np.int64) - part.start, targets.weights[inside])
             loss = _cross_entropy if part.kind == "xent" else _squared_error
-            own = outputs.narrow(1, part.start, part.width)
-            difference, total = loss(own, *(moved(torch.from_numpy(each), outputs) for each in arrays))
+            columns = outputs.narrow(1, part.start, part.width)
+            difference, total = loss(columns, *(moved(torch.from_numpy(array), outputs) for array in arrays))
             differences.append(difference * part.weight if self.is_multitask else difference)
             totals.append(total)
         difference = torch.cat(differences, 1) if self.is_multitask else differences[0]
@@ -71,13 +71,13 @@ class Objective:
         return difference, torch.stack(totals)
 
     def loss(self, totals: Totals) -> float:
-        return sum(part.weight * _mean(own) for part, own in zip(self.parts, totals, strict=True))
+        return sum(part.weight * _mean(row) for part, row in zip(self.parts, totals, strict=True))
 
     def report(self, totals: Totals, progress: Sequence[Totals]) -> str:
         """Schedulers take the fourth field of the last line with AvgLoss, once the log's own two are in front."""
         lines = []
-        for index, (part, own) in enumerate(zip(self.parts, totals, strict=True)):
-            frames, (loss, entropy, right) = own[0], (own[1:] / (own[0] or 1)).tolist()
+        for index, (part, row) in enumerate(zip(self.parts, totals, strict=True)):
+            frames, (loss, entropy, right) = row[0], (row[1:] / (row[0] or 1)).tolist()
             head = f"Loss {index + 1}, " * self.is_multitask + f"AvgLoss: {loss - entropy:g}"
             if part.kind == "xent":
                 lines.append(f"{head} (Xent), [AvgXent: {loss:g}, AvgTargetEnt: {entropy:g}]")
@@ -88,7 +88,7 @@ class Objective:
         if not self.is_multitask:
             return "\n".join(lines)
         weights = " ".join(f"{part.weight:g}" for part in self.parts)
-        values = " ".join(f"{_mean(own):g}" for own in totals)
+        values = " ".join(f"{_mean(row):g}" for row in totals)
         overall = f"Loss (OVERALL), AvgLoss: {self.loss(totals):g} (MultiTaskLoss), weights {weights}, values {values}"
         return "\n".join([f"MultiTaskLoss, with {len(self.parts)} parallel loss functions.", *lines, overall])
 

@@ -38,7 +38,8 @@ class FrameStore:
         self.counts: Rows = np.array(summary["counts"])
         self.fingerprint = f"{counted(len(self.lengths), 'utterance')} with checksum {summary['checksum']}"
         self.findings = [
-            Finding(**own | {"places": tuple(Place(**place) for place in own["places"])}) for own in summary["findings"]
+            Finding(**saved | {"places": tuple(Place(**place) for place in saved["places"])})
+            for saved in summary["findings"]
         ]
         self.release()
 
@@ -55,8 +56,8 @@ class FrameStore:
         return np.searchsorted(self.starts, rows, side="right") - 1
 
     def spliced(self, rows: Rows, offsets: tuple[int, ...]) -> Array:
-        own = self.utterance_of(rows)[:, None]
-        window = np.clip(rows[:, None] + offsets, self.starts[own], self.starts[own + 1] - 1)
+        owners = self.utterance_of(rows)[:, None]
+        window = np.clip(rows[:, None] + offsets, self.starts[owners], self.starts[owners + 1] - 1)
         return self._features.take(window, axis=0).reshape(len(rows), -1)
 
     def keys(self, utterances: Iterable[int]) -> list[str]:
@@ -68,17 +69,17 @@ class FrameStore:
 
 def cached(folder: Path, name: str, key: str, fill: Callable[[Path], None]) -> FrameStore:
     """Calls `fill` with an empty folder, unless a store of this `key` is there."""
-    own = folder / f"{name}-{key}"
+    store = folder / f"{name}-{key}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # Of the ranks that share a disk, the first to come does the work.
         with FileLock(folder / "lock"):
-            if not (own / _SUMMARY).exists():
+            if not (store / _SUMMARY).exists():
                 for stale in folder.glob(f"{name}-*"):
                     shutil.rmtree(stale)
-                own.mkdir()
-                fill(own)
-            return FrameStore(own)
+                store.mkdir()
+                fill(store)
+            return FrameStore(store)
     except OSError as problem:
         raise unwritable(folder, problem) from None
 
@@ -95,14 +96,14 @@ def write_store(
         labels_path.open("wb") as labels,
         (folder / _KEYS).open("wb") as keys,
     ):
-        for own in utterances:
-            parts = (os.fsencode(f"{own.key}\n"), own.features.tobytes(), own.labels.tobytes())
+        for utterance in utterances:
+            parts = (os.fsencode(f"{utterance.key}\n"), utterance.features.tobytes(), utterance.labels.tobytes())
             for file, part in zip((keys, frames, labels), parts, strict=True):
                 file.write(part)
                 checksum.update(part)
-            lengths.append(len(own.labels))
-            np.add.at(counts, own.labels, 1)
-            statistics = statistics + statistics_of(own.features)
+            lengths.append(len(utterance.labels))
+            np.add.at(counts, utterance.labels, 1)
+            statistics = statistics + statistics_of(utterance.features)
     summary = {
         "findings": [asdict(finding) for finding in findings()],
         "statistics": statistics.tolist(),

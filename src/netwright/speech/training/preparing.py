@@ -27,10 +27,10 @@ def prepared(part: Part, start: Start, width: int | None, cache: Path, run_mark:
     front = Stages.of(start.transform).front if start.transform else None
 
     def fitting(utterances: Iterator[Utterance]) -> Iterator[Utterance]:
-        for own in utterances:
-            if own.features.size:
-                _require_width(own, start, width)
-            yield own
+        for utterance in utterances:
+            if utterance.features.size:
+                _require_width(utterance, start, width)
+            yield utterance
 
     def fill(folder: Path) -> None:
         findings, vetter = list[Finding](), Vetter(part.data.name, part.targets, start.network)
@@ -44,7 +44,7 @@ def prepared(part: Part, start: Start, width: int | None, cache: Path, run_mark:
         usable: Iterator[Labelled] = vetter.usable(fitting(part.data.utterances(findings.append)))
         if front:
             scorer = Scorer(front, None, "cpu", 1)
-            usable = (replace(own, features=scorer.scores(own.features)) for own in usable)
+            usable = (replace(utterance, features=scorer.scores(utterance.features)) for utterance in usable)
         write_store(folder, usable, start.network.outputs, all_findings)
 
     digest = hashlib.sha256(repr((_VERSION, part.data, width, start.network.inputs, start.network.outputs)).encode())
@@ -59,17 +59,17 @@ def new_run_mark() -> str:
     return secrets.token_hex(8)
 
 
-def _require_width(own: Utterance, start: Start, training_width: int | None) -> None:
-    width = own.features.shape[1]
+def _require_width(utterance: Utterance, start: Start, training_width: int | None) -> None:
+    width = utterance.features.shape[1]
     if start.transform:
         if width != start.transform.inputs:
-            raise width_problem(own, start.transform, is_transform=True)
+            raise width_problem(utterance, start.transform, is_transform=True)
     elif training_width and width != training_width:
         message = f"has {width} features a frame, but the training data has {training_width}"
-        raise own.failure(message, "Make all features with one config.")
+        raise utterance.failure(message, "Make all features with one config.")
     elif not can_splice(width, start.network):
         message = f"has {width} features a frame, but {start.network.path} takes {start.network.inputs}"
-        raise own.failure(message, f"Give it an odd multiple of {width} inputs, or give a --feature-transform.")
+        raise utterance.failure(message, f"Give it an odd multiple of {width} inputs, or give a --feature-transform.")
 
 
 def _sources(part: Part) -> Iterator[str]:

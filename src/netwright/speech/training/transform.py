@@ -42,7 +42,7 @@ class Stages:
             return replace(transform, components=components) if components else None
 
         components = transform.components
-        with_context = [at for at, own in enumerate(components) if Network((own,)).first_with_context()]
+        with_context = [at for at, component in enumerate(components) if Network((component,)).first_with_context()]
         cut = max(with_context, default=-1) + 1
         if cut and components[cut - 1].kind == "Splice":
             return cls(part(components[: cut - 1]), components[cut - 1].numbers, part(components[cut:]))

@@ -46,7 +46,7 @@ class Pairs:
         return f"{len(self):,} pairs ({digest.hexdigest()[:12]})"
 
     def encoded(self, vocabularies: tuple[Vocabulary, Vocabulary]) -> "Pairs":
-        source, target = (side.encoded(own) for side, own in zip(self.sides, vocabularies, strict=True))
+        source, target = (side.encoded(vocabulary) for side, vocabulary in zip(self.sides, vocabularies, strict=True))
         return Pairs(self.paths, (source, target), self.lines)
 
 
@@ -88,9 +88,9 @@ def prepare(request: Request, cache: Path) -> Prepared:
 
 def _read(paths: tuple[Path, Path], readers: list[Preparer], cache: Path, findings: list[Finding]) -> list[Side]:
     sides = [read_side(path, reader, cache) for path, reader in zip(paths, readers, strict=True)]
-    count, own = compatibility.paired(paths, [side.lengths for side in sides])
-    findings += own
-    if has_errors(own):
+    count, problems = compatibility.paired(paths, [side.lengths for side in sides])
+    findings += problems
+    if has_errors(problems):
         raise NetwrightError(*findings)
     return [side.only(np.arange(len(side)) < count) for side in sides]
 
@@ -107,7 +107,7 @@ def _split(sides: list[Side], merges: str | None, vocabularies: tuple[Vocabulary
     if merges is None:
         return sides
     known = [vocabulary.ids for vocabulary in vocabularies] if vocabularies else [None, None]
-    return [side.split(Preparer(merges=merges, known=own).pieces) for side, own in zip(sides, known, strict=True)]
+    return [side.split(Preparer(merges=merges, known=tokens).pieces) for side, tokens in zip(sides, known, strict=True)]
 
 
 def _usable(paths: tuple[Path, Path], sides: list[Side], longest: int, findings: list[Finding]) -> Pairs:

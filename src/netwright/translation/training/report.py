@@ -39,9 +39,8 @@ def _figure(example: Example) -> str:
 
 
 def _picture(example: Example) -> str:
-    columns, rows = (
-        [token[:_MOST_LETTERS] for token in own[:_MOST_TOKENS]] for own in (example.source, example.translation)
-    )
+    columns = [token[:_MOST_LETTERS] for token in example.source[:_MOST_TOKENS]]
+    rows = [token[:_MOST_LETTERS] for token in example.translation[:_MOST_TOKENS]]
     left, top = (_LETTER * max(map(len, tokens)) + 8 for tokens in (rows, columns))
     width, height = left + _CELL * len(columns), top + _CELL * len(rows)
     weights = example.alignment[: len(rows), : len(columns)]
