@@ -63,7 +63,7 @@ def check(
 
         findings += check_speech(kaldi, allow_pipes)
     if caffe:
-        from netwright.formats.caffe.layers.python import UsersCode
+        from netwright.formats.caffe.users_code import UsersCode
         from netwright.vision.checking import check_caffe
 
         findings += check_caffe(caffe, UsersCode(allow_python_layers, tuple(plugins)), threads)

@@ -28,7 +28,7 @@ class OwnOptions:
             message = "is not a translation model, which --generation and --trust-vocabulary are for"
             raise failure(model, None, message, "Leave them out.")
         if family is CAFFE:
-            from netwright.formats.caffe.layers.python import UsersCode
+            from netwright.formats.caffe.users_code import UsersCode
 
             return {"weights": self.weights, "code": UsersCode(self.allow_python_layers, tuple(self.plugins))}
         if self.weights:

@@ -53,9 +53,7 @@ class Transformer:
         values, sample = np.asarray(mean), self._shape(in_)[1:]
         values = values[:, None, None] if values.ndim == 1 else values[None] if values.ndim == 2 else values
         if values.ndim != 3 or len(values) not in (1, sample[0]):
-            message = (
-                f'a mean of {describe(np.shape(mean))} does not suit "{in_}", whose samples are {describe(sample)}'
-            )
+            message = f'a mean of {describe(np.shape(mean))} does not suit "{in_}", with samples of {describe(sample)}'
             raise failure(None, None, message, "Give one number for each channel, or channels x height x width.")
         if values.shape[1:] not in ((1, 1), sample[1:]):
             values = resize_image(values.transpose(1, 2, 0), sample[1:]).transpose(2, 0, 1)
@@ -115,16 +113,15 @@ def blobproto_to_array(blob: Message, return_diff: bool = False) -> Array:
 
 
 def array_to_blobproto(arr: ArrayLike, diff: ArrayLike | None = None) -> Message:
-    data, gradients = (np.asarray(each, float).ravel().tolist() for each in (arr, () if diff is None else diff))
+    data, gradients = (np.asarray(array, float).ravel().tolist() for array in (arr, () if diff is None else diff))
     return MESSAGES["BlobProto"](shape={"dim": np.shape(arr)}, data=data, diff=gradients)
 
 
 def array_to_datum(arr: ArrayLike, label: int | None = None) -> Message:
     """From (channels, height, width)."""
     if (values := np.asarray(arr)).ndim != 3:
-        raise failure(
-            None, None, f"an array of {describe(values.shape)} is no Datum", "Give channels x height x width."
-        )
+        message = f"an array of {describe(values.shape)} is no Datum"
+        raise failure(None, None, message, "Give channels x height x width.")
     content = {"data": values.tobytes()} if values.dtype == np.uint8 else {"float_data": values.astype(float).ravel()}
     sizes = dict(zip(("channels", "height", "width"), values.shape, strict=True))
     return MESSAGES["Datum"](**sizes, **content, label=None if label is None else int(label))

@@ -63,7 +63,7 @@ class Machine:
 
     def weights(self) -> Weights:
         self.take_edits()
-        return {name: own.values() for name, own in self.parameters.items()}
+        return {name: parameter.values() for name, parameter in self.parameters.items()}
 
     def reshape(self) -> None:
         self._resize(self.network.at({name: self.blobs[name].shape for name in self.network.first.inputs}))
@@ -75,7 +75,7 @@ class Machine:
         tops = inputs.stretch.tops
         # An input is the script's to write, unless a layer works on it in place.
         made = tops.keys() - (name for name in self.inputs if tops.get(name) == name)
-        looked_at = [name for name, own in self._data_buffers.items() if own.array is not None and name in made]
+        looked_at = [name for name, buffer in self._data_buffers.items() if buffer.array is not None and name in made]
         looked_at = [name for name in looked_at if self._data_buffers[name].release()]
         done: FusedPass | TapedPass
         if engine := self._fusing_engine():
@@ -102,21 +102,21 @@ class Machine:
         self.take_edits()
         pieces = self._pieces(layers)
         whole = self._stretch(layers, pieces[-1][1].inputs.parts[0])
-        given = {
+        preset = {
             value: self.blobs[name].diff
             for name, value in whole.unread.items()
             if buffers(self.blobs[name])[1].array is not None or name in self._gradients
         }
         found: dict[str, Any] = {}
-        for own_layers, run in reversed(pieces):
-            stretch, run.tape = self._stretch(own_layers, run.inputs.parts[0]), run.tape or self._taped(run.inputs)
+        for piece, run in reversed(pieces):
+            stretch, run.tape = self._stretch(piece, run.inputs.parts[0]), run.tape or self._taped(run.inputs)
             diffs = {value: as_array(found[value]) for value in stretch.values if value in found}
-            diffs |= {value: given[value] for value in stretch.values if value in given}
+            diffs |= {value: preset[value] for value in stretch.values if value in preset}
             for name, gradient in run.tape.backward(stretch, diffs).items():
                 value = stretch.firsts[name]
                 found[value] = gradient + found[value] if value in found and name in stretch.taken else gradient
         for name, value in whole.firsts.items():
-            if value not in given and whole.unread.get(name) != value:
+            if value not in preset and whole.unread.get(name) != value:
                 self._gradients[name] = partial(as_array, found[value]) if value in found else None
                 if (diff := buffers(self.blobs[name])[1]).release():
                     diff.refresh()
@@ -131,7 +131,7 @@ class Machine:
         computing = [index for index in layers if self.network.first.layers[index].bottoms] or [layers.start]
         if not all(index in self._runs for index in computing):
             self._runs.update(dict.fromkeys(layers, _Run(self._inputs(layers, feeds=False), None)))
-        firsts = [next(own) for _, own in groupby(computing, self._runs.__getitem__)]
+        firsts = [next(group) for _, group in groupby(computing, self._runs.__getitem__)]
         edges = pairwise([layers.start, *firsts[1:], layers.stop])
         return [(range(*ends), self._runs[first]) for ends, first in zip(edges, firsts, strict=True)]
 
@@ -162,32 +162,33 @@ class Machine:
 
     def _inputs(self, layers: range, feeds: bool) -> Inputs:
         """Data layers among the `layers` give their next batch if it `feeds`. All else is copied from the blobs."""
-        network, own = self.network, self._stretch(layers, {})
-        fed = [name for name in network.feed.first_shapes if feeds and name in own.firsts and name not in own.taken]
-        given = {name: self.blobs[name].data.copy() for name in network.first.inputs if name not in fed}
+        network, span = self.network, self._stretch(layers, {})
+        fed = [name for name in network.feed.first_shapes if feeds and name in span.firsts and name not in span.taken]
+        inputs = {name: self.blobs[name].data.copy() for name in network.first.inputs if name not in fed}
         if fed:
-            parts = checked_batch(network, self.batch_number, given)
+            parts = checked_batch(network, self.batch_number, inputs)
             self.batch_number += 1
         else:
-            network.indices.require_given({name: given[name] for name in given if name in own.firsts})
-            parts = [given]
+            network.indices.require_inputs({name: inputs[name] for name in inputs if name in span.firsts})
+            parts = [inputs]
         stretch = self._stretch(layers, parts[0])
-        taken = {value: self.blobs[name].data.copy() for name, value in stretch.taken.items() if value not in given}
+        taken = {value: self.blobs[name].data.copy() for name, value in stretch.taken.items() if value not in inputs}
         seed = hash((self._seed, self._passes)) % 2**63
         return Inputs(network, stretch, [part | taken for part in parts], dict(self._carried), seed)
 
     def take_edits(self) -> None:
-        for own in self.parameters.values():
-            own.take_edits()
+        for parameter in self.parameters.values():
+            parameter.take_edits()
 
     def _fusing_engine(self) -> OnnxEngine | None:
         self.take_edits()
         if not self._fuses or MODE.uses_gpu:
             return None
         weights = self._engine.weights if self._engine else None
-        if weights is None or any(own.array is not weights[name] for name, own in self.parameters.items()):
+        if weights is None or any(self.parameters[name].array is not weights[name] for name in self.parameters):
             self._engines += 1
-            self._fuses = self._engines <= _MOST_ENGINES and all(own.tensor is None for own in self.parameters.values())
+            is_in_torch = any(parameter.tensor is not None for parameter in self.parameters.values())
+            self._fuses = self._engines <= _MOST_ENGINES and not is_in_torch
             self._engine = OnnxEngine(self.weights(), blas_threads()) if self._fuses else None
         return self._engine
 

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass, field
 
 from netwright.diagnostics.findings import Finding, warning
-from netwright.formats.caffe.layers.python import UsersCode
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.vision.glog import log_lines
 
 SCRIPTS_CODE = UsersCode(trusts_imported=True)

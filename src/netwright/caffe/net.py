@@ -16,7 +16,7 @@ from netwright.diagnostics.findings import Pathish, failure
 from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe import parameters
 from netwright.formats.caffe.buffers import Blob, BlobList
-from netwright.formats.caffe.data.made import MemorySource
+from netwright.formats.caffe.data.in_memory import MemorySource
 from netwright.formats.caffe.schema import TEST, TRAIN
 from netwright.formats.caffe.weights import StoredWeights, read_weights
 from netwright.graph.model import Array
@@ -54,8 +54,9 @@ class Net:
         found, findings = parameters.loaded(network.first, stored)
         for finding in (*network.first.notes.findings, *findings):
             log(finding)
-        own = {name: Parameter(each) for name, each in parameters.completed(network.first, found, seed).items()}
-        self._open(Machine(network, own, seed, fuses=True), parameters.document_for(network.first, stored))
+        start = parameters.completed(network.first, found, seed)
+        blobs = {name: Parameter(values) for name, values in start.items()}
+        self._open(Machine(network, blobs, seed, fuses=True), parameters.document_for(network.first, stored))
 
     @classmethod
     def _over(cls, machine: Machine, document: bytes | None) -> "Net":
@@ -71,9 +72,8 @@ class Net:
         self.inputs, self.outputs = list(machine.inputs), list(lowered.outputs)
         self.top_names = OrderedDict((message.name, list(message.top)) for message in messages)
         self.bottom_names = OrderedDict((message.name, list(message.bottom)) for message in messages)
-        self.blob_loss_weights = OrderedDict(
-            (name, lowered.losses.get(own, 0.0)) for name, own in lowered.blobs.items()
-        )
+        loss_weights = {name: lowered.losses.get(value, 0.0) for name, value in lowered.blobs.items()}
+        self.blob_loss_weights = OrderedDict(loss_weights)
         self._layer_names, self._blob_names = [message.name for message in messages], list(self.blobs)
         self._list_layers()
 
@@ -115,10 +115,10 @@ class Net:
         size, count = self._blob(next(iter(arrays), ""), self.inputs, "input").num, min(map(len, arrays.values()))
         results: dict[str, list[Array]] = {}
         for start in range(0, count, size):
-            rows = {name: values[start : start + size] for name, values in arrays.items()}
-            batch = {
-                name: np.pad(own, [(0, size - len(own))] + [(0, 0)] * (own.ndim - 1)) for name, own in rows.items()
-            }
+            batch = {}
+            for name, values in arrays.items():
+                rows = values[start : start + size]
+                batch[name] = np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1))
             for name, values in self.forward(blobs, None, None, **batch).items():
                 results.setdefault(name, []).append(np.array(values, ndmin=1)[: count - start])
         return {name: np.concatenate(pieces) for name, pieces in results.items()}
@@ -136,15 +136,15 @@ class Net:
         return {name: blob.diff for name, blob in wanted.items()}
 
     def clear_param_diffs(self) -> None:
-        for own in self._machine.parameters.values():
-            own.clear_gradient()
+        for parameter in self._machine.parameters.values():
+            parameter.clear_gradient()
 
     def set_input_arrays(self, data: Array, labels: Array) -> None:
         """For the net's MemoryData layer."""
         network = self._machine.network
-        if (source := next((each for each in network.feed.sources if isinstance(each, MemorySource)), None)) is None:
+        if not (sources := [source for source in network.feed.sources if isinstance(source, MemorySource)]):
             raise failure(network.definition.path, None, "has no MemoryData layer", "Write into net.blobs instead.")
-        source.set_arrays(np.asarray(data), np.asarray(labels), self._machine.batch_number)
+        sources[0].set_arrays(np.asarray(data), np.asarray(labels), self._machine.batch_number)
 
     def copy_from(self, weights: Pathish) -> None:
         """Takes the weights of the layers that have the same name, from a binary or HDF5 file."""

@@ -26,7 +26,7 @@ class Stretch:
     @cached_property
     def tops(self) -> dict[str, str]:
         """Each blob's last value."""
-        return dict(pair for each in self.layers for pair in zip(each.definition.message.top, each.tops, strict=False))
+        return {name: value for layer in self.layers for name, value in layer.named_tops()}
 
     @cached_property
     def values(self) -> tuple[str, ...]:
@@ -36,16 +36,13 @@ class Stretch:
     def taken(self) -> dict[str, str]:
         """The blobs that it reads from the layers before, with their values."""
         made = set(self.values)
-        pairs = (
-            pair for each in self.layers for pair in zip(each.definition.message.bottom, each.bottoms, strict=True)
-        )
+        pairs = (pair for layer in self.layers for pair in layer.named_bottoms())
         return {name: value for name, value in pairs if value not in made}
 
     @cached_property
     def firsts(self) -> dict[str, str]:
         """Each blob's first value, whose gradient is what a backward pass leaves in it."""
-        pairs = (zip(each.definition.message.top, each.tops, strict=False) for each in reversed(self.layers))
-        return dict(pair for own in pairs for pair in own) | self.taken
+        return {name: value for layer in reversed(self.layers) for name, value in layer.named_tops()} | self.taken
 
     @cached_property
     def unread(self) -> dict[str, str]:

@@ -37,13 +37,13 @@ class Solver:
             log(plan.solver.finding("warning", "type", message, "caffe.get_solver takes the type from the file."))
             self.param.ClearField("solver_type")
             self.param.type = self._TYPE
-        own = {name: Parameter(values) for name, values in plan.weights.items()}
-        self._machine = Machine(plan.train, own, plan.seed, fuses=False)
+        trained = {name: Parameter(values) for name, values in plan.weights.items()}
+        self._machine = Machine(plan.train, trained, plan.seed, fuses=False)
         self.net = Net._over(self._machine, plan.document)
         self.test_nets = []
         for test in plan.tests:
-            theirs = {name: own[test.shared[name]] for name in test.shared}
-            theirs |= {name: Parameter(values) for name, values in test.own.items()}
+            theirs = {name: trained[test.shared[name]] for name in test.shared}
+            theirs |= {name: Parameter(values) for name, values in test.unshared.items()}
             self.test_nets.append(Net._over(Machine(test.network, theirs, plan.seed, fuses=False), None))
         self._plan = replace(plan, weights={}, loaded={})
         self._display = Display(self._plan, log)
@@ -59,9 +59,9 @@ class Solver:
             self._test_if_due()
             loss = 0.0
             for _ in range(self.param.iter_size):
-                outputs, own = _judged(machine.forward(machine.everything, ()))
+                outputs, batch_loss = _judged(machine.forward(machine.everything, ()))
                 machine.backward(machine.everything)
-                loss += own / self.param.iter_size
+                loss += batch_loss / self.param.iter_size
             self._display.add(loss)
             if self._display.is_due(self.iter):
                 self._display.show(self.iter, outputs)
@@ -74,8 +74,8 @@ class Solver:
         if not self._current_rule().step_on_sums(self.iter):
             message = f"iteration {self.iter:,} was skipped: the gradient was not finite"
             log(warning(self._plan.solver.path, None, message, "Check the data, or give a lower base_lr."))
-        for own in self._machine.parameters.values():
-            own.publish()
+        for parameter in self._machine.parameters.values():
+            parameter.publish()
         for net in (self.net, *self.test_nets):
             net._machine.forget_tape()
         self.iter += 1
@@ -107,7 +107,7 @@ class Solver:
         from netwright.vision.training.rules import SolverRule
 
         self._machine.take_edits()
-        tensors = {name: own.on(select_device(MODE.device)) for name, own in self._machine.parameters.items()}
+        tensors = {name: blob.on(select_device(MODE.device)) for name, blob in self._machine.parameters.items()}
         if self._rule is None or not self._rule.is_over(tensors):
             history, self._history = self._rule.history() if self._rule else self._history, ()
             self._rule = SolverRule(self._plan.solver, self._plan.train.first.owners, tensors)

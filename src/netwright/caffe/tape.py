@@ -19,9 +19,9 @@ class TapedPass:
         # A net without a loss goes backwards only for a script, which may want any gradient.
         is_forced = network.definition.message.force_backward or not lowered.losses
         self._learning = {slot.name for slot in lowered.owners if slot.rate or (is_forced and not slot.is_statistic)}
-        tensors = {
-            name: own.on(self._device).requires_grad_(name in self._learning) for name, own in parameters.items()
-        }
+        tensors = {name: parameter.on(self._device) for name, parameter in parameters.items()}
+        for name, tensor in tensors.items():
+            tensor.requires_grad_(name in self._learning)
         generator = torch.Generator().manual_seed(inputs.seed) if network.draws else None
         engine = TorchEngine(network, tensors, self._device, generator)
         parts = [
@@ -44,21 +44,21 @@ class TapedPass:
     def backward(self, stretch: Stretch, diffs: Mapping[str, Array]) -> dict[str, Tensor]:
         """From the losses and some values' `diffs`. Adds to the parameters' gradients, and gives the blobs'."""
         passed, last = self.passed, self.passed.parts[-1]
-        seeds = [(own := passed.whole(value), own.new_tensor(diff)) for value, diff in diffs.items()]
+        seeds = [(output := passed.whole(value), output.new_tensor(diff)) for value, diff in diffs.items()]
         for value in (value for value in stretch.values if value in passed.lowered.losses and value not in diffs):
-            seeds += [(own, torch.full_like(own, passed.lowered.losses[value])) for own in passed.pieces(value)]
-        seeds = [(own, diff) for own, diff in seeds if own.requires_grad]
-        names = dict.fromkeys(
-            slot.name for each in stretch.layers for slot in each.slots if slot.name in self._learning
-        )
+            seeds += [(piece, torch.full_like(piece, passed.lowered.losses[value])) for piece in passed.pieces(value)]
+        seeds = [(output, diff) for output, diff in seeds if output.requires_grad]
+        slots = (slot for layer in stretch.layers for slot in layer.slots)
+        names = dict.fromkeys(slot.name for slot in slots if slot.name in self._learning)
         weights = [self._parameters[name].on(self._device).requires_grad_() for name in names]
         blobs = {name: last[value] for name, value in stretch.firsts.items() if last[value].requires_grad}
         if not seeds:
             return {}
-        outputs, given = zip(*seeds, strict=True)
-        found = torch.autograd.grad(outputs, [*weights, *blobs.values()], given, retain_graph=True, allow_unused=True)
-        for name, own, gradient in zip(names, weights, found, strict=False):
+        outputs, seed_diffs = zip(*seeds, strict=True)
+        leaves = [*weights, *blobs.values()]
+        found = torch.autograd.grad(outputs, leaves, seed_diffs, retain_graph=True, allow_unused=True)
+        for name, weight, gradient in zip(names, weights, found, strict=False):
             if gradient is not None:
-                own.grad = gradient + (0 if own.grad is None else own.grad)
+                weight.grad = gradient + (0 if weight.grad is None else weight.grad)
                 self._parameters[name].publish()
-        return {name: each for name, each in zip(blobs, found[len(weights) :], strict=True) if each is not None}
+        return {name: diff for name, diff in zip(blobs, found[len(weights) :], strict=True) if diff is not None}

@@ -16,6 +16,7 @@ from netwright.cli.streams import to_stderr
 from netwright.cli.training import conclude, training_command
 from netwright.diagnostics.findings import Finding
 from netwright.formats.caffe.paths import exists
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.graph.sizes import describe
 from netwright.training.options import CHECKPOINT_SECONDS
 from netwright.vision.glog import log_lines
@@ -42,13 +43,13 @@ class Phase(StrEnum):
     TEST = "TEST"
 
 
-def listed(given: Sequence[str] | None) -> list[str]:
+def listed(texts: Sequence[str] | None) -> list[str]:
     """Of an option that may be repeated, or have commas."""
-    return [name for text in given or () for part in text.split(",") if (name := part.strip())]
+    return [name for text in texts or () for part in text.split(",") if (name := part.strip())]
 
 
-def weight_paths(given: Sequence[str] | None) -> list[Path]:
-    return [Path(name) for text in given or () for name in ([text] if exists(text) else listed([text]))]
+def weight_paths(texts: Sequence[str] | None) -> list[Path]:
+    return [Path(name) for text in texts or () for name in ([text] if exists(text) else listed([text]))]
 
 
 def log(event: str | Finding) -> None:
@@ -154,7 +155,6 @@ def time(
 ) -> None:
     """Time a net's passes, and each of its layers."""
     with command(json) as output:
-        from netwright.formats.caffe.layers.python import UsersCode
         from netwright.vision.timing import time_net
 
         code, number = UsersCode(allow_python_layers, tuple(plugins or ())), list(Phase).index(phase) if phase else None
@@ -186,18 +186,17 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Run a net forward on arrays, which reshape it, or on images (BGR, 0 to 255)."""
-    given, sides = [*(inputs or ()), *(more_inputs or ())], _sides(size) if size else None
+    files, sides = [*(inputs or ()), *(more_inputs or ())], _sides(size) if size else None
     if more_inputs and (len(inputs or ()) != 1):
         raise typer.BadParameter("give one PROTOTXT, and all files after one --input or each after its own")
     if not math.isfinite(scale):
         raise typer.BadParameter("give --scale a finite number")
     with command(json) as output:
-        from netwright.formats.caffe.layers.python import UsersCode
         from netwright.vision.running import Preparation, run_files
 
         code, preparation = UsersCode(allow_python_layers, tuple(plugins or ())), Preparation(mean, scale, sides)
         results, findings = run_files(
-            model, weight_paths(weights), given, output_path, listed(blobs), preparation, code, device, threads
+            model, weight_paths(weights), files, output_path, listed(blobs), preparation, code, device, threads
         )
         output.report(findings)
         output.values = {"blobs": {name: list(values.shape) for name, values in results.items()}, "output": output_path}
@@ -214,7 +213,7 @@ def _sides(size: str) -> tuple[int, int]:
 
 
 def _output_lines(outputs: dict[str, Any]) -> Iterator[str]:
-    for name, own in outputs.items():
-        values = own if isinstance(own, list) else [own]
+    for name, output in outputs.items():
+        values = output if isinstance(output, list) else [output]
         shown = " ".join("nan" if value is None else f"{value:g}" for value in values[:_VALUES_SHOWN])
         yield f"{name} = {shown}{' ...' * (len(values) > _VALUES_SHOWN)}"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -31,15 +32,15 @@ class Passed:
 
     def whole(self, value: str) -> Any:
         """A loss or metric over the whole batch. What has a row for each sample is that of the last part."""
-        own, counts = [part[value] for part in self.parts], self.lowered.notes.counts
-        if len(own) == 1 or not self._is_summary(value):
-            return own[-1]
+        pieces, counts = [part[value] for part in self.parts], self.lowered.notes.counts
+        if len(pieces) == 1 or not self._is_summary(value):
+            return pieces[-1]
         if value not in counts:
-            return sum(each * share for each, share in zip(own, self.samples, strict=True)) / sum(self.samples)
+            return sum(map(mul, pieces, self.samples)) / sum(self.samples)
         if (count := counts[value]) is None:
-            return sum(own)
+            return sum(pieces)
         shares: list[Any] = [part[count] for part in self.parts]
-        return sum(each * share for each, share in zip(own, shares, strict=True)) / (sum(shares) + TINY_COUNT)
+        return sum(map(mul, pieces, shares)) / (sum(shares) + TINY_COUNT)
 
     def pieces(self, value: str) -> list[Any]:
         """What adds up to the value's sum over the whole batch."""
@@ -50,8 +51,8 @@ class Passed:
         terms = []
         for value, weight in self.lowered.losses.items():
             if value in self.parts[0]:
-                sums = [each.sum() if each.ndim else each for each in self.pieces(value)]
-                terms += sums if weight == 1 else [each * weight for each in sums]
+                sums = [piece.sum() if piece.ndim else piece for piece in self.pieces(value)]
+                terms += sums if weight == 1 else [piece * weight for piece in sums]
         return sum(terms[1:], terms[0]) if terms else 0.0
 
     def _is_summary(self, value: str) -> bool:
@@ -92,7 +93,7 @@ def run_batch(
         updates |= {name: values[value] for name, value in notes.updates.items() if value in values}
         _require_computed_indices(network, values)
         results.append(values)
-    samples = [next((len(each) for each in part.values() if each.ndim), 1) for part in parts]
+    samples = [next((len(rows) for rows in part.values() if rows.ndim), 1) for part in parts]
     # Sizes at which the whole batch was declared tell a summary from a row for each sample.
     return Passed(network.first if len(parts) > 1 else lowered, results, samples, updates)
 

@@ -12,10 +12,10 @@ from netwright.formats.caffe.blobs import read_blob
 from netwright.formats.caffe.data.hdf5 import listed_files, stored_faults
 from netwright.formats.caffe.data.source import gathered
 from netwright.formats.caffe.definition import NetDefinition, State, net_from, net_of_one_layer
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.schema import TRAIN
 from netwright.formats.caffe.solver import is_solver, read_solver
 from netwright.formats.caffe.text import read_entries
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.formats.caffe.weights import StoredWeights, read_solver_state, read_weights
 from netwright.vision.kinds import Kind
 from netwright.vision.load import states_with_data
@@ -96,5 +96,7 @@ def _check_alone(path: Path, kind: Kind, threads: int | None) -> list[Finding]:
 
 
 def _broken_weights(file: StoredWeights) -> list[Finding]:
-    broken = (name for name, own in file.layers.items() if not all(np.isfinite(each).all() for each in own.values()))
-    return [parameters.not_finite(file.path, name) for name in broken][:1]
+    for name, blobs in file.layers.items():
+        if not all(np.isfinite(values).all() for values in blobs.values()):
+            return [parameters.not_finite(file.path, name)]
+    return []

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure, has_errors
 from netwright.files.reading import as_paths
 from netwright.formats.caffe.data.feed import Part
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.lowering import Lowered
 from netwright.formats.caffe.schema import TEST
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.vision.batches import Engine, Passed, run_batch
 from netwright.vision.inference import inference_engine
 from netwright.vision.load import open_net
@@ -71,8 +71,8 @@ def reported(lowered: Lowered) -> tuple[str, ...]:
 
 def outputs_of(passed: Passed, as_array: Callable[[Any], Any] = np.asarray) -> dict[str, Numbers]:
     lowered = passed.lowered
-    flat = {name: as_array(passed.whole(lowered.blobs[name])).ravel() for name in lowered.outputs}
-    return {name: _mean(each) if each.size > MOST_VALUES_SHOWN else each.astype(float) for name, each in flat.items()}
+    outputs = {name: as_array(passed.whole(lowered.blobs[name])).ravel() for name in lowered.outputs}
+    return {name: _mean(row) if row.size > MOST_VALUES_SHOWN else row.astype(float) for name, row in outputs.items()}
 
 
 def output_lines(lowered: Lowered, outputs: Mapping[str, Numbers]) -> Iterator[str]:
@@ -84,20 +84,19 @@ def output_lines(lowered: Lowered, outputs: Mapping[str, Numbers]) -> Iterator[s
 
 def as_plain(outputs: Mapping[str, Numbers]) -> dict[str, Any]:
     """For JSON, which has no NaN."""
-    lists = {name: [float(each) if np.isfinite(each) else None for each in values] for name, values in outputs.items()}
+    lists = {name: [float(value) if np.isfinite(value) else None for value in row] for name, row in outputs.items()}
     return {name: values[0] if len(values) == 1 else values for name, values in lists.items()}
 
 
-def checked_batch(network: Network, number: int, given: Part | None = None) -> list[Part]:
-    """With the inputs that no data layer fills: `given`, or else zeros."""
+def checked_batch(network: Network, number: int, inputs: Part | None = None) -> list[Part]:
+    """With the inputs that no data layer fills: `inputs`, or else zeros."""
     parts, filled = network.feed.batch(number), network.feed.first_shapes
-    if given is None:
-        given = {
-            name: np.zeros(shape, np.float32) for name, shape in network.first.inputs.items() if name not in filled
-        }
-    parts = [part | given for part in parts]
+    if inputs is None:
+        unfilled = {name: shape for name, shape in network.first.inputs.items() if name not in filled}
+        inputs = {name: np.zeros(shape, np.float32) for name, shape in unfilled.items()}
+    parts = [part | inputs for part in parts]
     for part in parts:
-        network.indices.require_given(part)
+        network.indices.require_inputs(part)
     return parts
 
 
@@ -130,24 +129,20 @@ def evaluate(
     findings += survey(network, threads).findings
     lowered, advice = network.first, "To give it data, use `netwright caffe run`."
     inputs = (layer.definition for layer in lowered.layers if layer.definition.type == "Input")
-    findings += [each.finding("warning", "has no data of its own, so it gives zeros", advice) for each in inputs]
+    findings += [layer.finding("warning", "has no data of its own, so it gives zeros", advice) for layer in inputs]
     if has_errors(findings):
         raise NetwrightError(*findings)
     engine, tally = inference_engine(network, values, device, threads), Tally(lowered)
     log(f"Running for {iterations} iterations.")
     for number, (outputs, loss) in enumerate(map(partial(judge, network, engine, {}), range(iterations))):
         tally.add(outputs, loss)
-        for name, own in outputs.items():
-            for value in own:
+        for name, numbers in outputs.items():
+            for value in numbers:
                 log(f"Batch {number}, {name} = {value:g}")
     for line in (f"Loss: {tally.loss:g}", *output_lines(lowered, tally.means)):
         log(line)
-    return TestResult(
-        as_plain(tally.means),
-        tally.loss if np.isfinite(tally.loss) else None,
-        iterations,
-        tuple(dict.fromkeys(findings)),
-    )
+    mean_loss = tally.loss if np.isfinite(tally.loss) else None
+    return TestResult(as_plain(tally.means), mean_loss, iterations, tuple(dict.fromkeys(findings)))
 
 
 def _mean(values: Numbers) -> Numbers:

@@ -8,8 +8,8 @@ from netwright.diagnostics.findings import Finding, Pathish, failure, warning
 from netwright.engines.onnx.emission import serialised
 from netwright.files.atomic import write_bytes
 from netwright.formats.caffe.data.transform import preparation
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.lowering import Lowered
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.graph.hosting import Host, pruned
 from netwright.graph.model import Graph
 from netwright.graph.sizes import describe, known

@@ -13,6 +13,7 @@ from netwright.graph import axes, ops
 from netwright.graph.model import Array
 
 _KEEPING_VALUES = (ops.Elementwise("identity"), ops.Elementwise("stop_gradient"))
+_USUAL_IGNORED_LABEL = 255
 _NOT_LABELS = ("Embed", "BatchReindex")
 
 
@@ -27,7 +28,7 @@ class IndexFault:
 
 
 class IndexChecks:
-    """`given` are the uses of an input's own values, with its name. `computed` are the others, by value."""
+    """`of_inputs` are the uses of an input's own values, with its name. `computed` are the others, by value."""
 
     def __init__(self, lowered: Lowered) -> None:
         origin = {name: name for name in lowered.inputs}
@@ -35,16 +36,18 @@ class IndexChecks:
             keeps_values = isinstance(node.op, axes.View | axes.Transpose) or node.op in _KEEPING_VALUES
             if keeps_values and node.inputs[0] in origin:
                 origin[node.outputs[0]] = origin[node.inputs[0]]
-        self.given: list[tuple[str, IndexUse]] = []
+        self.of_inputs: list[tuple[str, IndexUse]] = []
         self.computed: dict[str, list[IndexUse]] = {}
+        seen = set()
         for use in lowered.notes.index_uses:
             if use.value not in origin:
                 self.computed.setdefault(use.value, []).append(use)
-            elif (origin[use.value], use.limit, use.ignored) not in [(n, u.limit, u.ignored) for n, u in self.given]:
-                self.given.append((origin[use.value], use))
+            elif (key := (origin[use.value], use.limit, use.ignored)) not in seen:
+                seen.add(key)
+                self.of_inputs.append((origin[use.value], use))
 
-    def require_given(self, inputs: Mapping[str, Array]) -> None:
-        for name, use in self.given:
+    def require_inputs(self, inputs: Mapping[str, Array]) -> None:
+        for name, use in self.of_inputs:
             if name in inputs:
                 require_indices(use, inputs[name])
 
@@ -79,7 +82,7 @@ def _first(values: Array, bad: NDArray[np.bool_]) -> tuple[float, int]:
 def _range_advice(use: IndexUse, value: float) -> str:
     if use.layer.type in _NOT_LABELS:
         return "Indices count from 0."
-    if value < 0 or value == 255:
+    if value < 0 or value == _USUAL_IGNORED_LABEL:
         block = "accuracy_param" if use.layer.type == "Accuracy" else "loss_param"
         return f"If it marks what has no label, add {block} {{ ignore_label: {value:g} }}. Otherwise correct it."
     return f"The net has {use.limit} classes, which count from 0. Correct the labels, or raise the last num_output."

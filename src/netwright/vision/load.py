@@ -23,21 +23,23 @@ def open_net(path: Path) -> NetDefinition:
 def states_with_data(net: NetDefinition) -> list[State]:
     """Those in which the net has an input, the TEST phase first. A deploy file has only that."""
     states: list[State] = []
+    has_rules = any(layer.message.include or layer.message.exclude for layer in net.layers)
     for layer in (layer for layer in net.layers if not layer.message.bottom):
         rules = layer.message.include
-        if not rules:
-            phases = (TEST, TRAIN) if any(each.message.include or each.message.exclude for each in net.layers) else ()
-            states += filter(layer.is_in, map(net.state, phases or [TEST] * (layer.type in (*SOURCES, "Python"))))
+        if not rules and has_rules:
+            states += filter(layer.is_in, map(net.state, (TEST, TRAIN)))
+        elif not rules and layer.type in (*SOURCES, "Python"):
+            states.append(net.state(TEST))
         for rule in rules:
             phase, level = rule.phase if rule.HasField("phase") else TEST, rule.min_level or None
             states.append(net.state(phase, rule.stage, level))
     return sorted(dict.fromkeys(states), key=lambda state: state.phase != TEST) or [net.state(TEST)]
 
 
-def weights_for(net: Path, given: Sequence[Path]) -> tuple[list[Path], list[Finding]]:
-    """Those that are `given`, or else the file beside the net that has its name or is the only one."""
-    beside = [] if given else sorted(net.parent.glob("*.caffemodel"))
+def weights_for(net: Path, named: Sequence[Path]) -> tuple[list[Path], list[Finding]]:
+    """Those that are `named`, or else the file beside the net that has its name or is the only one."""
+    beside = [] if named else sorted(net.parent.glob("*.caffemodel"))
     beside = [path for path in beside if path.stem == net.stem] or beside
     if len(beside) != 1:
-        return list(given), []
+        return list(named), []
     return beside, [note(beside[0], None, "these weights lie beside the net, and are used", "--weights names others.")]

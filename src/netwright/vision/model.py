@@ -12,8 +12,8 @@ from netwright.diagnostics.findings import Finding, Pathish, failure
 from netwright.files.reading import as_paths
 from netwright.formats.caffe.definition import NetDefinition, State
 from netwright.formats.caffe.deployment import fed_with, needed_for, predictions
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.schema import TEST
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.graph.model import Array, Graph, Weights
 from netwright.training.options import require_options
 from netwright.vision.batches import Engine, run_batch, shapes_of
@@ -83,7 +83,7 @@ class Predictor:
         self._engine: Engine = inference_engine(self.network, self.weights, device, threads)
 
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        self.network.indices.require_given(inputs)
+        self.network.indices.require_inputs(inputs)
         values = {name: self.network.form(shapes_of(inputs)).blobs[name] for name in self.excerpt.blobs}
         (computed,) = run_batch(self.network, self._engine, [inputs], values.values(), {}).parts
         return {name: computed[value] for name, value in values.items()}

@@ -11,9 +11,10 @@ from netwright.formats.caffe import parameters
 from netwright.formats.caffe.data.feed import Feed
 from netwright.formats.caffe.definition import LayerDefinition, NetDefinition, State
 from netwright.formats.caffe.layer import LAYER_TYPES, Setting, Sizes
-from netwright.formats.caffe.layers.python import PythonLayer, UsersCode
+from netwright.formats.caffe.layers.python import PythonLayer
 from netwright.formats.caffe.lowering import Lowered, lower
 from netwright.formats.caffe.schema import TRAIN
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.formats.caffe.weights import read_weights
 from netwright.graph.hosting import part, pruned
 from netwright.graph.model import Graph, Weights
@@ -27,7 +28,7 @@ _MOST_COLOURS = 4
 
 
 class Network:
-    """`first` is the net at the sizes of its first batch, or at those that it declares, or at those `given`.
+    """`first` is the net at the sizes of its first batch, or at those that it declares, or at `input_shapes`.
 
     Sizes for which the nodes come out the same have one *form*, and so share their programs and sessions.
     """
@@ -38,21 +39,19 @@ class Network:
         state: State,
         code: UsersCode,
         seed: int = 0,
-        given: Shapes | None = None,
+        input_shapes: Shapes | None = None,
         carries_state: bool = True,
     ) -> None:
         code.load_plugins()
         self.definition, self.state = definition, state
-        self.feed = feed = Feed(definition, state, seed, given or ())
-        shapes = {**feed.first_shapes, **(given or {})}
+        self.feed = feed = Feed(definition, state, seed, input_shapes or ())
+        shapes = {**feed.first_shapes, **(input_shapes or {})}
         self._setting = Setting(state, shapes, {}, carries_state, code.allows, feed.unusable)
         try:
             self.first = lower(definition, self._setting)
         except NetwrightError as problem:
             place = next((source.first_place() for source in feed.sources), None)
-            found = [
-                misfit(each, place, shapes) if place and _is_about_sizes(each) else each for each in problem.findings
-            ]
+            found = [misfit(fault, place, shapes) if _is_about_sizes(fault) else fault for fault in problem.findings]
             raise NetwrightError(*feed.faults, *found) from None
         if feed.unusable:
             raise NetwrightError(*feed.faults)
@@ -66,9 +65,8 @@ class Network:
     def has_effects(self) -> bool:
         """Whether a pass runs users' code or writes a file, and so cannot be repeated unnoticed."""
         types = (layer.definition.type for layer in self.first.layers)
-        return bool(self.first.notes.effects) or any(
-            name == "Python" or LAYER_TYPES[name].is_registered for name in types
-        )
+        runs_code = any(name == "Python" or LAYER_TYPES[name].is_registered for name in types)
+        return runs_code or bool(self.first.notes.effects)
 
     @cached_property
     def draws(self) -> bool:
@@ -77,7 +75,7 @@ class Network:
 
     def python_layer(self, layer: LayerDefinition) -> PythonLayer | None:
         """The user's own object, for a layer that has one."""
-        return getattr(self._setting.kept.get(layer), "own", None)
+        return getattr(self._setting.kept.get(layer), "instance", None)
 
     def at(self, shapes: Shapes) -> Lowered:
         """Raises if the net cannot take inputs of these sizes. Those that are left out stay as they were."""
@@ -141,6 +139,10 @@ def misfit(finding: Finding, place: Place | None, shapes: Shapes) -> Finding:
     message = f"does not fit the layer at {finding.path}, {finding.position}: {sizes}, and {finding.message}"
     advice = channels_last_advice(shapes) or finding.advice
     return Finding("error", place.path, place.position, message, advice)
+
+
+def first_error(problem: NetwrightError) -> Finding:
+    return next(finding for finding in problem.findings if finding.severity == "error")
 
 
 def channels_last_advice(shapes: Shapes) -> str | None:

@@ -9,10 +9,10 @@ from netwright.diagnostics.findings import Finding, NetwrightError, error, failu
 from netwright.formats.caffe import parameters
 from netwright.formats.caffe.blobs import fits
 from netwright.formats.caffe.definition import LayerDefinition
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.lowering import Lowered
 from netwright.formats.caffe.paths import exists, missing_file_advice
 from netwright.formats.caffe.solver import Solver, read_solver
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.formats.caffe.weights import SolverState, StoredWeights, read_solver_state, read_weights
 from netwright.graph.model import Weights
 from netwright.graph.sizes import describe
@@ -37,11 +37,11 @@ class Start:
 
 @dataclass(frozen=True)
 class TestNet:
-    """`shared` has the training net's name for each parameter that it takes from there. `own` has the others."""
+    """`shared` has the training net's name for each parameter that it takes from there. `unshared` has the others."""
 
     network: Network
     shared: dict[str, str]
-    own: Weights
+    unshared: Weights
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def make_plan(start: Start, surveys: bool = True, threads: int | None = None, se
     networks = [attempt(Network, definition, state, start.code, seed) for definition, state in nets]
     resumed = attempt(read_solver_state, start.snapshot) if start.snapshot else None
     files = attempt(_weight_files, start, solver, resumed) or []
-    stored = [each for path in files if (each := attempt(read_weights, path))]
+    stored = [file for path in files if (file := attempt(read_weights, path))]
     train, found, tests, fingerprints = networks[0] if networks else None, None, [], []
     if train:
         findings += _training_faults(train.first)
@@ -99,16 +99,16 @@ def make_plan(start: Start, surveys: bool = True, threads: int | None = None, se
     if has_errors(findings) or not train or found is None:
         raise NetwrightError(*findings)
     weights = parameters.completed(train.first, found, seed)
-    own_tests, document = list(filter(None, tests)), parameters.document_for(train.first, stored)
-    return Plan(solver, seed, train, own_tests, weights, found, resumed, findings, fingerprints, document)
+    test_nets, document = list(filter(None, tests)), parameters.document_for(train.first, stored)
+    return Plan(solver, seed, train, test_nets, weights, found, resumed, findings, fingerprints, document)
 
 
 def unfilled_inputs(plan: Plan) -> list[Finding]:
     """Errors for `caffe train`, which has no script to fill them."""
     advice = "To train from the command line, use HDF5Data, Data or ImageData."
     layers = [layer.definition for net in (plan.train, *(t.network for t in plan.tests)) for layer in net.first.layers]
-    found = (each for each in layers if each.type in _FILLED_BY_A_SCRIPT)
-    return list(dict.fromkeys(each.finding("error", "gets its data only from a script", advice) for each in found))
+    found = (layer for layer in layers if layer.type in _FILLED_BY_A_SCRIPT)
+    return list(dict.fromkeys(layer.finding("error", "gets its data only from a script", advice) for layer in found))
 
 
 def unweighted_tests(train: Network, tests: Sequence[Network]) -> list[Finding]:
@@ -116,7 +116,7 @@ def unweighted_tests(train: Network, tests: Sequence[Network]) -> list[Finding]:
 
     def losses(network: Network, bottoms: int) -> list[LayerDefinition]:
         layers = (layer.definition for layer in network.first.layers)
-        return [each for each in layers if each.type == "SoftmaxWithLoss" and len(each.message.bottom) == bottoms]
+        return [layer for layer in layers if layer.type == "SoftmaxWithLoss" and len(layer.message.bottom) == bottoms]
 
     weights = {layer.message.bottom[0]: layer.message.bottom[2] for layer in losses(train, 3)}
     advice = "Its labels then all count the same, so the two losses cannot be compared. Add the weights to that phase."
@@ -154,7 +154,7 @@ def _weight_files(start: Start, solver: Solver, resumed: SolverState | None) -> 
         return [learned_net(resumed, start.snapshot)] if resumed else []
     if start.weights:
         return list(start.weights)
-    names = [name.strip() for given in solver.message.weights for name in given.split(",")]
+    names = [name.strip() for text in solver.message.weights for name in text.split(",")]
     if missing := next((name for name in names if not exists(name)), None):
         message = f"names the weights {missing}, which are not there"
         raise NetwrightError(solver.finding("error", "weights", message, missing_file_advice(missing, solver.path)))

@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +18,15 @@ from netwright.formats.caffe.data.records import MAX_IMAGE_BYTES
 from netwright.formats.caffe.data.transform import decoded
 from netwright.formats.caffe.deployment import declared_inputs
 from netwright.formats.caffe.layer import MAX_VALUES, Sizes
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.paths import exists
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.graph.model import Array
 from netwright.graph.sizes import describe
 from netwright.vision.batches import shapes_of
 from netwright.vision.kinds import kind_of
 from netwright.vision.load import open_net
 from netwright.vision.model import Excerpt, Predictor
-from netwright.vision.network import misfit
+from netwright.vision.network import first_error, misfit
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,11 @@ def run_files(
     excerpt = Excerpt.of(open_net(model), blobs, code)
     files, declared = _by_name(inputs, excerpt.inputs), declared_inputs(excerpt.definition)
     excerpt.require_inputs(list(files))
-    if output.resolve() in {path.resolve() for path in (model, *weights, *(p for own in files.values() for p in own))}:
+    if output.resolve() in {path.resolve() for path in (model, *weights, *chain(*files.values()))}:
         raise failure(output, None, "is both an input and the output", "Give --output another name.")
     require_writable(output)
     findings: list[Finding] = []
-    arrays = {name: _batch(own, declared.get(name), preparation, findings) for name, own in files.items()}
+    arrays = {name: _batch(paths, declared.get(name), preparation, findings) for name, paths in files.items()}
     predictor = Predictor(excerpt, weights, shapes_of(arrays), device, threads)
     _require_fit(predictor, arrays, files, declared)
     results = predictor(arrays)
@@ -71,11 +72,11 @@ def run_files(
     return results, list(dict.fromkeys([*predictor.findings, *findings]))
 
 
-def _by_name(given: Sequence[str], names: Sequence[str]) -> dict[str, list[Path]]:
+def _by_name(arguments: Sequence[str], names: Sequence[str]) -> dict[str, list[Path]]:
     """A file without a name belongs to the name before it, or to the net's first input."""
     files: dict[str, list[Path]] = {}
     name = names[0] if names else ""
-    for text in given:
+    for text in arguments:
         if "=" in text and not exists(text):
             name, _, text = text.partition("=")
         files.setdefault(name, []).append(Path(text))
@@ -102,9 +103,8 @@ def _read(path: Path, declared: Sizes | None, size: tuple[int, int] | None) -> A
         return decoded(read_bytes(path, MAX_IMAGE_BYTES), is_colour, path, size=size)[None].astype(np.float32)
     values = _read_array(path)
     if size and values.shape[-2:] != size:
-        raise failure(
-            path, None, f"is an array of {describe(values.shape)}", "--size only scales images. Leave it out."
-        )
+        advice = "--size only scales images. Leave it out."
+        raise failure(path, None, f"is an array of {describe(values.shape)}", advice)
     return values[None] if values.ndim == len(declared or (0,)) - 1 else values
 
 
@@ -126,12 +126,12 @@ def _read_array(path: Path) -> Array:
     return values
 
 
-def _mean(given: str, sample: Sizes, findings: list[Finding]) -> Array:
+def _mean(text: str, sample: Sizes, findings: list[Finding]) -> Array:
     """Shaped to be subtracted from a sample."""
-    if re.fullmatch(r"(?:[,\s]*+[+-]?(?:\d++\.?\d*+|\.\d++))+[,\s]*", given):
-        source, mean = "--mean", np.array(re.findall(r"[+-]?[\d.]+", given), np.float32)
+    if re.fullmatch(r"(?:[,\s]*+[+-]?(?:\d++\.?\d*+|\.\d++))+[,\s]*", text):
+        source, mean = "--mean", np.array(re.findall(r"[+-]?[\d.]+", text), np.float32)
     else:
-        source, path = given, Path(given)
+        source, path = text, Path(text)
         mean = _read_array(path) if path.suffix.lower() == ".npy" else read_blob(path)
         mean = mean[0] if mean.ndim > len(sample) and len(mean) == 1 else np.atleast_1d(mean)
     if mean.shape == sample:
@@ -152,8 +152,8 @@ def _require_fit(
         predictor.network.form(shapes := shapes_of(arrays))
     except NetwrightError as problem:
         name = next(name for name in shapes if shapes[name] != declared.get(name))
-        path, own = files[name][0], declared.get(name, ())
-        found = misfit(next(each for each in problem.findings if each.severity == "error"), Place(str(path)), shapes)
-        if len(own) == 4 and path.suffix.lower() != ".npy":
-            found = replace(found, advice=f"To scale it to the net's own size, add --size {own[2]}x{own[3]}.")
+        path, shape = files[name][0], declared.get(name, ())
+        found = misfit(first_error(problem), Place(str(path)), shapes)
+        if len(shape) == 4 and path.suffix.lower() != ".npy":
+            found = replace(found, advice=f"To scale it to the net's own size, add --size {shape[2]}x{shape[3]}.")
         raise NetwrightError(found) from None

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from netwright.diagnostics.findings import Pathish
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.lowering import Lowered
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.formats.caffe.weights import read_weights
 from netwright.graph.sizes import describe
 from netwright.graph.summary import Description, LayerSummary, multiplications
@@ -49,16 +49,9 @@ def _layers(lowered: Lowered) -> Iterator[LayerSummary]:
 
 
 def _describe_weights(path: Path) -> Description:
-    layers = [
-        LayerSummary(
-            str(index),
-            name,
-            (),
-            sum(values.size for values in blobs.values()),
-            0,
-            (),
-            ", ".join(describe(values.shape) or "1" for values in blobs.values()),
-        )
-        for index, (name, blobs) in enumerate(read_weights(path).layers.items())
-    ]
+    layers = []
+    for index, (name, blobs) in enumerate(read_weights(path).layers.items()):
+        count = sum(values.size for values in blobs.values())
+        shapes = ", ".join(describe(values.shape) or "1" for values in blobs.values())
+        layers.append(LayerSummary(str(index), name, (), count, 0, (), shapes))
     return Description({"file": str(path), "form": "weights only: outputs and cost need the prototxt"}, layers)

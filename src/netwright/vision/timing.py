@@ -12,8 +12,8 @@ import numpy as np
 from netwright.diagnostics.findings import Finding, failure
 from netwright.formats.caffe.data.feed import Part
 from netwright.formats.caffe.deployment import has_loss
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.schema import TEST, TRAIN
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.graph.model import Graph, Weights
 from netwright.training.options import require_options
 from netwright.vision.batches import Engine, Values, run_batch, shapes_of
@@ -69,7 +69,7 @@ def time_net(
     log("*** Benchmark begins ***")
     log(f"Testing for {iterations} iterations.")
     wholes = [stopwatch(network.program(shapes_of(part), reported(lowered)), part, iterations) for part in parts]
-    forward, backward = sum(each for each, _ in wholes), sum(each or 0 for _, each in wholes)
+    forward, backward = sum(ms for ms, _ in wholes), sum(ms or 0 for _, ms in wholes)
     layers = _time_layers(network, engine, stopwatch, parts[0], min(iterations, _MOST_PASSES_FOR_A_LAYER))
     log("Average time per layer: ")
     for layer in layers:
@@ -87,7 +87,7 @@ def time_net(
 
 def _noise(network: Network) -> Part:
     """Zeros where the values are labels."""
-    random, labels = np.random.default_rng(0), {name for name, _ in network.indices.given}
+    random, labels = np.random.default_rng(0), {name for name, _ in network.indices.of_inputs}
     return {
         name: np.asarray(random.random(shape, np.float32) * (name not in labels), np.float32)
         for name, shape in network.first.inputs.items()
@@ -112,8 +112,8 @@ def _instruments(network: Network, weights: Weights, device: str, threads: int |
     from netwright.vision.torch_engine import TorchEngine, use_threads
 
     use_threads(threads)
-    own = TorchEngine.over(network, weights, device, seed=0)
-    return own.detached, own.timed
+    torch_engine = TorchEngine.over(network, weights, device, seed=0)
+    return torch_engine.detached, torch_engine.timed
 
 
 def _time_inference(engine: Engine, graph: Graph, values: Values, passes: int) -> tuple[float, None]:

@@ -55,11 +55,11 @@ class TorchEngine:
             if self.watch:
                 self.watch(node, result)
 
-        given = {name: self.tensor(values[name]) for name in graph.inputs}
-        own = {name: self.tensor(values[name]) if name in values else self.tensors[name] for name in graph.parameters}
+        inputs = {name: self.tensor(values[name]) for name in graph.inputs}
+        weights = {name: self.tensor((values if name in values else self.tensors)[name]) for name in graph.parameters}
         run = Pass(training=self.generator is not None, generator=self.generator, watch=watch)
         try:
-            return evaluate(graph, run, own, list(given.values()))
+            return evaluate(graph, run, weights, list(inputs.values()))
         except (RuntimeError, IndexError, ValueError) as problem:
             # All sizes were checked, unless one follows from the values.
             if is_out_of_memory(problem) or done == len(graph.nodes):
@@ -74,13 +74,13 @@ class TorchEngine:
 
     def timed(self, graph: Graph, values: Values, passes: int) -> tuple[float, float]:
         """The milliseconds of a forward and of a backward pass, after one to warm up."""
-        given = {name: self.tensor(values[name]).detach() for name in graph.inputs}
-        given |= {name: self.tensors[name].detach() for name, own in graph.parameters.items() if own.rate}
-        leaves = [tensor.requires_grad_() for name, tensor in given.items() if name not in self.network.first.inputs]
+        inputs = {name: self.tensor(values[name]).detach() for name in graph.inputs}
+        inputs |= {name: self.tensors[name].detach() for name in graph.parameters if graph.parameters[name].rate}
+        leaves = [tensor.requires_grad_() for name, tensor in inputs.items() if name not in self.network.first.inputs]
         moments = []
         for _ in range(1 + passes):
-            began, outputs, turned = self._now(), self(graph, given), self._now()
-            if outputs := [each for each in outputs if each.requires_grad]:
+            began, outputs, turned = self._now(), self(graph, inputs), self._now()
+            if outputs := [output for output in outputs if output.requires_grad]:
                 torch.autograd.grad(outputs, leaves, list(map(torch.ones_like, outputs)), allow_unused=True)
             moments.append((began, turned, self._now()))
         forward, backward = np.diff(moments[1:]).mean(0) * 1000
@@ -92,9 +92,9 @@ class TorchEngine:
         return time.perf_counter()
 
     def tensor(self, values: Array | Tensor) -> Tensor:
-        return (
-            values if isinstance(values, Tensor) else torch.as_tensor(np.asarray(values, order="C"), device=self.device)
-        )
+        if isinstance(values, Tensor):
+            return values
+        return torch.as_tensor(np.asarray(values, order="C"), device=self.device)
 
 
 def as_array(values: Tensor | Array) -> Array:

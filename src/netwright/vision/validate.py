@@ -14,7 +14,7 @@ from netwright.formats.caffe.layer import Sizes
 from netwright.graph.sizes import describe
 from netwright.graph.windows import ChannelNorm
 from netwright.vision.indices import index_faults
-from netwright.vision.network import Network, Shapes, channels_last_advice, misfit
+from netwright.vision.network import Network, Shapes, channels_last_advice, first_error, misfit
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Survey:
 
 
 @dataclass
-class _Seen:
+class _Scan:
     """Of one data layer. A run is samples of one size: where it ends, its sizes by top, and where it begins."""
 
     source: Source
@@ -40,29 +40,27 @@ class _Seen:
 
 
 def survey(network: Network, threads: int | None) -> Survey:
-    seen = [own for source in network.feed.sources if (own := _read(network, source, threads)).ends or own.faults]
+    seen = [_read(network, source, threads) for source in network.feed.sources]
+    seen = [scan for scan in seen if scan.ends or scan.faults]
     findings = [*network.feed.faults, *network.first.notes.findings]
-    for own in seen:
-        findings += [*gathered(own.faults), *_unlabelled(network, own)]
-    seen = [own for own in seen if own.ends]
+    for scan in seen:
+        findings += [*gathered(scan.faults), *_unlabelled(network, scan)]
+    seen = [scan for scan in seen if scan.ends]
     findings += [*_pairing(seen), *_misfits(network, seen), *_doubts(network, seen)]
-    fingerprint = ", ".join(f"{counted(own.ends[-1], 'sample')} with the checksum {own.checksum:08x}" for own in seen)
-    return Survey(list(dict.fromkeys(findings)), fingerprint or "not in files")
+    checksums = (f"{counted(scan.ends[-1], 'sample')} with the checksum {scan.checksum:08x}" for scan in seen)
+    return Survey(list(dict.fromkeys(findings)), ", ".join(checksums) or "not in files")
 
 
-def _read(network: Network, source: Source, threads: int | None) -> _Seen:
-    seen, known = _Seen(source), dict[tuple[Sizes, ...], tuple[Sizes, ...]]()
+def _read(network: Network, source: Source, threads: int | None) -> _Scan:
+    seen, known = _Scan(source), dict[tuple[Sizes, ...], tuple[Sizes, ...]]()
     for block in source.survey(threads):
         if not isinstance(block, Block):
             seen.faults += [block] * (len(seen.faults) < MAX_PLACES)
             continue
         sizes, place = tuple(values.shape[1:] for values in block.rows), block.place(0)
         end = (seen.ends[-1] if seen.ends else 0) + len(block.rows[0])
-        if (
-            seen.ends
-            and seen.sizes[-1] == sizes
-            and (seen.places[-1].path == place.path or len(seen.ends) > MAX_PLACES)
-        ):
+        has_same_sizes = seen.sizes[-1:] == [sizes]
+        if has_same_sizes and (seen.places[-1].path == place.path or len(seen.ends) > MAX_PLACES):
             seen.ends[-1] = end
         else:
             seen.ends.append(end)
@@ -75,7 +73,7 @@ def _read(network: Network, source: Source, threads: int | None) -> _Seen:
     return seen
 
 
-def _check_values(network: Network, block: Block, seen: _Seen) -> None:
+def _check_values(network: Network, block: Block, seen: _Scan) -> None:
     rows = dict(zip(seen.source.tops, block.rows, strict=True))
     for top, values in list(rows.items()):
         if not (finite := np.isfinite(values)).all():
@@ -84,7 +82,7 @@ def _check_values(network: Network, block: Block, seen: _Seen) -> None:
             message = f'"{top}" has a value that is NaN or infinite: {values[(row, *within)]}{at}'
             seen.faults.append(error(place.path, place.position, message, "Mend or remove the sample."))
             del rows[top]
-    for top, use in network.indices.given:
+    for top, use in network.indices.of_inputs:
         if top not in rows:
             continue
         for fault in index_faults(use, rows[top]):
@@ -97,8 +95,9 @@ def _check_values(network: Network, block: Block, seen: _Seen) -> None:
             seen.unlabelled.append(warning(place.path, place.position, message, "Nothing is learnt from that sample."))
 
 
-def _unlabelled(network: Network, seen: _Seen) -> list[Finding]:
-    uses = [(top, use) for top, use in network.indices.given if top in seen.source.tops and top not in seen.labelled]
+def _unlabelled(network: Network, seen: _Scan) -> list[Finding]:
+    unlabelled_tops = set(seen.source.tops) - seen.labelled
+    uses = [(top, use) for top, use in network.indices.of_inputs if top in unlabelled_tops]
     advice = "Check the labels and ignore_label: as it is, there is nothing to learn or to judge."
     return [
         use.layer.finding("error", f'ignores every label in "{top}" in the {network.state} phase', advice)
@@ -107,11 +106,11 @@ def _unlabelled(network: Network, seen: _Seen) -> list[Finding]:
     ] or gathered(seen.unlabelled)
 
 
-def _pairing(seen: list[_Seen]) -> Iterator[Finding]:
-    for own in seen[1:]:
-        first, source = seen[0].source, own.source
+def _pairing(seen: list[_Scan]) -> Iterator[Finding]:
+    for scan in seen[1:]:
+        first, source = seen[0].source, scan.source
         if source.batch_size != first.batch_size:
-            if any(len(set(each.sizes)) > 1 for each in seen):
+            if any(len(set(other.sizes)) > 1 for other in seen):
                 message = "has another batch_size than the first data layer, while samples differ in size"
                 yield source.definition.finding("error", message, "Give all data layers the same batch_size.")
         elif len(source) != len(first) or source.is_shuffled != first.is_shuffled:
@@ -120,20 +119,20 @@ def _pairing(seen: list[_Seen]) -> Iterator[Finding]:
             yield source.definition.finding("warning", message, "If they belong together, give both the same.")
 
 
-def _samples(seen: list[_Seen]) -> Iterator[tuple[dict[str, Sizes], Place]]:
+def _samples(seen: list[_Scan]) -> Iterator[tuple[dict[str, Sizes], Place]]:
     """The shapes of a batch of each run, with the layers side by side."""
-    ends = sorted({end for own in seen for end in own.ends})
+    ends = sorted({end for scan in seen for end in scan.ends})
     for start in [0, *ends][:-1]:
-        runs = [(own, bisect_right(own.ends, start % own.ends[-1])) for own in seen]
+        runs = [(scan, bisect_right(scan.ends, start % scan.ends[-1])) for scan in seen]
         shapes = {
-            top: (own.source.batch_size, *sizes)
-            for own, run in runs
-            for top, sizes in zip(own.source.tops, own.sizes[run], strict=True)
+            top: (scan.source.batch_size, *sizes)
+            for scan, run in runs
+            for top, sizes in zip(scan.source.tops, scan.sizes[run], strict=True)
         }
         yield shapes, runs[0][0].places[runs[0][1]]
 
 
-def _misfits(network: Network, seen: list[_Seen]) -> list[Finding]:
+def _misfits(network: Network, seen: list[_Scan]) -> list[Finding]:
     verdicts: dict[tuple[Sizes, ...], Finding | None] = {}
     faults: list[Finding] = []
     advice: dict[str | None, str] = {}
@@ -162,20 +161,18 @@ def _verdict(network: Network, shapes: Shapes) -> Finding | None:
     try:
         network.form(shapes)
     except NetwrightError as problem:
-        return next(finding for finding in problem.findings if finding.severity == "error")
+        return first_error(problem)
     return None
 
 
-def _doubts(network: Network, seen: list[_Seen]) -> Iterator[Finding]:
-    for own in seen[:1]:
+def _doubts(network: Network, seen: list[_Scan]) -> Iterator[Finding]:
+    for scan in seen[:1]:
         if advice := channels_last_advice(network.feed.first_shapes):
             shape = describe(next(iter(network.feed.first_shapes.values())))
-            yield warning(
-                own.places[0].path, None, f"gives a batch of {shape}, with more channels than columns", advice
-            )
-        normalises = any(
-            isinstance(node.op, ChannelNorm) and len(node.inputs) == 1 for node in network.first.graph.nodes
-        )
-        if normalises and own.source.batch_size > 1 and len(set(own.sizes)) > 1:
+            message = f"gives a batch of {shape}, with more channels than columns"
+            yield warning(scan.places[0].path, None, message, advice)
+        nodes = network.first.graph.nodes
+        normalises = any(isinstance(node.op, ChannelNorm) and len(node.inputs) == 1 for node in nodes)
+        if normalises and scan.source.batch_size > 1 and len(set(scan.sizes)) > 1:
             message = "mixes sizes in a batch, so batch normalisation sees the samples of each size on their own"
-            yield own.source.definition.finding("note", message, "For few, small samples, use global statistics.")
+            yield scan.source.definition.finding("note", message, "For few, small samples, use global statistics.")

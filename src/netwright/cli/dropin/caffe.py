@@ -10,8 +10,8 @@ from netwright.cli.caffe import listed, log, weight_paths
 from netwright.cli.dropin.flags import Flags, Kind, exit_status, parse, required
 from netwright.cli.streams import to_stderr, to_stdout
 from netwright.diagnostics.findings import Finding, NetwrightError, failure, warning
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.schema import PHASES
+from netwright.formats.caffe.users_code import UsersCode
 
 _USAGE = """usage: caffe <command> <args>. This is netwright's caffe.
 
@@ -74,7 +74,7 @@ def _gpus(flags: Flags) -> tuple[str, int]:
         return "auto", 1
     if flags["gpu"] != "all":
         visible = dict(enumerate(listed([os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(1000))))])))
-        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible.get(int(each), "-1") for each in flags["gpu"].split(","))
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible.get(int(gpu), "-1") for gpu in flags["gpu"].split(","))
     import torch
 
     if not torch.cuda.is_available():
@@ -163,9 +163,9 @@ def _device_query(flags: Flags) -> int:
     import torch
 
     for index in range(count * (device == "cuda")):
-        own = torch.cuda.get_device_properties(index)
-        facts = {"Device id": index, "Major revision number": own.major, "Minor revision number": own.minor}
-        for label, value in {**facts, "Name": own.name, "Total global memory": own.total_memory}.items():
+        gpu = torch.cuda.get_device_properties(index)
+        facts = {"Device id": index, "Major revision number": gpu.major, "Minor revision number": gpu.minor}
+        for label, value in {**facts, "Name": gpu.name, "Total global memory": gpu.total_memory}.items():
             log(f"{label + ':':<31}{value}")
     return int(device != "cuda")
 

@@ -83,8 +83,8 @@ class NetDefinition:
 
     def state(self, phase: int, stages: Sequence[str] = (), level: int | None = None) -> State:
         """For a net that is opened directly, where the caller's phase counts."""
-        own = State().merged(self.message.state)
-        return State(phase, (*own.stages, *stages), own.level if level is None else level)
+        declared = State().merged(self.message.state)
+        return State(phase, (*declared.stages, *stages), declared.level if level is None else level)
 
     def in_phase(self, state: State, phase: int) -> "NetDefinition":
         """The layers of `state`, for a pass in any `phase`."""
@@ -148,8 +148,8 @@ def _v1_layer(entry: Entry, path: Path | None, faults: list[Finding]) -> LayerDe
     sharing = {"param": "name", "blob_share_mode": "share_mode", "blobs_lr": "lr_mult", "weight_decay": "decay_mult"}
     for described, value in old.ListFields():
         if described.name in sharing:
-            for index, each in enumerate(value):
-                setattr(new.param[index] if index < len(new.param) else new.param.add(), sharing[described.name], each)
+            for index, item in enumerate(value):
+                setattr(new.param[index] if index < len(new.param) else new.param.add(), sharing[described.name], item)
         elif described.name not in ("name", "type"):
             target = getattr(new, described.name)
             target.extend(value) if hasattr(target, "extend") else target.CopyFrom(value)

@@ -46,7 +46,7 @@ def needed_for(net: NetDefinition, state: State, blobs: Sequence[str]) -> tuple[
 
 def declared_inputs(net: NetDefinition) -> dict[str, Sizes]:
     layers = (layer for layer in net.layers if layer.message.input_param.shape or layer.type == "MemoryData")
-    return {top: shape for each in layers for top, shape in zip(each.message.top, declared_shapes(each), strict=False)}
+    return dict(pair for layer in layers for pair in zip(layer.message.top, declared_shapes(layer), strict=False))
 
 
 def has_loss(net: NetDefinition, state: State) -> bool:

@@ -92,7 +92,7 @@ class Arithmetic:
         self.build = build
 
     def add(self, op: ops.Op, *inputs: str | float) -> str:
-        return self.build.add(op, *(each if isinstance(each, str) else self.constant(each) for each in inputs))
+        return self.build.add(op, *(x if isinstance(x, str) else self.constant(x) for x in inputs))
 
     def apply(self, function: Any, *inputs: str | float) -> str:
         return self.add(ops.Elementwise(function), *inputs)
@@ -176,9 +176,10 @@ class Layer(Arithmetic):
         return self.apply("stop_gradient", value)
 
     def ratio(self, total: str, count: str | None) -> str:
-        top = (
-            self.apply("identity", total) if count is None else self.apply("divide", total, self._at_least_tiny(count))
-        )
+        if count is None:
+            top = self.apply("identity", total)
+        else:
+            top = self.apply("divide", total, self.add(ops.Clip(TINY_COUNT, math.inf), count))
         self.notes.counts[top] = count
         return top
 
@@ -223,9 +224,6 @@ class Layer(Arithmetic):
                 raise self.failure(f"{sharing}, but has another {name}", "Give both the same.", "param")
         return replace(owner, layer=self.definition, index=index, shape=shape, is_owner=False)
 
-    def _at_least_tiny(self, count: str) -> str:
-        return self.add(ops.Clip(TINY_COUNT, math.inf), count)
-
 
 # Where nothing counts, the total is 0 too, and so is the ratio.
 TINY_COUNT = 1e-20
@@ -250,7 +248,7 @@ def layer_type(
     *names: str, bottoms: int | tuple[int, int] = 1, tops: int | tuple[int, int] = 1, is_loss: bool = False
 ) -> Callable[[Lowering], Lowering]:
     def register(lower: Lowering) -> Lowering:
-        takes, gives = ((each, each) if isinstance(each, int) else each for each in (bottoms, tops))
+        takes, gives = ((count, count) if isinstance(count, int) else count for count in (bottoms, tops))
         LAYER_TYPES.update(dict.fromkeys(names, LayerType(lower, takes, gives, is_loss)))
         return lower
 

@@ -4,7 +4,7 @@ Unless a layer is `size_bound`, the nodes are the same at every size, so lowerin
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from netwright.formats.caffe import layers as _every_layer_type  # noqa: F401
 from netwright.formats.caffe.definition import LayerDefinition, NetDefinition
 from netwright.formats.caffe.layer import LAYER_TYPES, MANY, MAX_VALUES, Layer, LayerType, Notes, Setting, Sizes, Slot
 from netwright.formats.caffe.schema import MESSAGES, Message
+from netwright.formats.caffe.text import UNKNOWN_FIELD_ADVICE
 from netwright.graph.builder import Builder
 from netwright.graph.model import Graph, Origin
 from netwright.graph.sizes import describe, known
@@ -31,6 +32,12 @@ class LoweredLayer:
     tops: tuple[str, ...]
     nodes: slice
     slots: tuple[Slot, ...]
+
+    def named_tops(self) -> Iterator[tuple[str, str]]:
+        return zip(self.definition.message.top, self.tops, strict=False)  # a loss's top need not be named
+
+    def named_bottoms(self) -> Iterator[tuple[str, str]]:
+        return zip(self.definition.message.bottom, self.bottoms, strict=True)
 
 
 @dataclass(frozen=True)
@@ -155,9 +162,8 @@ class _Lowering:
 
     def _unknown_bottom(self, definition: LayerDefinition, name: str) -> NetwrightError:
         state = self.setting.state
-        maker = next(
-            (other for other in self.net.layers if name in other.message.top and other is not definition), None
-        )
+        others = (layer for layer in self.net.layers if layer is not definition)
+        maker = next((layer for layer in others if name in layer.message.top), None)
         message = f'reads "{name}", which no layer before it makes in the {state} phase'
         if maker is None:
             advice = did_you_mean(name, self.blobs, "Add the layer that makes it, or correct the name.")
@@ -178,7 +184,7 @@ def _type_of(definition: LayerDefinition) -> LayerType:
     if definition.foreign and not kind.is_registered:
         name = next(iter(definition.foreign))
         fields = MESSAGES["LayerParameter"].DESCRIPTOR.fields_by_name
-        advice = did_you_mean(name, fields, "Remove it. If it belongs to a fork, its effect is not known here.")
+        advice = did_you_mean(name, fields, UNKNOWN_FIELD_ADVICE)
         raise definition.failure(f"has the unknown block {name}", advice, name)
     return kind
 

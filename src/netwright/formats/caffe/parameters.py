@@ -76,7 +76,7 @@ def write_weights(
         layers = by_layer(lowered, weights)
         files.write_binary(path, files.kept_document(kept, layers), layers)
     else:
-        document = files.new_document(name, [(each.definition.message, len(each.slots)) for each in lowered.layers])
+        document = files.new_document(name, [(layer.definition.message, len(layer.slots)) for layer in lowered.layers])
         files.write_binary(path, document, by_layer(lowered, weights))
 
 
@@ -134,11 +134,9 @@ def _unloaded(lowered: Lowered, stored: Sequence[StoredWeights], found: Weights)
     findings: list[Finding] = []
     for layer, _ in groupby(slot.layer for slot in lowered.owners if slot.name not in found):
         advice = "That is right for a new layer. Otherwise give it the name that it has in the weights"
-        former = (
-            nearest(layer.name, spare) or (spare[0] if len(spare) == 1 else None)
-            if len(findings) < _MOST_SUGGESTIONS
-            else None
-        )
+        former = None
+        if len(findings) < _MOST_SUGGESTIONS:
+            former = nearest(layer.name, spare) or (spare[0] if len(spare) == 1 else None)
         advice += f', perhaps "{former}", which nothing uses.' if former else "."
         findings.append(layer.finding("warning", f"is not in {names}, so it keeps its filler's values", advice, "name"))
     return findings

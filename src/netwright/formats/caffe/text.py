@@ -21,6 +21,7 @@ from netwright.formats.caffe.schema import Message
 MAX_BYTES = 16_000_000  # a thousand-layer ResNet has 1 MB
 MAX_DEPTH = 32
 _MOST_FAULTS = 50
+UNKNOWN_FIELD_ADVICE = "Remove it. If it belongs to a fork, its effect is not known here."
 _TOKENS = re.compile(r"""\s+|\#.*|("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[\w.+-]+|.)""")
 _CLOSERS = {"{": "}", "<": ">"}
 _NAME = re.compile(r"[A-Za-z_]\w*")
@@ -58,7 +59,7 @@ class Entry:
     def plain(self) -> Any:
         """Without a schema: a number, a truth value or text, or for a block a dict of the lists of its values."""
         if self.value is None:
-            return {child.name: [each.plain() for each in self.all(child.name)] for child in self.children}
+            return {child.name: [entry.plain() for entry in self.all(child.name)] for child in self.children}
         for parse in () if self.quoted else (int, text_format.ParseFloat, text_format.ParseBool):
             try:
                 return parse(self.value)
@@ -85,27 +86,25 @@ def fill(message: Message, entries: Iterable[Entry], path: Path | None, faults: 
             return
         described = fields.get(entry.name)
         if described is None:
-            advice = did_you_mean(
-                entry.name, fields, "Remove it. If it belongs to a fork, its effect is not known here."
-            )
+            advice = did_you_mean(entry.name, fields, UNKNOWN_FIELD_ADVICE)
             faults.append(error(path, entry.position, f"{message.DESCRIPTOR.name} has no field {entry.name}", advice))
             continue
-        own = getattr(message, entry.name)
-        repeated = hasattr(own, "extend")
+        target = getattr(message, entry.name)
+        repeated = hasattr(target, "extend")
         if entry.name in seen and not repeated:
             faults.append(error(path, entry.position, f"{entry.name} is given twice", "Keep one of them."))
         elif described.message_type and entry.value is None:
-            inner = own.add() if repeated else own
+            inner = target.add() if repeated else target
             inner.SetInParent()
             fill(inner, entry.children, path, faults)
         else:
             try:
                 value = _scalar(described, entry)
-                own.append(value) if repeated else setattr(message, entry.name, value)
+                target.append(value) if repeated else setattr(message, entry.name, value)
             except (ValueError, OverflowError):
-                given = "a block" if entry.value is None else f'"{entry.value}"' if entry.quoted else entry.value
+                written = "a block" if entry.value is None else f'"{entry.value}"' if entry.quoted else entry.value
                 advice = f"Give {_expected(described)}."
-                faults.append(error(path, entry.position, f"{entry.name} cannot be {given[:80]}", advice))
+                faults.append(error(path, entry.position, f"{entry.name} cannot be {written[:80]}", advice))
         seen.add(entry.name)
 
 

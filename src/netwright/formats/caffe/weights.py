@@ -73,15 +73,15 @@ def kept_document(document: bytes, layers: LayerBlobs) -> Message:
     """Less the layers whose weights the net does not use."""
     message = MESSAGES["StoredNet"].FromString(document)
     unused = [bool(stored) and not layers.get(name) for name, stored in _stored_layers(message)]
-    places = [(own, index) for own in (message.layer, message.layers) for index in range(len(own))]
-    for own, index in reversed(list(compress(places, unused))):
-        del own[index]
+    places = [(field, index) for field in (message.layer, message.layers) for index in range(len(field))]
+    for field, index in reversed(list(compress(places, unused))):
+        del field[index]
     return message
 
 
 def write_binary(path: Path, document: Message, layers: LayerBlobs) -> None:
     """Puts the blobs into the document, of which all else stays as it is, and writes it."""
-    if sum(values.nbytes for own in layers.values() for values in own.values()) > blobs.MAX_MESSAGE_BYTES:
+    if sum(values.nbytes for arrays in layers.values() for values in arrays.values()) > blobs.MAX_MESSAGE_BYTES:
         raise failure(path, None, "would pass 2 GB, which protobuf cannot hold", "Use snapshot_format: HDF5.")
     for name, stored in _stored_layers(document):
         for index, values in layers.get(name, {}).items() if stored else ():
@@ -91,9 +91,9 @@ def write_binary(path: Path, document: Message, layers: LayerBlobs) -> None:
 
 def write_hdf5(path: Path, layers: LayerBlobs) -> None:
     with replacing(path) as partial, blobs.hdf5_library().File(partial, "w") as file:
-        for name, own in layers.items():
+        for name, arrays in layers.items():
             group = file.require_group(f"data/{name}")
-            for index, values in own.items():
+            for index, values in arrays.items():
                 group[str(index)] = values
 
 
@@ -140,8 +140,8 @@ def _read_hdf5(path: Path) -> LayerBlobs:
 
     def visit(name: str, item: Any) -> None:
         # A slash in a layer's name makes groups within groups.
-        if isinstance(item, Mapping) and (own := blobs.numbered_datasets(item, path)):
-            layers[name] = own
+        if isinstance(item, Mapping) and (arrays := blobs.numbered_datasets(item, path)):
+            layers[name] = arrays
 
     with blobs.open_hdf5(path) as file, blobs.hdf5_faults(path):
         if not isinstance(file.get("data"), Mapping):

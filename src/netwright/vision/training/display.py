@@ -11,17 +11,17 @@ from netwright.vision.plan import Plan
 
 class Display:
     def __init__(self, plan: Plan, log: Log) -> None:
-        self._plan, self._own, self._log = plan, plan.solver.message, log
-        self._losses: deque[float] = deque(maxlen=self._own.average_loss)
+        self._plan, self._settings, self._log = plan, plan.solver.message, log
+        self._losses: deque[float] = deque(maxlen=self._settings.average_loss)
         self._last_shown = (0, time.monotonic())
 
     def begin(self, iteration: int) -> None:
         self._last_shown = (iteration, time.monotonic())
         self._log(f"Solving {self._plan.train.definition.message.name}")
-        self._log(f"Learning Rate Policy: {self._own.lr_policy}")
+        self._log(f"Learning Rate Policy: {self._settings.lr_policy}")
 
     def is_due(self, iteration: int) -> bool:
-        return bool(self._own.display) and not iteration % self._own.display
+        return bool(self._settings.display) and not iteration % self._settings.display
 
     def forget_losses(self) -> None:
         self._losses.clear()
@@ -32,7 +32,7 @@ class Display:
     def show(self, iteration: int, outputs: Mapping[str, Numbers]) -> None:
         (before, then), self._last_shown = self._last_shown, (iteration, time.monotonic())
         seconds = max(self._last_shown[1] - then, 1e-6)
-        speed = f"{(iteration - before) / seconds:g} iter/s, {seconds:g}s/{self._own.display} iters"
+        speed = f"{(iteration - before) / seconds:g} iter/s, {seconds:g}s/{self._settings.display} iters"
         self._log(f"Iteration {iteration} ({speed}), loss = {self._smoothed():g}")
         self._outputs("Train", self._plan.train.first, outputs)
         self._log(f"Iteration {iteration}, lr = {self._plan.solver.rate(iteration):g}")
@@ -48,7 +48,7 @@ class Display:
         tally = Tally(self._plan.tests[index].network.first)
         for outputs, loss in batches:
             tally.add(outputs, loss)
-        if self._own.test_compute_loss:
+        if self._settings.test_compute_loss:
             self._log(f"Test loss: {tally.loss:g}")
         self._outputs("Test", tally.lowered, tally.means)
         return tally

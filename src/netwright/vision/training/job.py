@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
 from netwright.files.reading import as_paths
-from netwright.formats.caffe.layers.python import UsersCode
 from netwright.formats.caffe.solver import read_solver
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.training.distributed.launch import Seat
 from netwright.training.job import run_job
 from netwright.training.options import CHECKPOINT_SECONDS, RunOptions

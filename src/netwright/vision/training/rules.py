@@ -32,19 +32,19 @@ class SolverRule(QuickOptimizer):
 
     def __init__(self, solver: Solver, slots: Sequence[Slot], tensors: Mapping[str, Tensor]) -> None:
         groups = grouped(slots)
-        self._learning = [tensors[slot.name] for own in groups for slot in own]
+        self._learning = [tensors[slot.name] for group in groups for slot in group]
         super().__init__([{"params": self._learning}], {})
         self._solver, self._keys = solver, _HISTORIES[: solver.histories]
         self._slots = [(slot, tensors[slot.name]) for slot in slots]
         weights = torch.cat([values.detach().flatten() for values in self._learning])
         histories = [torch.zeros_like(weights) for _ in self._keys]
-        self._views = [self._shaped(each) for each in histories]
+        self._views = [self._shaped(vector) for vector in histories]
         for index, (values, view) in enumerate(zip(self._learning, self._shaped(weights), strict=True)):
             values.data = view
-            self.state[values] = {key: own[index] for key, own in zip(self._keys, self._views, strict=True)}
-        self._sizes = [sum(math.prod(slot.shape) for slot in own) for own in groups]
-        stretches = (each.split(self._sizes) for each in (weights, *histories))
-        self._groups = list(zip((own[0] for own in groups), *stretches, strict=True))
+            self.state[values] = {key: views[index] for key, views in zip(self._keys, self._views, strict=True)}
+        self._sizes = [sum(math.prod(slot.shape) for slot in group) for group in groups]
+        stretches = (vector.split(self._sizes) for vector in (weights, *histories))
+        self._groups = list(zip((group[0] for group in groups), *stretches, strict=True))
         self._prepared: tuple[int, Tensor] | None = None
         self.step = self._step  # type: ignore[assignment, method-assign]
 
@@ -67,8 +67,8 @@ class SolverRule(QuickOptimizer):
 
     def prepare(self, iteration: int, gradient: Tensor) -> None:
         """`gradient` is the mean over `iter_size` passes, in the order of `grouped`. The limit holds for their sum."""
-        own = self._solver.message
-        if (limit := own.clip_gradients / own.iter_size) >= 0 and (norm := float(gradient.norm())) > limit:
+        settings = self._solver.message
+        if (limit := settings.clip_gradients / settings.iter_size) >= 0 and (norm := float(gradient.norm())) > limit:
             gradient *= limit / norm
         if self._prepared is None:  # a checkpoint may have put tensors of its own in the history's place
             for key, views in zip(self._keys, self._views, strict=True):
@@ -79,18 +79,18 @@ class SolverRule(QuickOptimizer):
     def _step(self) -> None:
         """As `step`, it would be wrapped in hooks for profilers, which take as long as it does."""
         assert self._prepared is not None
-        (iteration, gradient), own, rule = self._prepared, self._solver.message, _RULES[self._solver.type]
+        (iteration, gradient), settings, rule = self._prepared, self._solver.message, _RULES[self._solver.type]
         rate = self._solver.rate(iteration)
         for (slot, weights, *histories), update in zip(self._groups, gradient.split(self._sizes), strict=True):
-            if decay := own.weight_decay * slot.decay:
-                update.add_(weights.sign() if own.regularization_type == "L1" else weights, alpha=decay)
-            rule(own, iteration + 1, rate * slot.rate, update, *histories)
+            if decay := settings.weight_decay * slot.decay:
+                update.add_(weights.sign() if settings.regularization_type == "L1" else weights, alpha=decay)
+            rule(settings, iteration + 1, rate * slot.rate, update, *histories)
             weights -= update
 
     def step_on_sums(self, iteration: int) -> bool:
         """From each `grad`, which `iter_size` passes have added to. Does nothing and gives False if not finite."""
         sums = [torch.zeros_like(values) if values.grad is None else values.grad for values in self._learning]
-        gradient = torch.cat([each.flatten() for each in sums]) / self._solver.message.iter_size
+        gradient = torch.cat([total.flatten() for total in sums]) / self._solver.message.iter_size
         if not gradient.norm().isfinite():
             return False
         self.prepare(iteration, gradient)
@@ -104,42 +104,44 @@ class SolverRule(QuickOptimizer):
         return [piece.view_as(values) for piece, values in zip(pieces, self._learning, strict=True)]
 
 
-def _sgd(own: Message, count: int, rate: float, gradient: Tensor, velocity: Tensor) -> None:
+def _sgd(settings: Message, count: int, rate: float, gradient: Tensor, velocity: Tensor) -> None:
     """The rate is inside the velocity, which is where PyTorch's own SGD differs."""
-    gradient.copy_(velocity.mul_(own.momentum).add_(gradient, alpha=rate))
+    gradient.copy_(velocity.mul_(settings.momentum).add_(gradient, alpha=rate))
 
 
-def _nesterov(own: Message, count: int, rate: float, gradient: Tensor, velocity: Tensor) -> None:
-    velocity.mul_(own.momentum).add_(gradient.mul_(rate))
-    gradient.add_(velocity, alpha=own.momentum)
+def _nesterov(settings: Message, count: int, rate: float, gradient: Tensor, velocity: Tensor) -> None:
+    velocity.mul_(settings.momentum).add_(gradient.mul_(rate))
+    gradient.add_(velocity, alpha=settings.momentum)
 
 
-def _adagrad(own: Message, count: int, rate: float, gradient: Tensor, squares: Tensor) -> None:
-    _divide_by_root(own, rate, gradient, squares.addcmul_(gradient, gradient))
+def _adagrad(settings: Message, count: int, rate: float, gradient: Tensor, squares: Tensor) -> None:
+    _divide_by_root(settings, rate, gradient, squares.addcmul_(gradient, gradient))
 
 
-def _rmsprop(own: Message, count: int, rate: float, gradient: Tensor, squares: Tensor) -> None:
-    _divide_by_root(own, rate, gradient, _average_squares(squares, gradient, own.rms_decay))
+def _rmsprop(settings: Message, count: int, rate: float, gradient: Tensor, squares: Tensor) -> None:
+    _divide_by_root(settings, rate, gradient, _average_squares(squares, gradient, settings.rms_decay))
 
 
-def _adadelta(own: Message, count: int, rate: float, gradient: Tensor, squares: Tensor, moves: Tensor) -> None:
-    gradient *= ((moves + own.delta) / (_average_squares(squares, gradient, own.momentum) + own.delta)).sqrt_()
-    _average_squares(moves, gradient, own.momentum)
+def _adadelta(settings: Message, count: int, rate: float, gradient: Tensor, squares: Tensor, moves: Tensor) -> None:
+    _average_squares(squares, gradient, settings.momentum)
+    gradient *= ((moves + settings.delta) / (squares + settings.delta)).sqrt_()
+    _average_squares(moves, gradient, settings.momentum)
     gradient *= rate
 
 
-def _adam(own: Message, count: int, rate: float, gradient: Tensor, means: Tensor, squares: Tensor) -> None:
-    _average_squares(squares, gradient, own.momentum2)
-    gradient.copy_(means.lerp_(gradient, 1 - own.momentum))
-    _divide_by_root(own, rate * math.sqrt(1 - own.momentum2**count) / (1 - own.momentum**count), gradient, squares)
+def _adam(settings: Message, count: int, rate: float, gradient: Tensor, means: Tensor, squares: Tensor) -> None:
+    _average_squares(squares, gradient, settings.momentum2)
+    gradient.copy_(means.lerp_(gradient, 1 - settings.momentum))
+    corrected_rate = rate * math.sqrt(1 - settings.momentum2**count) / (1 - settings.momentum**count)
+    _divide_by_root(settings, corrected_rate, gradient, squares)
 
 
 def _average_squares(average: Tensor, values: Tensor, kept: float) -> Tensor:
     return average.mul_(kept).addcmul_(values, values, value=1 - kept)
 
 
-def _divide_by_root(own: Message, rate: float, gradient: Tensor, squares: Tensor) -> None:
-    gradient.div_(squares.sqrt().add_(own.delta)).mul_(rate)
+def _divide_by_root(settings: Message, rate: float, gradient: Tensor, squares: Tensor) -> None:
+    gradient.div_(squares.sqrt().add_(settings.delta)).mul_(rate)
 
 
 _RULES: dict[str, Callable[..., None]] = {

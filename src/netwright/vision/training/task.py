@@ -182,7 +182,7 @@ class SolverTask:
     def _test(self, index: int, everywhere: Map) -> Tally:
         test, own = self._plan.tests[index], self._plan.solver.message
         tensors = {name: self._tensors[theirs] for name, theirs in test.shared.items()}
-        tensors |= {name: torch.tensor(values, device=self._device) for name, values in test.own.items()}
+        tensors |= {name: torch.tensor(values, device=self._device) for name, values in test.unshared.items()}
         generator = self._generator(self.iteration) if test.network.draws else None
         engine = TorchEngine(test.network, tensors, self._device, generator).detached
         # The data goes on from where the test before left it.

@@ -7,7 +7,7 @@ import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Place
 from netwright.formats.caffe.data.hdf5 import Hdf5Source
-from netwright.formats.caffe.data.made import DummySource, MemorySource
+from netwright.formats.caffe.data.in_memory import DummySource, MemorySource
 from netwright.formats.caffe.data.records import ImageSource, LmdbSource
 from netwright.formats.caffe.data.source import Rows, Source, gathered
 from netwright.formats.caffe.definition import LayerDefinition, NetDefinition, State
@@ -21,13 +21,13 @@ Part = dict[str, Array]
 class Feed:
     """`faults` are files and layers that cannot be used. `unusable` are the tops that have no data left."""
 
-    def __init__(self, net: NetDefinition, state: State, seed: int, given: Collection[str] = ()) -> None:
+    def __init__(self, net: NetDefinition, state: State, seed: int, filled: Collection[str] = ()) -> None:
         self.sources: list[Source] = []
         self.faults: list[Finding] = []
         self.first_shapes: dict[str, tuple[int, ...]] = {}
         self.unusable: set[str] = set()
         for layer in net.layers:
-            if not layer.is_in(state) or set(layer.message.top) <= set(given):
+            if not layer.is_in(state) or set(layer.message.top) <= set(filled):
                 continue
             try:
                 if (source := _open(layer, seed, state)) is None:
@@ -43,19 +43,16 @@ class Feed:
     def batch(self, number: int) -> list[Part]:
         """One part for each size in it."""
         runs = [source.batch(number) for source in self.sources]
-        if all(len(own) == 1 or len(set(map(_sizes, own))) == 1 for own in runs):
+        if all(len(stream) == 1 or len(set(map(_sizes, stream))) == 1 for stream in runs):
             return [self._joined(runs)]
         for source in self.sources:
             if source.batch_size != self.sources[0].batch_size:
                 message = "has another batch_size than the first data layer, while samples differ in size"
                 raise source.definition.failure(message, "Give all data layers the same batch_size.")
         parts: dict[object, list[tuple[Rows, ...]]] = {}
-        singles = [
-            [tuple(each[i : i + 1] for each in rows) for rows in own for i in range(len(rows[0]))] for own in runs
-        ]
-        for sample in zip(*singles, strict=True):
+        for sample in zip(*map(_single_samples, runs), strict=True):
             parts.setdefault(tuple(map(_sizes, sample)), []).append(sample)
-        return [self._joined([list(own) for own in zip(*samples, strict=True)]) for samples in parts.values()]
+        return [self._joined(list(map(list, zip(*samples, strict=True)))) for samples in parts.values()]
 
     def places(self, number: int) -> list[Place]:
         return list(dict.fromkeys(place for source in self.sources for place in source.places(number)))
@@ -63,9 +60,13 @@ class Feed:
     def _joined(self, runs: list[list[Rows]]) -> Part:
         return {
             top: pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-            for source, own in zip(self.sources, runs, strict=True)
-            for top, pieces in zip(source.tops, zip(*own, strict=True), strict=True)
+            for source, stream in zip(self.sources, runs, strict=True)
+            for top, pieces in zip(source.tops, zip(*stream, strict=True), strict=True)
         }
+
+
+def _single_samples(runs: list[Rows]) -> list[Rows]:
+    return [tuple(values[row : row + 1] for values in rows) for rows in runs for row in range(len(rows[0]))]
 
 
 def _sizes(rows: Rows) -> tuple[tuple[int, ...], ...]:

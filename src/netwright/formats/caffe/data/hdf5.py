@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
@@ -57,13 +57,13 @@ class Hdf5Source(Source):
         return int(self._counts.sum())
 
     def batch(self, number: int) -> list[Rows]:
-        return [self._read(file, rows) for file, rows in self._stretches(number)]
+        return [self._read(file, rows) for file, rows in self._rows_of_batch(number)]
 
     def places(self, number: int) -> list[Place]:
-        return [self._place(file, int(rows[0]), 0) for file, rows in self._stretches(number)]
+        return [self._place(file, int(rows[0]), 0) for file, rows in self._rows_of_batch(number)]
 
     def first_shapes(self) -> list[tuple[int, ...]]:
-        return [(self.batch_size, *each.shape[1:]) for each in self._kept.get(0) or self._datasets(self._files[0])]
+        return [(self.batch_size, *values.shape[1:]) for values in self._kept.get(0) or self._datasets(self._files[0])]
 
     def first_place(self) -> Place:
         return Place(str(self._files[0]))
@@ -71,9 +71,7 @@ class Hdf5Source(Source):
     def survey(self, threads: int | None) -> Iterator[Block | Finding]:
         for file, count in enumerate(self._counts.tolist()):
             try:
-                row_bytes = (
-                    4 * sum(each.size for each in self._kept.get(file) or self._open(self._files[file])) // count
-                )
+                row_bytes = _bytes_as_floats(self._kept.get(file) or self._open(self._files[file])) // count
                 for start in range(0, count, step := max(_BLOCK_BYTES // row_bytes, 1)):
                     rows = self._read(file, np.arange(start, min(start + step, count)))
                     yield Block(rows, partial(self._place, file, start))
@@ -86,9 +84,9 @@ class Hdf5Source(Source):
 
     def _index(self, path: Path) -> int:
         datasets = self._open(path)
-        if (size := 4 * sum(each.size for each in datasets)) <= min(self._room, _BLOCK_BYTES):
+        if (size := _bytes_as_floats(datasets)) <= min(self._room, _BLOCK_BYTES):
             with hdf5_faults(path):
-                self._kept[len(self._files)] = tuple(_as_floats(each[()]) for each in datasets)
+                self._kept[len(self._files)] = tuple(_as_floats(values[()]) for values in datasets)
             self._room -= size
         return len(datasets[0])
 
@@ -111,9 +109,8 @@ class Hdf5Source(Source):
         for top, dataset in zip(self.tops, datasets, strict=True):
             if len(dataset) != len(datasets[0]):
                 message = f'has {counted(len(datasets[0]), "row")} of "{self.tops[0]}" but {len(dataset):,} of "{top}"'
-                raise failure(
-                    path, None, message, "The first axis counts the samples: a single one needs an axis of 1."
-                )
+                advice = "The first axis counts the samples: a single one needs an axis of 1."
+                raise failure(path, None, message, advice)
         return datasets
 
     def _file_order_in(self, epoch: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -121,7 +118,7 @@ class Hdf5Source(Source):
         order = self.random(epoch, 0).permutation(len(self._files)) if self.is_shuffled else np.arange(len(self._files))
         return order, self._counts[order].cumsum()
 
-    def _stretches(self, number: int) -> Iterator[tuple[int, NDArray[np.int64]]]:
+    def _rows_of_batch(self, number: int) -> Iterator[tuple[int, NDArray[np.int64]]]:
         position, left, total = number * self.batch_size, self.batch_size, len(self)
         while left:
             epoch, offset = divmod(position, total)
@@ -140,11 +137,10 @@ class Hdf5Source(Source):
         runs = [[row for _, row in run] for _, run in groupby(enumerate(rows.tolist()), lambda pair: pair[1] - pair[0])]
         path = self._files[file]
         with self._lock, hdf5_faults(path):
-            read = [[_as_floats(each[run[0] : run[-1] + 1]) for run in runs] for each in self._open(path)]
+            read = [[_as_floats(values[run[0] : run[-1] + 1]) for run in runs] for values in self._open(path)]
         if sum(map(len, read[0])) != len(rows):
-            raise failure(
-                path, None, "has become shorter since it was checked", "Leave the data as it is during a run."
-            )
+            advice = "Leave the data as it is during a run."
+            raise failure(path, None, "has become shorter since it was checked", advice)
         return tuple(parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in read)
 
 
@@ -152,22 +148,25 @@ def stored_faults(path: Path) -> list[Finding]:
     """What is wrong with a file whichever net reads it."""
     faults = []
     with open_hdf5(path) as file, hdf5_faults(path):
-        datasets = {name: each for name, each in file.items() if getattr(each, "shape", None) and each.size}
+        datasets = {name: values for name, values in file.items() if getattr(values, "shape", None) and values.size}
         for name, dataset in datasets.items():
             require_written(dataset, path)
             step = max(_BLOCK_BYTES * len(dataset) // dataset.nbytes, 1)
             for start in range(0, len(dataset), step) if dataset.dtype.kind == "f" else ():
                 if not (finite := np.isfinite(dataset[start : start + step])).all():
-                    row, message = finite.argmin() * len(finite) // finite.size, "has a value that is NaN or infinite"
-                    faults.append(
-                        error(path, f"row {start + row}", f'"{name}" {message}', "Mend or remove the sample.")
-                    )
+                    row = start + finite.argmin() * len(finite) // finite.size
+                    message = f'"{name}" has a value that is NaN or infinite'
+                    faults.append(error(path, f"row {row}", message, "Mend or remove the sample."))
                     break
         if len({len(dataset) for dataset in datasets.values()}) > 1:
             rows = ", ".join(f'{len(dataset):,} of "{name}"' for name, dataset in datasets.items())
             advice = "The first axis counts the samples, in every dataset that a net reads."
             faults.append(warning(path, None, f"has datasets of different lengths: {rows}", advice))
     return faults if datasets else [error(path, None, "has no datasets", "Give it one for each top of HDF5Data.")]
+
+
+def _bytes_as_floats(datasets: Iterable[Any]) -> int:
+    return np.float32().itemsize * sum(dataset.size for dataset in datasets)
 
 
 def _as_floats(values: NDArray[Any]) -> NDArray[np.float32]:
@@ -177,9 +176,8 @@ def _as_floats(values: NDArray[Any]) -> NDArray[np.float32]:
 
 def listed_files(listing: Path) -> Iterator[Path | Finding]:
     if is_hdf5(listing):
-        raise failure(
-            listing, None, "is an HDF5 file, but the source is a list", "Name it in a text file, and give that."
-        )
+        advice = "Name it in a text file, and give that."
+        raise failure(listing, None, "is an HDF5 file, but the source is a list", advice)
     for number, line in listed(listing):
         # Caffe splits at any space. A whole line that names a file can only mean that file.
         words = line.split()
@@ -188,9 +186,5 @@ def listed_files(listing: Path) -> Iterator[Path | Finding]:
             if exists(name):
                 yield Path(name)
             else:
-                yield error(
-                    listing,
-                    f"line {number}",
-                    f"names a file that is not there: {name}",
-                    missing_file_advice(name, listing),
-                )
+                message = f"names a file that is not there: {name}"
+                yield error(listing, f"line {number}", message, missing_file_advice(name, listing))

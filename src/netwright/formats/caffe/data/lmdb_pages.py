@@ -22,7 +22,7 @@ def require_sound(path: Path) -> None:
         start = 0
         try:
             size = _META.unpack_from(data)[0]
-            _, root, last, _ = max(_META.unpack_from(data), _META.unpack_from(data, size), key=lambda own: own[-1])
+            _, root, last, _ = max(_META.unpack_from(data), _META.unpack_from(data, size), key=lambda meta: meta[-1])
             if (last + 1) * size > len(data):
                 raise failure(path, f"byte {len(data)}", "is cut short", DAMAGED)
             waiting, seen = [root] * (root != _NO_PAGE), set[int]()
@@ -43,15 +43,15 @@ def _children(page: bytes, last: int) -> list[int]:
         raise ValueError(flags)
     children = []
     for offset in struct.unpack_from(f"<{(lower - _HEADER_BYTES) // 2}H", page, _HEADER_BYTES):
-        size, own_flags, key_bytes = struct.unpack_from("<IHH", page, offset)
+        size, node_flags, key_bytes = struct.unpack_from("<IHH", page, offset)
         end = offset + _NODE_BYTES + key_bytes
         if flags == _BRANCH:
-            children.append(size | own_flags << 32)
-        elif own_flags == _ON_OWN_PAGES:
+            children.append(size | node_flags << 32)
+        elif node_flags == _ON_OWN_PAGES:
             (first,) = struct.unpack_from("<Q", page, end)
             end = end if first + (_HEADER_BYTES + size - 1) // len(page) <= last else len(page) + 1
         else:
-            end = len(page) + 1 if own_flags else end + size
+            end = len(page) + 1 if node_flags else end + size
         if end > len(page) or not (flags == _BRANCH or 0 < key_bytes <= _LONGEST_KEY):
             raise ValueError(offset)
     if len(children) == 1:

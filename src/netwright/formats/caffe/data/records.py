@@ -28,6 +28,7 @@ from netwright.graph.model import Array
 
 MAX_IMAGE_BYTES = 1 << 30
 _BLOCK_BYTES = 4 << 20
+_MOST_BLOCK_RECORDS = 256
 _LONGEST_SIDE = 1 << 15
 # An environment may be open only once in a process, and both phases may read the same one.
 _ENVIRONMENTS: WeakValueDictionary[tuple[int, int], Any] = WeakValueDictionary()
@@ -37,9 +38,8 @@ class _Records(Source):
     def __init__(self, definition: LayerDefinition, seed: int, is_training: bool, block: str) -> None:
         super().__init__(definition, seed)
         self.batch_size = self._batch_size(block)
-        mean_file = (
-            self._existing("transform_param", "mean_file") if definition.message.transform_param.mean_file else None
-        )
+        has_mean_file = bool(definition.message.transform_param.mean_file)
+        mean_file = self._existing("transform_param", "mean_file") if has_mean_file else None
         self._transform = Transform(definition, mean_file, is_training)
         self._skip = int(self.random(0).integers(getattr(definition.message, block).rand_skip or 1))
         self._order = lru_cache(2)(lambda epoch: self.random(1, epoch).permutation(len(self)))
@@ -66,7 +66,7 @@ class _Records(Source):
 
     def survey(self, threads: int | None) -> Iterator[Block | Finding]:
         step = max(_BLOCK_BYTES // (4 * math.prod(self.first_shapes()[0][1:])), 1)
-        for found in parallel_map(self._survey, chunked(range(len(self)), min(step, 256)), threads):
+        for found in parallel_map(self._survey, chunked(range(len(self)), min(step, _MOST_BLOCK_RECORDS)), threads):
             yield from found
 
     def _survey(self, indices: Sequence[int]) -> list[Block | Finding]:

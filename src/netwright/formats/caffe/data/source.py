@@ -62,8 +62,8 @@ class Source(ABC):
         """Reads everything once, in bounded memory. A finding stands for what could not be read."""
         return iter(())
 
-    def first_shapes(self) -> list[tuple[int, ...]]:
-        return [(self.batch_size, *values.shape[1:]) for values in self.batch(0)[0]]
+    @abstractmethod
+    def first_shapes(self) -> list[tuple[int, ...]]: ...
 
     def random(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, *keys])
@@ -95,12 +95,12 @@ def gathered(findings: Iterable[Finding]) -> list[Finding]:
     alike: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
         alike.setdefault((finding.message.partition(": ")[0], finding.advice), []).append(finding)
-    return [
-        own[0]
-        if len(own) == 1
-        else replace(own[0], message=f"in {len(own):,} places: {message}", places=tuple(map(_place, own[:MAX_PLACES])))
-        for (message, _), own in islice(alike.items(), _MOST_KINDS)
-    ]
+    merged = []
+    for (message, _), group in islice(alike.items(), _MOST_KINDS):
+        places = tuple(map(_place, group[:MAX_PLACES]))
+        summary = replace(group[0], message=f"in {len(group):,} places: {message}", places=places)
+        merged.append(group[0] if len(group) == 1 else summary)
+    return merged
 
 
 def _place(finding: Finding) -> Place:

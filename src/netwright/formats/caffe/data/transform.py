@@ -69,7 +69,7 @@ class Transform:
             spare = [size - crop for size in sample.shape[1:]]
             if min(spare) < 0:
                 raise failure(path, position, f"is smaller than the crop_size of {crop}", "Scale it up, or crop less.")
-            top, left = (random.integers(each + 1) if self._is_training else each // 2 for each in spare)
+            top, left = (random.integers(margin + 1) if self._is_training else margin // 2 for margin in spare)
             window = np.s_[:, top : top + crop, left : left + crop]
             sample, mean = sample[window], mean[window] if self._has_file else mean
         values = np.subtract(sample, mean, dtype=np.float32, order="C")

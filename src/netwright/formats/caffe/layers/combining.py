@@ -48,10 +48,10 @@ def _operand(layer: Layer, block: str, filler: Message) -> tuple[str, int]:
     """The second bottom or a learnt blob, and the axis of the first bottom at which it begins."""
     settings, shape = getattr(layer.message, block), layer.shape(layer.bottoms[0])
     if len(layer.bottoms) == 2:
-        own = layer.shape(layer.bottoms[1])
-        axis = layer.axis(settings.axis, block) if own else 0
+        second = layer.shape(layer.bottoms[1])
+        axis = layer.axis(settings.axis, block) if second else 0
         rule = f"The second must have the sizes that the first has from axis {axis} on."
-        layer.require_fit(shape[axis : axis + len(own)] == own, rule)
+        layer.require_fit(shape[axis : axis + len(second)] == second, rule)
         return layer.bottoms[1], axis
     axis = layer.axis(settings.axis, block)
     if not -1 <= settings.num_axes <= len(shape) - axis:
@@ -61,16 +61,17 @@ def _operand(layer: Layer, block: str, filler: Message) -> tuple[str, int]:
 
 
 def _aligned(layer: Layer, operand: str, axis: int) -> str:
-    own = len(layer.shape(operand))
-    after = len(layer.shape(layer.bottoms[0])) - axis - own
-    return layer.view(operand, *axes.kept(0, own), *[1] * after) if own and after else operand
+    rank = len(layer.shape(operand))
+    after = len(layer.shape(layer.bottoms[0])) - axis - rank
+    return layer.view(operand, *axes.kept(0, rank), *[1] * after) if rank and after else operand
 
 
 @layer_type("Axpy", bottoms=3)
 def _axpy(layer: Layer) -> str:
     factor, x, y = layer.bottoms
-    own, shape = layer.shape(factor), layer.require_rank(2, 3, 4, 5, index=1)
-    layer.require_fit(own[:2] == shape[:2] and set(own[2:]) <= {1}, "The first must have one value for each channel.")
+    factor_shape, shape = layer.shape(factor), layer.require_rank(2, 3, 4, 5, index=1)
+    is_per_channel = factor_shape[:2] == shape[:2] and set(factor_shape[2:]) <= {1}
+    layer.require_fit(is_per_channel, "The first must have one value for each channel.")
     layer.require_fit(layer.shape(y) == shape, "The second and third must have the same shape.", 2)
     aligned = layer.view(factor, *axes.kept(0, 2), *[1] * (len(shape) - 2))
     return layer.apply("add", layer.apply("multiply", x, aligned), y)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from netwright.formats.caffe.layer import MANY, Layer, Sizes, layer_type
-from netwright.formats.caffe.layers.geometry import per_axis
 from netwright.graph import axes, ops
 from netwright.graph.windows import Convolve
 
@@ -13,6 +12,7 @@ _BLOCK = "convolution_param"
 _DEPTHWISE = ("ConvolutionDepthwise", "DepthwiseConvolution")
 TRANSPOSED = ("Deconvolution", "NdDeconvolution")
 _MOST_COLUMNS = 1024
+_FIELDS = {"kernel": "kernel_size", "stride": "stride", "pad": "pad", "dilation": "dilation"}
 
 
 @layer_type("Convolution", "NdConvolution", *TRANSPOSED, *_DEPTHWISE, bottoms=(1, MANY), tops=(1, MANY))
@@ -56,6 +56,29 @@ def _geometry(layer: Layer) -> tuple[int, int, list[Sizes]]:
         message = f"works on 1 to 3 spatial axes, but its bottom {layer.named(0)} has {count}"
         raise layer.failure(message, "Check the shape of the data: batch, channels, then the spatial axes.")
     return axis, shape[axis], [per_axis(layer, _BLOCK, what, count) for what in ("kernel", "stride", "pad", "dilation")]
+
+
+def per_axis(layer: Layer, block: str, what: str, count: int) -> Sizes:
+    """A window's sizes. `what` is kernel, stride, pad or dilation, and `count` the number of spatial axes."""
+    settings, name = getattr(layer.message, block), _FIELDS[what]
+    forms = [list(getattr(settings, name))]
+    if what != "dilation":
+        forms.append(list(getattr(settings, f"{what}_shape").dim))
+        if settings.HasField(f"{what}_h") or settings.HasField(f"{what}_w"):
+            forms.append([getattr(settings, f"{what}_h"), getattr(settings, f"{what}_w")])
+    written = [form for form in forms if form]
+    if len(written) > 1 or (what == "kernel" and not written):
+        message = f"gives its {what} in two ways" if written else "has no kernel size"
+        raise layer.failure(message, f"Give either {name}, or {what}_h and {what}_w.", block)
+    least = int(what != "pad")
+    values = written[0] if written else [least]
+    if len(values) not in (1, count):
+        message = f"has {len(values)} values of {name} for the {count} spatial axes of {layer.named(0)}"
+        raise layer.failure(message, "Give one for all, or one for each; and check the shape of the data.", block, name)
+    if not all(least <= value <= MANY for value in values):
+        message = f"has a {what} of {', '.join(map(str, values))}"
+        raise layer.failure(message, f"Give {least} to {MANY:,} for every axis.", block, name)
+    return tuple(values) * (count // len(values))
 
 
 def _along(layer: Layer, op: Convolve, axis: int, x: str, *blobs: str) -> str:

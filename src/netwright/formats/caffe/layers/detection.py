@@ -28,14 +28,10 @@ def _prior_box(layer: Layer) -> str:
         size = getattr(settings, f"img_{letter}") or settings.img_size or layer.add(axes.Count(axis, axis + 1), image)
         step = getattr(settings, f"step_{letter}") or settings.step
         step = step or layer.apply("divide", size, layer.add(axes.Count(axis, axis + 1), cells))
-        centres = layer.apply(
-            "multiply", layer.affine(layer.add(axes.Positions(axis), cells), 1, settings.offset), step
-        )
-        centres = layer.view(centres, -1, *[1] * (5 - axis))
-        corners = layer.apply(
-            "add", centres, layer.constant(np.outer(half, [-1, -1, 1, 1]).ravel().tolist(), (len(half), 4))
-        )
-        along.append(layer.apply("divide", corners, size))
+        positions = layer.affine(layer.add(axes.Positions(axis), cells), 1, settings.offset)
+        centres = layer.view(layer.apply("multiply", positions, step), -1, *[1] * (5 - axis))
+        offsets = layer.constant(np.outer(half, [-1, -1, 1, 1]).ravel().tolist(), (len(half), 4))
+        along.append(layer.apply("divide", layer.apply("add", centres, offsets), size))
     # (rows, columns, boxes, 4), of which the corners are x, y, x, y.
     boxes = layer.view(layer.apply("where_less", layer.constant([0, 1, 0, 1], (4,)), 0.5, *along), -1, 4)
     boxes = layer.add(ops.Clip(0.0, 1.0), boxes) if settings.clip else boxes
@@ -64,16 +60,13 @@ def _half_sizes(layer: Layer) -> NDArray[np.float64]:
 def _detection_output(layer: Layer) -> str:
     """A fourth bottom is the image, which SSD only draws on."""
     settings, block = layer.message.detection_output_param, "detection_output_param"
-    classes, priors, suppression = (
-        layer.positive(block, "num_classes"),
-        layer.require_rank(3, index=2),
-        settings.nms_param,
-    )
+    classes, priors = layer.positive(block, "num_classes"), layer.require_rank(3, index=2)
+    suppression = settings.nms_param
     layer.require_fit(priors[1] == 2 and not priors[2] % 4, "The third must be what PriorBox layers give.", 2)
     count, sets = priors[2] // 4, 1 if settings.share_location else classes
-    for index, each in ((0, 4 * sets), (1, classes)):
-        if math.prod(layer.shape(layer.bottoms[index])[1:]) != count * each:
-            message = f"needs {each} values for each of {count:,} anchors, but has {layer.named(index)}"
+    for index, width in ((0, 4 * sets), (1, classes)):
+        if math.prod(layer.shape(layer.bottoms[index])[1:]) != count * width:
+            message = f"needs {width} values for each of {count:,} anchors, but has {layer.named(index)}"
             raise layer.failure(message, "Check num_classes, and the outputs of the layers before it.", block)
     if settings.save_output_param.output_directory or settings.visualize:
         layer.warn("neither saves nor draws its boxes here", "Take them from its top.", block)
@@ -111,18 +104,19 @@ class _Detections:
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
         anchors, variances = inputs[2][0].reshape(2, -1, 4)
-        offsets, scores = (each.reshape(len(each), len(anchors), -1) for each in inputs[:2])
+        offsets, scores = (blob.reshape(len(blob), len(anchors), -1) for blob in inputs[:2])
         found = []
         for image in range(len(scores)):
             rows = [np.zeros((0, 7), np.float32)]
             for label in (label for label in range(self.classes) if label != self.background):
-                own = scores[image, :, label]
-                best = np.flatnonzero(own > self.least_score)
-                best = best[np.argsort(-own[best], kind="stable")[: self.most_candidates]]
+                confidences = scores[image, :, label]
+                best = np.flatnonzero(confidences > self.least_score)
+                best = best[np.argsort(-confidences[best], kind="stable")[: self.most_candidates]]
                 shifts = offsets[image, best, 4 * label % offsets.shape[2] :][:, :4]
                 boxes = self._decoded(shifts * variances[best] if self.uses_variance else shifts, anchors[best])
                 kept = self._survivors(boxes)
-                rows.append(np.column_stack([np.tile([image, label], (len(kept), 1)), own[best[kept]], boxes[kept]]))
+                ids = np.tile([image, label], (len(kept), 1))
+                rows.append(np.column_stack([ids, confidences[best[kept]], boxes[kept]]))
             every = np.concatenate(rows)
             found.append(every[np.sort(np.argsort(-every[:, 2], kind="stable")[: self.most])])
         table = np.concatenate(found)

@@ -23,17 +23,13 @@ def declared_shapes(definition: LayerDefinition) -> list[Sizes]:
         shapes = [(memory.batch_size, memory.channels, memory.height, memory.width), (memory.batch_size,)][:count]
     elif definition.type == "DummyData" and not message.dummy_data_param.shape:
         block, dummy = "dummy_data_param", message.dummy_data_param
-        sizes = [
-            list(each) * (count if len(each) == 1 else 1)
-            for each in (dummy.num, dummy.channels, dummy.height, dummy.width)
-        ]
-        shapes = list(zip(*sizes, strict=False))
+        axes = (dummy.num, dummy.channels, dummy.height, dummy.width)
+        shapes = list(zip(*(list(sizes) * (count if len(sizes) == 1 else 1) for sizes in axes), strict=False))
     else:
         block = "input_param" if definition.type == "Input" else "dummy_data_param"
         shapes = [tuple(shape.dim) for shape in getattr(message, block).shape]
-    if len(shapes) not in (1, count) or not all(
-        len(shape) <= MAX_AXES and min(shape, default=1) > 0 for shape in shapes
-    ):
+    are_usable = all(len(shape) <= MAX_AXES and min(shape, default=1) > 0 for shape in shapes)
+    if len(shapes) not in (1, count) or not are_usable:
         advice = f"Give {block} one shape for all tops or one for each, with every size above 0."
         raise definition.failure("has no usable shape for its tops", advice, block)
     return shapes * (count // len(shapes))
@@ -42,9 +38,9 @@ def declared_shapes(definition: LayerDefinition) -> list[Sizes]:
 @layer_type("Input", "DummyData", "HDF5Data", bottoms=0, tops=(1, MANY))
 @layer_type("Data", "ImageData", "MemoryData", bottoms=0, tops=(1, 2))
 def _source(layer: Layer) -> list[str]:
-    given, tops = layer.setting.inputs, layer.message.top
-    declared = {} if set(tops) <= set(given) else dict(zip(tops, declared_shapes(layer.definition), strict=True))
-    return [layer.build.input(given[top] if top in given else declared[top], top) for top in tops]
+    shapes, tops = layer.setting.inputs, layer.message.top
+    declared = {} if set(tops) <= set(shapes) else dict(zip(tops, declared_shapes(layer.definition), strict=True))
+    return [layer.build.input(shapes[top] if top in shapes else declared[top], top) for top in tops]
 
 
 @layer_type("WindowData", bottoms=(0, MANY), tops=(0, MANY))

@@ -46,17 +46,16 @@ def labelled(layer: Layer, axis: int, ignored: int | None = None, end: int | Non
     outer, inner = axes.Span(0, axis), axes.Span(end, len(shape))
     arranged = layer.view(scores, outer, axes.Span(axis, end), inner)
     labels = layer.indices(layer.bottoms[1], math.prod(shape[axis:end]), ignored)
-    return Labelled(
-        layer, arranged, layer.view(labels, axes.Span(0, 1, 1), axes.Span(2, 3, 1), like=[arranged]), ignored
-    )
+    labels = layer.view(labels, axes.Span(0, 1, 1), axes.Span(2, 3, 1), like=[arranged])
+    return Labelled(layer, arranged, labels, ignored)
 
 
 def require_same_places(layer: Layer, index: int, places: tuple[int, ...], noun: str) -> None:
     """Caffe compares only the counts, and so takes a picture that lies on its side."""
-    own = layer.shape(layer.bottoms[index])
-    if math.prod(own) != math.prod(places):
-        rule = f"It needs {math.prod(places):,} {noun}s, and has {math.prod(own):,}. Give one for each prediction."
+    actual = layer.shape(layer.bottoms[index])
+    if math.prod(actual) != math.prod(places):
+        rule = f"It needs {math.prod(places):,} {noun}s, and has {math.prod(actual):,}. Give one for each prediction."
         layer.require_fit(False, rule, index)
-    ours, theirs = ([size for size in shape if size != 1] for shape in (own, places))
+    ours, theirs = ([size for size in shape if size != 1] for shape in (actual, places))
     rule = f"The {noun}s are transposed: they have the right sizes in another order. Store their axes as the data's."
     layer.require_fit(ours == theirs or sorted(ours) != sorted(theirs), rule, index)

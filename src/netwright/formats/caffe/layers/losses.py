@@ -20,10 +20,8 @@ def _softmax_loss(layer: Layer) -> list[str]:
     """A third bottom weighs each label."""
     axis = layer.axis(layer.message.softmax_param.axis, "softmax_param")
     pair = labelled(layer, axis, ignored_label(layer.message.loss_param))
-    losses, counted = (
-        layer.add(axes.CrossEntropy(pair.ignored, _LARGEST_LOSS), pair.scores, pair.labels),
-        pair.counted(),
-    )
+    losses = layer.add(axes.CrossEntropy(pair.ignored, _LARGEST_LOSS), pair.scores, pair.labels)
+    counted = pair.counted()
     if len(layer.bottoms) == 3:
         shape = layer.shape(layer.bottoms[0])
         require_same_places(layer, 2, shape[:axis] + shape[axis + 1 :], "weight")
@@ -38,7 +36,7 @@ def _infogain_loss(layer: Layer) -> list[str]:
     pair = labelled(layer, axis, ignored_label(layer.message.loss_param))
     counted, probabilities = pair.counted(), layer.add(ops.Softmax(1), pair.scores)
     rows = layer.add(axes.Take(), _infogain_matrix(layer, pair), layer.apply("multiply", pair.labels, counted))
-    gains = layer.apply("multiply", layer.add(axes.Transpose((0, 2, 1)), rows), _surprise(layer, probabilities))
+    gains = layer.apply("multiply", layer.add(axes.Transpose((0, 2, 1)), rows), _negative_log(layer, probabilities))
     losses = layer.apply("multiply", layer.view_like(pair.over_classes(gains), counted), counted)
     return _with_probabilities(layer, _normalised(layer, losses, counted, "VALID"), axis)
 
@@ -61,16 +59,15 @@ def _infogain_matrix(layer: Layer, pair: Labelled) -> str:
 @layer_type("MultinomialLogisticLoss", bottoms=2, is_loss=True)
 def _multinomial_loss(layer: Layer) -> str:
     pair = _one_label_each(layer)
-    return _per_sample(layer, _surprise(layer, pair.over_classes(pair.where_labelled(pair.scores, 0))))
+    return _per_sample(layer, _negative_log(layer, pair.over_classes(pair.where_labelled(pair.scores, 0))))
 
 
 @layer_type("HingeLoss", bottoms=2, is_loss=True)
 def _hinge_loss(layer: Layer) -> str:
     pair = _one_label_each(layer)
     margins = layer.apply("relu", layer.affine(layer.apply("multiply", pair.scores, pair.where_labelled(-1, 1)), 1, 1))
-    return _per_sample(
-        layer, margins if choice(layer.message.hinge_loss_param, "norm") == "L1" else layer.square(margins)
-    )
+    is_squared = choice(layer.message.hinge_loss_param, "norm") == "L2"
+    return _per_sample(layer, layer.square(margins) if is_squared else margins)
 
 
 @layer_type("EuclideanLoss", bottoms=2, is_loss=True)
@@ -120,10 +117,9 @@ def _one_label_each(layer: Layer) -> Labelled:
     return labelled(layer, layer.axis(0, "") + 1, end=len(layer.shape(layer.bottoms[0])))
 
 
-def _surprise(layer: Layer, probabilities: str) -> str:
-    floored = layer.apply(
-        "with_gradient_of", layer.add(ops.Clip(_LEAST_PROBABILITY, math.inf), probabilities), probabilities
-    )
+def _negative_log(layer: Layer, probabilities: str) -> str:
+    clipped = layer.add(ops.Clip(_LEAST_PROBABILITY, math.inf), probabilities)
+    floored = layer.apply("with_gradient_of", clipped, probabilities)
     return layer.affine(layer.apply("log", floored), -1)
 
 

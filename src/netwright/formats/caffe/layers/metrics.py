@@ -10,10 +10,11 @@ def _accuracy(layer: Layer) -> list[str]:
     settings = layer.message.accuracy_param
     pair = labelled(layer, layer.axis(settings.axis, "accuracy_param"), ignored_label(settings))
     top_k, scores = layer.positive("accuracy_param", "top_k", layer.shape(pair.scores)[1]), pair.scores
-    own = pair.over_classes(pair.where_labelled(scores, 0))
+    label_score = pair.over_classes(pair.where_labelled(scores, 0))
     in_a_tie = layer.apply("where_less", 0, pair.offsets(), 1, 0)
-    ahead = layer.apply("where_less", own, scores, 1, layer.apply("where_less", scores, own, 0, in_a_tie))
-    counted = layer.view_like(pair.counted(), own)
+    unless_higher = layer.apply("where_less", scores, label_score, 0, in_a_tie)
+    ahead = layer.apply("where_less", label_score, scores, 1, unless_higher)
+    counted = layer.view_like(pair.counted(), label_score)
     correct = layer.apply("where_less", pair.over_classes(ahead), top_k, counted, 0)
     tops = [layer.ratio(layer.add(axes.Total(), correct), layer.add(axes.Total(), counted))]
 

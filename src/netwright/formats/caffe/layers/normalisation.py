@@ -19,7 +19,7 @@ def _batch_norm(layer: Layer) -> str:
     *sums, weight = blobs = [layer.blob((size,), statistic=True) for size in (channels, channels, 1)]
     if settings.use_global_stats if settings.HasField("use_global_stats") else not layer.is_training:
         factor = layer.apply("where_less", 0, layer.apply("abs", weight), layer.apply("divide", 1, weight), 0)
-        y = layer.add(ChannelNorm(settings.eps), x, *(layer.apply("multiply", each, factor) for each in sums))
+        y = layer.add(ChannelNorm(settings.eps), x, *(layer.apply("multiply", total, factor) for total in sums))
     else:
         y, mean, variance = layer.build.add_many(ChannelNorm(settings.eps), x)
         news: list[str | float] = [mean, variance, 1.0]
@@ -48,7 +48,7 @@ def _fork_batch_norm(layer: Layer) -> str:
     if len(layer.message.param) == 4 or any(map(settings.HasField, ("slope_filler", "momentum", "frozen"))):
         statistics = [layer.blob(shape, constant_filler(start), statistic=True) for start in (0, settings.frozen)]
         if settings.frozen or not layer.is_training:
-            x = layer.add(ChannelNorm(settings.eps), x, *(layer.view(each, -1) for each in statistics))
+            x = layer.add(ChannelNorm(settings.eps), x, *(layer.view(blob, -1) for blob in statistics))
         else:
             x, *news = layer.build.add_many(ChannelNorm(settings.eps), x)
             for blob, new in zip(statistics, news, strict=True):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from netwright.formats.caffe.layer import MANY, Layer, Sizes, layer_type
-from netwright.formats.caffe.layers.geometry import is_given, per_axis
+from netwright.formats.caffe.layers.convolution import per_axis
 from netwright.formats.caffe.schema import choice
 from netwright.graph import ops
 from netwright.graph.sizes import describe
@@ -20,7 +20,8 @@ def _pooling(layer: Layer) -> list[str]:
     function = _FUNCTIONS[choice(settings, "pool")]
     strides, pads = (per_axis(layer, _BLOCK, what, len(sizes)) for what in ("stride", "pad"))
     if settings.global_pooling:
-        if is_given(layer, _BLOCK, "kernel") or any(pads) or set(strides) != {1}:
+        has_kernel = any(field.name.startswith("kernel") for field, _ in settings.ListFields())
+        if has_kernel or any(pads) or set(strides) != {1}:
             raise layer.failure("pools globally, but has a kernel, stride or pad", "Remove those.", _BLOCK)
         op = Pool(function)
     else:
@@ -100,12 +101,10 @@ def _upsample(layer: Layer) -> str:
     layer.require_rank(4)
     if settings.scale % 1 or not 1 <= settings.scale <= MANY:
         raise layer.failure(f"has a scale of {settings.scale:g}", "Give a whole number above 0.", block, "scale")
-    scalings = tuple(
-        Scaling(0, after=size) if size else Scaling(scale or int(settings.scale), after=-trimmed)
-        for size, scale, trimmed in (
-            [getattr(settings, f"{name}_{axis}") for name in ("upsample", "scale", "pad_out")] for axis in "hw"
-        )
-    )
+    scalings: tuple[Scaling, ...] = ()
+    for axis in "hw":
+        size, scale, trimmed = (getattr(settings, f"{name}_{axis}") for name in ("upsample", "scale", "pad_out"))
+        scalings += (Scaling(0, after=size) if size else Scaling(scale or int(settings.scale), after=-trimmed),)
     if len(layer.bottoms) == 1:
         return layer.add(Resize("nearest", scalings), *layer.bottoms)
     layer.require_fit(len(set(map(layer.shape, layer.bottoms))) == 1, "The mask must have the shape of the values.")

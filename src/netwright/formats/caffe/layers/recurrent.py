@@ -49,11 +49,11 @@ def _lstm_unit(layer: Layer) -> list[str]:
 
 def _unit(step: Arithmetic, memory: str, gates: str, goes_on: str) -> tuple[str, str]:
     axis, units = len(step.shape(memory)) - 1, step.shape(memory)[-1]
-    *doors, new = (step.add(ops.Slice(axis, gate * units, (gate + 1) * units), gates) for gate in range(4))
-    admit, keep, emit = (step.apply("sigmoid", door) for door in doors)
-    kept = step.apply("multiply", step.apply("multiply", keep, goes_on), memory)
-    memory = step.apply("add", kept, step.apply("multiply", admit, step.apply("tanh", new)))
-    return memory, step.apply("multiply", emit, step.apply("tanh", memory))
+    *sigmoid_gates, candidate = (step.add(ops.Slice(axis, n * units, (n + 1) * units), gates) for n in range(4))
+    input_gate, forget_gate, output_gate = (step.apply("sigmoid", gate) for gate in sigmoid_gates)
+    kept = step.apply("multiply", step.apply("multiply", forget_gate, goes_on), memory)
+    memory = step.apply("add", kept, step.apply("multiply", input_gate, step.apply("tanh", candidate)))
+    return memory, step.apply("multiply", output_gate, step.apply("tanh", memory))
 
 
 def _flags(layer: Layer, flags: str) -> str:
@@ -83,9 +83,8 @@ def _scan(layer: Layer, cell: Cell, driven: str, units: int, names: str) -> list
     exposed, shape, initial = layer.message.recurrent_param.expose_hidden, (layer.shape(driven)[1], units), []
     for index, name in enumerate(names, len(layer.bottoms) - len(names)):
         if exposed:
-            layer.require_fit(
-                layer.shape(layer.bottoms[index]) == (1, *shape), "A state is 1 x streams x outputs.", index
-            )
+            fits = layer.shape(layer.bottoms[index]) == (1, *shape)
+            layer.require_fit(fits, "A state is 1 x streams x outputs.", index)
             # As in Caffe, no gradient passes through the states.
             initial.append(layer.view(layer.apply("stop_gradient", layer.bottoms[index]), -1, units))
         elif layer.setting.carries_state:

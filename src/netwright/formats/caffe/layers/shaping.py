@@ -62,14 +62,12 @@ def _flatten(layer: Layer) -> str:
 def _reshape(layer: Layer) -> str:
     settings, (x,), rank = layer.message.reshape_param, layer.bottoms, len(layer.shape(layer.bottoms[0]))
     start = settings.axis if settings.axis >= 0 else rank + settings.axis + 1
-    end, given = rank if settings.num_axes == -1 else start + settings.num_axes, list(settings.shape.dim)
-    copies_too_much = any(size == 0 and axis >= rank for axis, size in enumerate(given, start))
-    if not 0 <= start <= end <= rank or copies_too_much or given.count(-1) > 1 or min(given, default=0) < -1:
-        advice = (
-            "A dim is a size, 0 to copy the bottom's, or once -1 for the rest. axis and num_axes must lie within it."
-        )
+    end, dims = rank if settings.num_axes == -1 else start + settings.num_axes, list(settings.shape.dim)
+    copies_too_much = any(size == 0 and axis >= rank for axis, size in enumerate(dims, start))
+    if not 0 <= start <= end <= rank or copies_too_much or dims.count(-1) > 1 or min(dims, default=0) < -1:
+        advice = "A dim is a size, 0 to copy the bottom's, or once -1 for the rest. axis and num_axes must fit it."
         raise layer.failure(f"has a shape that does not suit {layer.named(0)}", advice, "reshape_param")
-    sizes = [size or axes.Span(axis, axis + 1) for axis, size in enumerate(given, start)]
+    sizes = [size or axes.Span(axis, axis + 1) for axis, size in enumerate(dims, start)]
     return layer.view(x, *axes.kept(0, start), *sizes, *axes.kept(end, rank))
 
 

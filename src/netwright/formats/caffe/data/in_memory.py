@@ -47,12 +47,8 @@ class MemorySource(_Declared):
     _start = 0
 
     def set_arrays(self, data: Array, labels: Array, next_batch: int) -> None:
-        if (
-            data.shape[1:] != self._shapes[0][1:]
-            or not len(data)
-            or len(data) % self.batch_size
-            or labels.size != len(data)
-        ):
+        is_whole_batches = len(data) > 0 and len(data) % self.batch_size == 0
+        if not is_whole_batches or data.shape[1:] != self._shapes[0][1:] or labels.size != len(data):
             message = f"is given data of {describe(data.shape)} and labels of {describe(labels.shape)}"
             advice = f"Give whole batches of {describe(self._shapes[0])}, and one label for each sample."
             raise self.definition.failure(message, advice)
