@@ -87,6 +87,8 @@ def test_dictionaries_are_carried_to_a_grown_alphabet():
         "the 120\ncat 7\nB2 1\n",
         "the\t0.5\r\ncat\t1e-3\r\nB2\t0.1\r\n",
         'word,count\n"the",120\ncat,7\nB2,1\n',
+        '"word","count","note",\n"the","1,200","x",\n"cat","7","y",\n"B2","1","z",\n',
+        "the 1,200\ncat 7,000\nB2 1,000\n",
         "the; 120\ncat; 7\nB2\n",
         "    120 the\n      7 cat\n      1 B2\n",
         "1\tthe\t120\n2\tcat\t7\n3\tB2\t1\n",

@@ -4,6 +4,7 @@ Stock favours a word only if all of it, up to the spaces, is in them. So a word 
 word before a comma, and would pull numbers towards look-alike words. Patterns of punctuation and digits prevent that.
 """
 
+import csv
 import re
 import unicodedata
 from collections import Counter
@@ -32,21 +33,16 @@ _MOST_DIGITS = 16
 _MOST_DIGITS_IN_A_GROUP = 4
 _CHARACTERS_SHOWN = 10
 
-_COUNT = r"\d[\d.]*(?:[eE]-?\d+)?"
-# The forms of a frequency list's line: rank, word and count; word and count; count and word, as from `uniq -c`.
-_COUNTED_WORDS = (
-    re.compile(rf'\d+(?: |[,;] ?)"?(?P<word>\S+?)"?(?: |[,;] ?){_COUNT}'),
-    re.compile(rf'"?(?P<word>.+?)"?(?: |[,;] ?){_COUNT}'),
-    re.compile(rf'{_COUNT}(?: |[,;] ?)"?(?P<word>.+?)"?'),
-)
-_COLUMN_SEPARATOR = re.compile("[ ,;]")
+_COUNT = re.compile(r"\d[\d., ]*(?:[eE][-+]?\d+)?%?")
+# A frequency list's columns are split at the first of these that most lines have. A comma may also be within a count.
+_COLUMN_SEPARATORS = {"\t": "\t", ";": ";", ",": r"\D,|,\D", " ": " "}
 _AFFIX_FLAGS = re.compile(r"[^\s\\]/\S")
 
 
 def read_wordlist(path: Path) -> list[str]:
     """The lines that are not blank, folded, each once, and without a column of counts."""
     lines = []
-    for number, line in enumerate(map(fold, read_text(path, MAX_WORDLIST_BYTES).splitlines()), 1):
+    for number, line in enumerate(map(str.strip, read_text(path, MAX_WORDLIST_BYTES).splitlines()), 1):
         if len(line) > MAX_WORD_LENGTH:
             message = f"has {len(line):,} characters; the limit for a word is {MAX_WORD_LENGTH}"
             raise failure(path, f"line {number}", message, "Put one word on each line.")
@@ -59,9 +55,10 @@ def read_wordlist(path: Path) -> list[str]:
         if flagged := next(filter(_AFFIX_FLAGS.search, lines), None):
             message = f"is a Hunspell dictionary: it has stems with flags, such as {flagged!r}, and not their forms"
             raise failure(path, "line 1", message, "List the forms with `unmunch NAME.dic NAME.aff > words.txt`.")
-    if not lines:
+    words = [word for word in dict.fromkeys(map(fold, _without_counts(lines))) if word]
+    if not words:
         raise failure(path, None, "has no words", "Put one word on each line.")
-    return list(dict.fromkeys(_without_counts(lines)))
+    return words
 
 
 def _is_hunspell(path: Path, lines: Sequence[str]) -> bool:
@@ -73,15 +70,27 @@ def _is_hunspell(path: Path, lines: Sequence[str]) -> bool:
 
 
 def _without_counts(lines: list[str]) -> list[str]:
-    """Numbers are counts if most lines have one, in the same column, beside a word with a letter."""
-    if 2 * sum(1 for line in lines if _COLUMN_SEPARATOR.search(line)) <= len(lines):
+    """If most lines have both a word and a number, they are a table. Each row's first word is taken."""
+    separator = _column_separator(lines)
+    if not separator:
         return lines
-    for pattern in _COUNTED_WORDS:
-        words = [match["word"] if (match := pattern.fullmatch(line)) else "" for line in lines]
-        if 2 * sum(any(map(str.isalpha, word)) for word in words) > len(lines):
-            has_header = not words[0] and bool(_COLUMN_SEPARATOR.search(lines[0]))
-            return [word or line for word, line in zip(words, lines, strict=True)][has_header:]
-    return lines
+    words, counted_rows = [], 0
+    for line in lines:
+        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+        texts = [cell for cell in cells if cell and not _COUNT.fullmatch(cell)]
+        counted_rows += bool(texts) and any(map(_COUNT.fullmatch, cells))
+        is_heading = not counted_rows and len(cells) > 1
+        if not is_heading:
+            words += texts if separator == " " else texts[:1]
+    return words if 2 * counted_rows > len(lines) else lines
+
+
+def _column_separator(lines: Sequence[str]) -> str | None:
+    for separator, pattern in _COLUMN_SEPARATORS.items():
+        matching = sum(1 for _ in filter(re.compile(pattern).search, lines))
+        if 2 * matching > len(lines):
+            return separator
+    return None
 
 
 def build_dictionaries(
