@@ -116,6 +116,7 @@ def test(
     plugins: Plugins = None,
     device: options.Device = "auto",
     threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Average a net's outputs over batches of its TEST phase's data."""
@@ -130,6 +131,7 @@ def test(
             plugins=plugins or (),
             device=device,
             threads=threads,
+            overwrite=overwrite,
             log=log,
         )
         output.take(result)
@@ -151,6 +153,7 @@ def time(
     plugins: Plugins = None,
     device: options.Device = "auto",
     threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Time a net's passes, and each of its layers."""
@@ -159,7 +162,9 @@ def time(
 
         code, number = UsersCode(allow_python_layers, tuple(plugins or ())), list(Phase).index(phase) if phase else None
         files = weight_paths(weights)
-        result = time_net(model, files, iterations, number, listed(stages), level, code, device, threads, log)
+        result = time_net(
+            model, files, iterations, number, listed(stages), level, code, device, threads, log, overwrite
+        )
         output.take(result)
         backward = "" if result.backward_ms is None else f", backward {result.backward_ms:.3f} ms"
         output.line(f"Forward {result.forward_ms:.3f} ms{backward}")
@@ -183,6 +188,7 @@ def run(
     plugins: Plugins = None,
     device: options.Device = "auto",
     threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Run a net forward on arrays, which reshape it, or on images (BGR, 0 to 255)."""
@@ -196,7 +202,16 @@ def run(
 
         code, preparation = UsersCode(allow_python_layers, tuple(plugins or ())), Preparation(mean, scale, sides)
         results, findings = run_files(
-            model, weight_paths(weights), files, output_path, listed(blobs), preparation, code, device, threads
+            model,
+            weight_paths(weights),
+            files,
+            output_path,
+            listed(blobs),
+            preparation,
+            code,
+            device,
+            threads,
+            overwrite,
         )
         output.report(findings)
         output.values = {"blobs": {name: list(values.shape) for name, values in results.items()}, "output": output_path}

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure, has_errors
+from netwright.files.outputs import Outputs
 from netwright.files.reading import as_paths
 from netwright.formats.caffe.data.feed import Part
 from netwright.formats.caffe.lowering import Lowered
@@ -17,7 +18,7 @@ from netwright.formats.caffe.schema import TEST
 from netwright.formats.caffe.users_code import UsersCode
 from netwright.vision.batches import Engine, Passed, run_batch
 from netwright.vision.inference import inference_engine
-from netwright.vision.load import open_net
+from netwright.vision.load import open_net, weight_files
 from netwright.vision.model import trained_weights
 from netwright.vision.network import Network
 from netwright.vision.validate import survey
@@ -118,6 +119,7 @@ def evaluate(
     plugins: Sequence[str] = (),
     device: str = "auto",
     threads: int | None = None,
+    overwrite: bool = False,
     log: Log = lambda line: None,
 ) -> TestResult:
     """Runs `iterations` batches of the net's own data through its TEST phase."""
@@ -134,11 +136,14 @@ def evaluate(
         raise NetwrightError(*findings)
     engine, tally = inference_engine(network, values, device, threads), Tally(lowered)
     log(f"Running for {iterations} iterations.")
-    for number, (outputs, loss) in enumerate(map(partial(judge, network, engine, {}), range(iterations))):
-        tally.add(outputs, loss)
-        for name, numbers in outputs.items():
-            for value in numbers:
-                log(f"Batch {number}, {name} = {value:g}")
+    written = Outputs("caffe test", overwrite)
+    with network.writing(written, [model, *weight_files(definition, as_paths(weights))]):
+        for number, (outputs, loss) in enumerate(map(partial(judge, network, engine, {}), range(iterations))):
+            tally.add(outputs, loss)
+            for name, numbers in outputs.items():
+                for value in numbers:
+                    log(f"Batch {number}, {name} = {value:g}")
+    findings += written.take_findings()
     for line in (f"Loss: {tally.loss:g}", *output_lines(lowered, tally.means)):
         log(line)
     mean_loss = tally.loss if np.isfinite(tally.loss) else None

@@ -55,13 +55,14 @@ def kind_of(path: Path) -> Kind | None:
 
 
 def _kind_of_hdf5(path: Path) -> Kind:
-    from netwright.formats.caffe.blobs import hdf5_faults, open_hdf5
+    from netwright.formats.caffe.blobs import hdf5_faults
+    from netwright.formats.caffe.hdf5_links import DataFile
 
     # If it cannot be opened, checking it as data says why.
-    with suppress(NetwrightError), open_hdf5(path) as file, hdf5_faults(path):
-        if isinstance(file.get("data"), Mapping):
+    with suppress(NetwrightError), (file := DataFile(path)).root, hdf5_faults(path):
+        if isinstance(file.find("data"), Mapping):
             return "weights"
-        if "iter" in file and isinstance(file.get("history"), Mapping):
+        if "iter" in file.root and isinstance(file.find("history"), Mapping):
             return "state"
     return "hdf5"
 

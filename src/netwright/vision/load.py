@@ -36,6 +36,10 @@ def states_with_data(net: NetDefinition) -> list[State]:
     return sorted(dict.fromkeys(states), key=lambda state: state.phase != TEST) or [net.state(TEST)]
 
 
+def weight_files(net: NetDefinition, named: Sequence[Path]) -> list[Path]:
+    return weights_for(net.path, named)[0] if net.path else list(named)
+
+
 def weights_for(net: Path, named: Sequence[Path]) -> tuple[list[Path], list[Finding]]:
     """Those that are `named`, or else the file beside the net that has its name or is the only one."""
     beside = [] if named else sorted(net.parent.glob("*.caffemodel"))

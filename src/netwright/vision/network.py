@@ -1,16 +1,21 @@
 """A net in one state, with its data, at whatever sizes that has."""
 
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 
-from netwright.diagnostics.findings import Finding, NetwrightError, Place
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Place
+from netwright.files.outputs import Outputs, file_identity
 from netwright.formats.caffe import parameters
 from netwright.formats.caffe.data.feed import Feed
 from netwright.formats.caffe.definition import LayerDefinition, NetDefinition, State
 from netwright.formats.caffe.layer import LAYER_TYPES, Setting, Sizes
+from netwright.formats.caffe.layers.endpoints import RowWriter
 from netwright.formats.caffe.layers.python import PythonLayer
 from netwright.formats.caffe.lowering import Lowered, lower
 from netwright.formats.caffe.schema import TRAIN
@@ -43,7 +48,7 @@ class Network:
         carries_state: bool = True,
     ) -> None:
         code.load_plugins()
-        self.definition, self.state = definition, state
+        self.definition, self.state, self._code = definition, state, code
         self.feed = feed = Feed(definition, state, seed, input_shapes or ())
         shapes = {**feed.first_shapes, **(input_shapes or {})}
         self._setting = Setting(state, shapes, {}, carries_state, code.allows, feed.unusable)
@@ -76,6 +81,36 @@ class Network:
     def python_layer(self, layer: LayerDefinition) -> PythonLayer | None:
         """The user's own object, for a layer that has one."""
         return getattr(self._setting.kept.get(layer), "instance", None)
+
+    def support_files(self) -> list[Path]:
+        """What decides the results besides the prototxt, weights and samples: means, matrices and users' code."""
+        names: list[str | None] = []
+        for layer in (layer.definition for layer in self.first.layers):
+            names += [layer.message.transform_param.mean_file, layer.message.infogain_loss_param.source]
+            if (instance := self.python_layer(layer)) is not None:
+                classes = (base for base in type(instance).__mro__ if base is not PythonLayer)
+                names += [getattr(sys.modules.get(base.__module__), "__file__", None) for base in classes]
+        return [Path(name) for name in names if name and file_identity(name)]
+
+    def input_files(self) -> Iterator[Pathish | None]:
+        """All that it reads, except weights."""
+        yield from (self.definition.path, *self._code.plugins, *self.support_files())
+        for source in self.feed.sources:
+            message = source.definition.message
+            yield from (message.hdf5_data_param.source, message.image_data_param.source, *source.data_files())
+
+    def writers(self) -> list[RowWriter]:
+        """Those of its HDF5Output layers."""
+        return [kept for kept in self._setting.kept.values() if isinstance(kept, RowWriter)]
+
+    @contextmanager
+    def writing(self, outputs: Outputs, other_inputs: Iterable[Pathish | None] = ()) -> Iterator[None]:
+        """Puts the files of HDF5Output layers under a command's policy. They get their names when the block ends."""
+        outputs.claim([writer.path for writer in self.writers()], chain(other_inputs, self.input_files()))
+        with ExitStack() as stack:
+            for writer in self.writers():
+                writer.redirect = lambda path: stack.enter_context(outputs.replacing(path))
+            yield
 
     def at(self, shapes: Shapes) -> Lowered:
         """Raises if the net cannot take inputs of these sizes. Those that are left out stay as they were."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from netwright.diagnostics.findings import Finding, NetwrightError, error, failure, has_errors
+from netwright.files.outputs import is_backup
 from netwright.formats.caffe import parameters
 from netwright.formats.caffe.blobs import fits
 from netwright.formats.caffe.definition import LayerDefinition
@@ -130,6 +131,9 @@ def unweighted_tests(train: Network, tests: Sequence[Network]) -> list[Finding]:
 
 def learned_net(state: SolverState, snapshot: Path) -> Path:
     """The weights of a snapshot. Those beside it come first, since the pair may have been moved or copied."""
+    if is_backup(snapshot.name):
+        message = f"was kept aside, so {Path(state.learned_net).name} may now hold another run's weights"
+        raise failure(snapshot, None, message, "Move it and its weights to another folder, under their old names.")
     for path in (snapshot.parent / Path(state.learned_net).name, Path(state.learned_net)):
         if state.learned_net and exists(path):
             return path

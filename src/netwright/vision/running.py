@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, note, warning
-from netwright.files.atomic import replacing, require_writable
 from netwright.files.binary import DAMAGED
+from netwright.files.outputs import Outputs, refuse_inputs
 from netwright.files.reading import read_bytes, read_head
 from netwright.formats.caffe.blobs import read_blob
 from netwright.formats.caffe.data.records import MAX_IMAGE_BYTES
@@ -24,7 +24,7 @@ from netwright.graph.model import Array
 from netwright.graph.sizes import describe
 from netwright.vision.batches import shapes_of
 from netwright.vision.kinds import kind_of
-from netwright.vision.load import open_net
+from netwright.vision.load import open_net, weight_files
 from netwright.vision.model import Excerpt, Predictor
 from netwright.vision.network import first_error, misfit
 
@@ -48,28 +48,29 @@ def run_files(
     code: UsersCode,
     device: str,
     threads: int | None,
+    overwrite: bool = False,
 ) -> tuple[dict[str, Array], list[Finding]]:
     """`inputs` are `[NAME=]FILE`. The files of one name are a batch."""
     excerpt = Excerpt.of(open_net(model), blobs, code)
     files, declared = _by_name(inputs, excerpt.inputs), declared_inputs(excerpt.definition)
     excerpt.require_inputs(list(files))
-    if output.resolve() in {path.resolve() for path in (model, *weights, *chain(*files.values()))}:
-        raise failure(output, None, "is both an input and the output", "Give --output another name.")
-    require_writable(output)
+    outputs, named = Outputs("caffe run", overwrite), chain([model, preparation.mean], *files.values())
+    outputs.claim([output], chain(named, weight_files(excerpt.definition, weights)))
     findings: list[Finding] = []
     arrays = {name: _batch(paths, declared.get(name), preparation, findings) for name, paths in files.items()}
     predictor = Predictor(excerpt, weights, shapes_of(arrays), device, threads)
+    refuse_inputs([output], predictor.network.input_files())  # users' modules are known only now
     _require_fit(predictor, arrays, files, declared)
     results = predictor(arrays)
     for name in (name for name, values in results.items() if not np.isfinite(values).all()):
         advice = "Check the range of the input, and --mean and --scale."
         findings.append(warning(output, None, f'"{name}" has values that are NaN or infinite', advice))
     # Not `savez`, whose own arguments a blob may be named after.
-    with replacing(output) as partial, zipfile.ZipFile(partial, "w") as archive:
+    with outputs.replacing(output) as partial, zipfile.ZipFile(partial, "w") as archive:
         for name, values in results.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, values)
-    return results, list(dict.fromkeys([*predictor.findings, *findings]))
+    return results, list(dict.fromkeys([*predictor.findings, *findings, *outputs.take_findings()]))
 
 
 def _by_name(arguments: Sequence[str], names: Sequence[str]) -> dict[str, list[Path]]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, failure
+from netwright.files.outputs import Outputs
 from netwright.formats.caffe.data.feed import Part
 from netwright.formats.caffe.deployment import has_loss
 from netwright.formats.caffe.schema import TEST, TRAIN
@@ -50,6 +51,7 @@ def time_net(
     device: str,
     threads: int | None,
     log: Log,
+    overwrite: bool = False,
 ) -> Timing:
     """Without a `phase`, TRAIN if that has a loss. Every pass takes the first batch; an Input is uniform noise."""
     require_options(device, threads)
@@ -64,13 +66,15 @@ def time_net(
     values, findings = network.weights_from(weights)
     engine, stopwatch = _instruments(network, values, device, threads)
     parts, lowered = checked_batch(network, 0, _noise(network)), network.first
-    passed = run_batch(network, engine, parts, reported(lowered), {})
-    log(f"Initial loss: {float(passed.loss()):g}")
-    log("*** Benchmark begins ***")
-    log(f"Testing for {iterations} iterations.")
-    wholes = [stopwatch(network.program(shapes_of(part), reported(lowered)), part, iterations) for part in parts]
-    forward, backward = sum(ms for ms, _ in wholes), sum(ms or 0 for _, ms in wholes)
-    layers = _time_layers(network, engine, stopwatch, parts[0], min(iterations, _MOST_PASSES_FOR_A_LAYER))
+    written = Outputs("caffe time", overwrite)
+    with network.writing(written, [model, *weights]):
+        passed = run_batch(network, engine, parts, reported(lowered), {})
+        log(f"Initial loss: {float(passed.loss()):g}")
+        log("*** Benchmark begins ***")
+        log(f"Testing for {iterations} iterations.")
+        wholes = [stopwatch(network.program(shapes_of(part), reported(lowered)), part, iterations) for part in parts]
+        forward, backward = sum(ms for ms, _ in wholes), sum(ms or 0 for _, ms in wholes)
+        layers = _time_layers(network, engine, stopwatch, parts[0], min(iterations, _MOST_PASSES_FOR_A_LAYER))
     log("Average time per layer: ")
     for layer in layers:
         for way in ("forward", "backward")[: 1 + (phase == TRAIN)]:
@@ -81,7 +85,7 @@ def time_net(
         log(f"Average Forward-Backward: {forward + backward:g} ms.")
     log(f"Total Time: {(forward + backward) * iterations:g} ms.")
     log("*** Benchmark ends ***")
-    outputs, found = as_plain(outputs_of(passed)), (*lowered.notes.findings, *findings)
+    outputs, found = as_plain(outputs_of(passed)), (*lowered.notes.findings, *findings, *written.take_findings())
     return Timing(iterations, outputs, forward, backward if phase == TRAIN else None, layers, found)
 
 

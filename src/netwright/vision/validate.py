@@ -19,10 +19,11 @@ from netwright.vision.network import Network, Shapes, channels_last_advice, firs
 
 @dataclass(frozen=True)
 class Survey:
-    """`fingerprint` changes with the content of the data."""
+    """`fingerprint` changes with the samples' values, and `layout` with their sizes and what a crop left out."""
 
     findings: list[Finding]
     fingerprint: str
+    layout: list[int]
 
 
 @dataclass
@@ -37,6 +38,7 @@ class _Scan:
     unlabelled: list[Finding] = field(default_factory=list)
     labelled: set[str] = field(default_factory=set)
     checksum: int = 0
+    layout: int = 0
 
 
 def survey(network: Network, threads: int | None) -> Survey:
@@ -48,7 +50,7 @@ def survey(network: Network, threads: int | None) -> Survey:
     seen = [scan for scan in seen if scan.ends]
     findings += [*_pairing(seen), *_misfits(network, seen), *_doubts(network, seen)]
     checksums = (f"{counted(scan.ends[-1], 'sample')} with the checksum {scan.checksum:08x}" for scan in seen)
-    return Survey(list(dict.fromkeys(findings)), ", ".join(checksums) or "not in files")
+    return Survey(list(dict.fromkeys(findings)), ", ".join(checksums) or "not in files", [scan.layout for scan in seen])
 
 
 def _read(network: Network, source: Source, threads: int | None) -> _Scan:
@@ -68,6 +70,7 @@ def _read(network: Network, source: Source, threads: int | None) -> _Scan:
             seen.places.append(place)
         for values in block.rows:
             seen.checksum = zlib.crc32(np.ascontiguousarray(values).data, seen.checksum)
+        seen.layout = zlib.crc32(repr((end, sizes, block.uncropped_checksum)).encode(), seen.layout)
         if len(seen.faults) < MAX_PLACES:
             _check_values(network, block, seen)
     return seen

@@ -133,6 +133,7 @@ def _test(flags: Flags) -> int:
         plugins=_code(flags).plugins,
         device=_gpus(flags)[0],
         threads=flags.get("threads"),
+        overwrite=True,
         log=log,
     )
     _say(*result.findings)
@@ -153,6 +154,7 @@ def _time(flags: Flags) -> int:
         _gpus(flags)[0],
         flags.get("threads"),
         log,
+        overwrite=True,
     )
     _say(*result.findings)
     return 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, has_errors
 from netwright.diagnostics.suggestions import nearest
+from netwright.files.outputs import ALWAYS_REPLACE, Outputs
 from netwright.formats.caffe import weights as files
 from netwright.formats.caffe.blobs import fits
 from netwright.formats.caffe.fillers import filled
@@ -67,17 +68,23 @@ def document_for(lowered: Lowered, stored: Sequence[StoredWeights]) -> bytes | N
 
 
 def write_weights(
-    path: Path, name: str, lowered: Lowered, weights: Mapping[str, Array], hdf5: bool, kept: bytes | None = None
+    path: Path,
+    name: str,
+    lowered: Lowered,
+    weights: Mapping[str, Array],
+    hdf5: bool,
+    kept: bytes | None = None,
+    outputs: Outputs = ALWAYS_REPLACE,
 ) -> None:
     """`kept` is from `document_for`."""
     if hdf5:
-        files.write_hdf5(path, by_layer(lowered, weights, owners_only=True))
+        files.write_hdf5(path, by_layer(lowered, weights, owners_only=True), outputs)
     elif kept:
         layers = by_layer(lowered, weights)
-        files.write_binary(path, files.kept_document(kept, layers), layers)
+        files.write_binary(path, files.kept_document(kept, layers), layers, outputs)
     else:
         document = files.new_document(name, [(layer.definition.message, len(layer.slots)) for layer in lowered.layers])
-        files.write_binary(path, document, by_layer(lowered, weights))
+        files.write_binary(path, document, by_layer(lowered, weights), outputs)
 
 
 def counterparts(test: Lowered, train: Lowered) -> dict[str, str]:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from netwright.diagnostics.findings import failure
-from netwright.files.atomic import replacing, write_bytes
 from netwright.files.binary import DAMAGED
+from netwright.files.outputs import ALWAYS_REPLACE, Outputs
 from netwright.formats.caffe import blobs
+from netwright.formats.caffe.hdf5_links import require_self_contained
 from netwright.formats.caffe.schema import MESSAGES, Message
 from netwright.graph.model import Array
 
@@ -79,18 +80,18 @@ def kept_document(document: bytes, layers: LayerBlobs) -> Message:
     return message
 
 
-def write_binary(path: Path, document: Message, layers: LayerBlobs) -> None:
+def write_binary(path: Path, document: Message, layers: LayerBlobs, outputs: Outputs = ALWAYS_REPLACE) -> None:
     """Puts the blobs into the document, of which all else stays as it is, and writes it."""
     if sum(values.nbytes for arrays in layers.values() for values in arrays.values()) > blobs.MAX_MESSAGE_BYTES:
         raise failure(path, None, "would pass 2 GB, which protobuf cannot hold", "Use snapshot_format: HDF5.")
     for name, stored in _stored_layers(document):
         for index, values in layers.get(name, {}).items() if stored else ():
             blobs.put_array(stored[index], values)
-    write_bytes(path, document.SerializeToString())
+    outputs.write(path, document.SerializeToString())
 
 
-def write_hdf5(path: Path, layers: LayerBlobs) -> None:
-    with replacing(path) as partial, blobs.hdf5_library().File(partial, "w") as file:
+def write_hdf5(path: Path, layers: LayerBlobs, outputs: Outputs = ALWAYS_REPLACE) -> None:
+    with outputs.replacing(path) as partial, blobs.hdf5_library().File(partial, "w") as file:
         for name, arrays in layers.items():
             group = file.require_group(f"data/{name}")
             for index, values in arrays.items():
@@ -100,6 +101,7 @@ def write_hdf5(path: Path, layers: LayerBlobs) -> None:
 def read_solver_state(path: Path) -> SolverState:
     if blobs.is_hdf5(path):
         with blobs.open_hdf5(path) as file, blobs.hdf5_faults(path):
+            require_self_contained(file, path)
             history = list(blobs.numbered_datasets(file["history"], path).values())
             learned = bytes(file["learned_net"][()]).decode() if "learned_net" in file else ""
             return SolverState(file["iter"][()].item(), learned, history, file["current_step"][()].item())
@@ -110,16 +112,16 @@ def read_solver_state(path: Path) -> SolverState:
     return SolverState(state.iter, state.learned_net, history, state.current_step)
 
 
-def write_solver_state(path: Path, state: SolverState, hdf5: bool) -> None:
+def write_solver_state(path: Path, state: SolverState, hdf5: bool, outputs: Outputs = ALWAYS_REPLACE) -> None:
     if not hdf5:
         message = MESSAGES["SolverState"](
             iter=state.iteration, learned_net=state.learned_net, current_step=state.current_step
         )
         for values in state.history:
             blobs.put_array(message.history.add(), values)
-        write_bytes(path, message.SerializeToString())
+        outputs.write(path, message.SerializeToString())
         return
-    with replacing(path) as partial, blobs.hdf5_library().File(partial, "w") as file:
+    with outputs.replacing(path) as partial, blobs.hdf5_library().File(partial, "w") as file:
         file.create_dataset("iter", data=[state.iteration], dtype="i4")
         file.create_dataset("current_step", data=[state.current_step], dtype="i4")
         # Of a fixed length and with its final zero, as Caffe's reader expects.
@@ -144,6 +146,7 @@ def _read_hdf5(path: Path) -> LayerBlobs:
             layers[name] = arrays
 
     with blobs.open_hdf5(path) as file, blobs.hdf5_faults(path):
+        require_self_contained(file, path)
         if not isinstance(file.get("data"), Mapping):
             raise failure(path, None, "is an HDF5 file without the group `data` of weights", "Name a .caffemodel.h5.")
         file["data"].visititems(visit)

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Place, counted, error, failure, warning
 from netwright.diagnostics.suggestions import did_you_mean
-from netwright.formats.caffe.blobs import hdf5_faults, is_hdf5, open_hdf5, require_written
+from netwright.formats.caffe.blobs import hdf5_faults, is_hdf5, require_written
 from netwright.formats.caffe.data.source import Block, Rows, Source, listed
 from netwright.formats.caffe.definition import LayerDefinition
+from netwright.formats.caffe.hdf5_links import DataFile
 from netwright.formats.caffe.layer import MAX_VALUES
 from netwright.formats.caffe.paths import exists, missing_file_advice
 from netwright.graph.sizes import describe
@@ -32,6 +33,7 @@ class Hdf5Source(Source):
         self._phase = phase
         self.batch_size, self.is_shuffled = self._batch_size(_BLOCK), definition.message.hdf5_data_param.shuffle
         self._files: list[Path] = []
+        self._linked_files: set[Path] = set()
         self._kept: dict[int, Rows] = {}
         self._room = _KEPT_BYTES
         self._lock = threading.Lock()
@@ -68,6 +70,9 @@ class Hdf5Source(Source):
     def first_place(self) -> Place:
         return Place(str(self._files[0]))
 
+    def data_files(self) -> list[Path]:
+        return [*self._files, *self._linked_files]
+
     def survey(self, threads: int | None) -> Iterator[Block | Finding]:
         for file, count in enumerate(self._counts.tolist()):
             try:
@@ -91,12 +96,13 @@ class Hdf5Source(Source):
         return len(datasets[0])
 
     def _datasets(self, path: Path) -> list[Any]:
-        file, datasets = open_hdf5(path), []
+        file, datasets = DataFile(path), []
         with hdf5_faults(path):
             for top in self.tops:
-                dataset = file.get(top)
+                dataset = file.find(top)
                 if not hasattr(dataset, "dtype"):
-                    advice = did_you_mean(top, set(file) - set(self.tops), f"It has: {', '.join(list(file)[:10])}.")
+                    names = list(file.root)
+                    advice = did_you_mean(top, set(names) - set(self.tops), f"It has: {', '.join(names[:10])}.")
                     message = f'has no dataset "{top}", which the {self._phase} phase reads'
                     raise failure(path, None, message, f"Datasets are named after the tops. {advice}")
                 if dataset.dtype.kind not in "fiub":
@@ -106,6 +112,7 @@ class Hdf5Source(Source):
                     raise failure(path, None, f'has a "{top}" of {describe(dataset.shape or ()) or "no axes"}', advice)
                 require_written(dataset, path)
                 datasets.append(dataset)
+        self._linked_files |= file.others
         for top, dataset in zip(self.tops, datasets, strict=True):
             if len(dataset) != len(datasets[0]):
                 message = f'has {counted(len(datasets[0]), "row")} of "{self.tops[0]}" but {len(dataset):,} of "{top}"'
@@ -147,8 +154,9 @@ class Hdf5Source(Source):
 def stored_faults(path: Path) -> list[Finding]:
     """What is wrong with a file whichever net reads it."""
     faults = []
-    with open_hdf5(path) as file, hdf5_faults(path):
-        datasets = {name: values for name, values in file.items() if getattr(values, "shape", None) and values.size}
+    with (file := DataFile(path)).root, hdf5_faults(path):
+        items = {name: file.find(name) for name in file.root}
+        datasets = {name: item for name, item in items.items() if getattr(item, "shape", None) and item.size}
         for name, dataset in datasets.items():
             require_written(dataset, path)
             step = max(_BLOCK_BYTES * len(dataset) // dataset.nbytes, 1)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import zlib
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -71,17 +72,20 @@ class _Records(Source):
 
     def _survey(self, indices: Sequence[int]) -> list[Block | Finding]:
         found: list[Block | Finding] = []
-        samples, random = {}, self.random(2)
+        samples, random, uncropped = {}, self.random(2), 0
         for index in indices:
             try:
-                samples[index] = self._sample(index, random)
+                image, label = self._record(index)
+                samples[index] = self._transform(image, random, *self._where(index)), label
+                if self.definition.message.transform_param.crop_size:
+                    uncropped = zlib.crc32(image.tobytes(), uncropped)
             except NetwrightError as problem:
                 found += problem.findings
         runs = (list(run) for _, run in groupby(samples, lambda index: samples[index][0].shape))
-        return found + [self._block(run, [samples[index] for index in run]) for run in runs]
+        return found + [self._block(run, [samples[index] for index in run], uncropped) for run in runs]
 
-    def _block(self, indices: list[int], samples: list[tuple[Array, float]]) -> Block:
-        return Block(self._stacked(samples), lambda row: self._place(indices[row]))
+    def _block(self, indices: list[int], samples: list[tuple[Array, float]], uncropped: int) -> Block:
+        return Block(self._stacked(samples), lambda row: self._place(indices[row]), uncropped)
 
     def _stacked(self, samples: list[tuple[Array, float]]) -> Rows:
         images, labels = zip(*samples, strict=True)
@@ -126,6 +130,9 @@ class ImageSource(_Records):
     def __len__(self) -> int:
         return len(self._lines)
 
+    def data_files(self) -> Iterator[Path]:
+        return (Path(self._root + name) for name, _ in self._lines)
+
     def _where(self, index: int) -> tuple[Path, str | None]:
         return Path(self._root + self._lines[index][0]), None
 
@@ -162,6 +169,9 @@ class LmdbSource(_Records):
 
     def __len__(self) -> int:
         return len(self._keys)
+
+    def data_files(self) -> list[Path]:
+        return [self._path / "data.mdb"]
 
     def _where(self, index: int) -> tuple[Path, str | None]:
         return self._path, f"key {self._keys[index].decode(errors='backslashreplace')}"

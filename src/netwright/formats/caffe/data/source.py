@@ -24,10 +24,14 @@ Rows = tuple[Array, ...]
 
 @dataclass(frozen=True)
 class Block:
-    """A stretch of all the data, in its stored order. `place` says where one of its rows is."""
+    """A stretch of all the data, in its stored order. `place` says where one of its rows is.
+
+    If the rows are crops, `uncropped_checksum` is that of the whole images.
+    """
 
     rows: Rows
     place: Callable[[int], Place]
+    uncropped_checksum: int = 0
 
 
 class Source(ABC):
@@ -57,6 +61,10 @@ class Source(ABC):
     def first_place(self) -> Place | None:
         """Of the sample that `first_shapes` goes by."""
         return None
+
+    def data_files(self) -> Iterable[Path]:
+        """Those that hold the samples."""
+        return ()
 
     def survey(self, threads: int | None) -> Iterator[Block | Finding]:
         """Reads everything once, in bounded memory. A finding stands for what could not be read."""

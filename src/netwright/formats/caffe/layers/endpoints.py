@@ -1,6 +1,6 @@
 """Where data enters and leaves a net. The tops of a data layer are inputs of the graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -52,21 +52,27 @@ def _window_data(layer: Layer) -> str:
 def _hdf5_output(layer: Layer) -> list[str]:
     if not (name := layer.message.hdf5_output_param.file_name):
         raise layer.failure("has no file to write", "Give hdf5_output_param a file_name.")
-    writer = layer.setting.kept.setdefault(layer.definition, _Rows(layer.definition, Path(name)))
+    writer = layer.setting.kept.setdefault(layer.definition, RowWriter(layer.definition, Path(name)))
     layer.notes.effects.append(layer.add(Host(writer, ((),)), *layer.bottoms))
     return []
 
 
-class _Rows:
-    """Adds each pass to the datasets `data` and `label`, which have four axes at least."""
+class RowWriter:
+    """Adds each pass to the datasets `data` and `label`, which have four axes at least.
+
+    A command sets `redirect`, which gives the file to fill in place of `path`.
+    """
 
     def __init__(self, definition: LayerDefinition, path: Path) -> None:
-        self._definition, self._path, self._mode = definition, path, "w"
+        self._definition, self.path = definition, path
+        self.redirect: Callable[[Path], Path] = lambda path: path
+        self._target: Path | None = None
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        mode = "a" if self._target else "w"
+        self._target = self._target or self.redirect(self.path)
         try:
-            with hdf5_library().File(self._path, self._mode) as file:
-                self._mode = "a"
+            with hdf5_library().File(self._target, mode) as file:
                 for name, values in zip(("data", "label"), inputs, strict=True):
                     rows = values.reshape(values.shape + (1,) * (4 - values.ndim))
                     if name not in file:
@@ -77,7 +83,7 @@ class _Rows:
                     file[name].resize(len(file[name]) + len(rows), 0)
                     file[name][-len(rows) :] = rows
         except OSError as problem:
-            raise unwritable(self._path, problem) from None
+            raise unwritable(self.path, problem) from None
         return [np.zeros((), np.float32)]
 
     def backward(self, inputs: Sequence[Array], gradients: Sequence[Array], wanted: Sequence[bool]) -> list[None]:
