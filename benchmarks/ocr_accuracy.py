@@ -26,10 +26,10 @@ def main() -> None:
             model, fast = Path(folder, "float.traineddata"), Path(folder, "int8.traineddata")
             run = netwright("ocr", "train", lines / "train.txt", "--output", model, *options)
             netwright("ocr", "convert", model, "--int8", "--output", fast)
-            own = netwright("ocr", "eval", model, lines / "eval.txt").json["cer"]
+            ours = netwright("ocr", "eval", model, lines / "eval.txt").json["cer"]
             print(
                 f"{case}: {run.json['lines_seen']:,} lines in {run.seconds:.0f} s, {run.peak:.0f} MB; "
-                f"CER {stock_cer(model, lines / 'eval.txt'):.2%} by tesseract, {own:.2%} by ocr eval, "
+                f"CER {stock_cer(model, lines / 'eval.txt'):.2%} by tesseract, {ours:.2%} by ocr eval, "
                 f"{stock_cer(fast, lines / 'eval.txt'):.2%} by tesseract in int8",
                 flush=True,
             )

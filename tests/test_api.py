@@ -36,10 +36,10 @@ def test_a_line_may_be_a_path_an_image_or_an_array(model, line):
 
 
 @pytest.mark.parametrize(
-    "image", [np.zeros((16, 40)), np.zeros((16, 40, 4), np.uint8), np.zeros((0, 4), np.uint8), None, b"PNG"]
+    "image", [np.zeros(40), np.zeros((16, 40, 5), np.uint8), np.zeros((0, 4), np.uint8), None, b"PNG"]
 )
 def test_what_is_no_image_is_refused(model, image):
-    with pytest.raises(netwright.NetwrightError, match="is not an image"):
+    with pytest.raises(netwright.NetwrightError, match=r"is not an image|has no pixels"):
         netwright.load(model).read_line(image)
 
 

@@ -40,12 +40,12 @@ class Engine(OcrEngine):
 
     @staticmethod
     def get_orientation(input_file: Path, options: OcrOptions) -> OrientationConfidence:
-        lie = _lie_of(input_file, options)
-        return OrientationConfidence(lie.orientation, lie.confidence)
+        tilt = _tilt_of(input_file, options)
+        return OrientationConfidence(tilt.orientation, tilt.confidence)
 
     @staticmethod
     def get_deskew(input_file: Path, options: OcrOptions) -> float:
-        return _lie_of(input_file, options).deskew
+        return _tilt_of(input_file, options).deskew
 
     @staticmethod
     def generate_hocr(input_file: Path, output_hocr: Path, output_text: Path, options: OcrOptions) -> None:
@@ -103,9 +103,9 @@ def _read(image: Path, targets: Mapping[str, Path], options: OcrOptions) -> None
         tesseract.read_into(targets, _reader(options), scans(image), _mode(options), text_only=True)
 
 
-def _lie_of(image: Path, options: OcrOptions) -> tesseract.Lie:
+def _tilt_of(image: Path, options: OcrOptions) -> tesseract.Tilt:
     with _raising(InputFileError), closing(scans(image)) as pages:
-        return tesseract.lie_of(_reader(options), next(pages))
+        return tesseract.tilt_of(_reader(options), next(pages))
 
 
 def _mode(options: OcrOptions) -> int:

@@ -182,8 +182,8 @@ def test_a_folder_is_read_with_its_subfolders(cli):
 
 def test_two_images_are_never_written_to_one_file(cli):
     write_lines(Path("other"), 1)
-    assert "and so would" in cli(f"{READ} lines other --output texts", 1).err
-    assert not Path("texts").exists()
+    cli(f"{READ} lines other --output texts")
+    assert Path("texts/lines/0000.txt").read_text() == Path("texts/other/0000.txt").read_text() == truth(0)
 
 
 def test_font_takes_several_values(cli):

@@ -1,4 +1,4 @@
-"""`ocr eval` with Debian's models is as good as stock Tesseract without its dictionaries."""
+"""`ocr eval` with Debian's models reads as stock Tesseract does if asked to, and otherwise better."""
 
 from dataclasses import replace
 
@@ -11,8 +11,8 @@ from netwright.ocr.dictionary import NUMBER_PART, PUNCTUATION_PART, WORD_PART
 from netwright.ocr.metrics import ErrorTally
 
 
-@pytest.mark.parametrize(("language", "data"), [("frk", "fraktur"), ("ara", "arabic")])
-def test_eval_is_within_half_a_point_of_stock(tmp_path, request, tessdata, language, data):
+@pytest.mark.parametrize(("language", "data", "limit"), [("frk", "fraktur", 0.047), ("ara", "arabic", 0.104)])
+def test_eval_is_within_half_a_point_of_stock(tmp_path, request, tessdata, language, data, limit):
     listing = request.getfixturevalue(data) / "eval.txt"
     model = read_model(tessdata / f"{language}.traineddata")
     parts = {slot: part for slot, part in model.parts.items() if slot not in (PUNCTUATION_PART, WORD_PART, NUMBER_PART)}
@@ -20,7 +20,8 @@ def test_eval_is_within_half_a_point_of_stock(tmp_path, request, tessdata, langu
     images, stock = [listing.parent / name for name in listing.read_text().splitlines()], ErrorTally()
     for image, text in zip(images, read_lines(tmp_path / "bare.traineddata", images), strict=True):
         stock.add(image.name, image.with_suffix(".gt.txt").read_text("utf-8"), text)
-    ours = ocr.evaluate(language, listing)
+    ours = ocr.evaluate(language, listing, like_tesseract=True)
     print(f"{language}: netwright {ours.cer:.2%}, stock {stock.cer:.2%}")
     assert ours.lines == len(images) and stock.cer < 0.2
-    assert ours.cer <= stock.cer + 0.005
+    assert ours.cer == pytest.approx(stock.cer, abs=0.005)
+    assert ocr.evaluate(language, listing).cer <= limit

@@ -34,7 +34,7 @@ def assert_stock_reads(model, lines):
     for form in (model, ocr.convert(model, model.with_name("fast.traineddata"), int8=True).output):
         cer = stock_cer(form, lines)
         assert cer <= 0.03
-        assert ocr.evaluate(form, lines).cer == pytest.approx(cer, abs=0.015)
+        assert ocr.evaluate(form, lines, like_tesseract=True).cer == pytest.approx(cer, abs=0.015)
 
 
 @pytest.mark.parametrize(
@@ -87,4 +87,6 @@ def test_a_stock_checkpoint_is_checked_and_trained_from(tmp_path, tessdata):
         write_lines(tmp_path / "more", 100), tmp_path / "new.traineddata", from_model=checkpoint, epochs=25, threads=1
     )
     images = sorted(lines.glob("*.png"))
-    assert result.cer < 0.2 and read_lines(result.output, images) == load(result.output).read_lines(images)
+    assert result.cer < 0.2 and read_lines(result.output, images) == load(result.output).read_lines(
+        images, like_tesseract=True
+    )

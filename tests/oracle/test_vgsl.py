@@ -14,7 +14,7 @@ from netwright.formats.tesseract.lstmf import line_record, write_lstmf
 from netwright.formats.tesseract.model import read_model, write_model
 from netwright.formats.tesseract.naming import spec_of
 from netwright.formats.tesseract.vgsl import parse_spec
-from netwright.ocr.recognition import LineReader
+from netwright.ocr.recognition import LineNetwork
 
 WITHOUT_NOISE = [
     *(f"[1,12,0,1 Mp3,2 {lstm} O1c]" for lstm in ("Lfx5", "Lrx5", "Lbx5", "Lfy5", "Lry5", "Lby5")),
@@ -73,8 +73,8 @@ def both_readings(network, folder, image):
     for row, step in zip(theirs, steps, strict=True):
         for percent, letter in re.findall(r"x_confs (\d+)'>(\w?)<", step):
             row[LETTERS.index(letter) if letter else -1] = int(percent)  # it leaves the last letter unnamed
-    reader = LineReader(folder / "m.traineddata")
-    return 100 * reader.probabilities({0: reader.scaled(image)})[0][:, 1:-1], theirs
+    loaded = LineNetwork(folder / "m.traineddata")
+    return 100 * loaded.probabilities({0: loaded.geometry.scaling.apply(image)})[0][:, 1:-1], theirs
 
 
 def assert_same(ours, theirs):

@@ -1,6 +1,7 @@
 """The command and the Python API, on a toy model. What is read is judged in the oracle tests."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+from rapidfuzz.distance import Levenshtein
+from toy import write_lines
 from toy_model import write_toy_model
 
 import netwright
@@ -120,7 +123,7 @@ def test_words_that_the_model_cannot_spell_are_reported(cli):
     assert finding["severity"] == "warning" and "1 word, such as 'ZEBRA'" in finding["message"]
 
 
-@pytest.mark.parametrize("options", ["--format pdf", "--skip-existing", "--line --layout block"])
+@pytest.mark.parametrize("options", ["--format pdf", "--skip-existing", "--line --layout block", "--like-tesseract"])
 def test_wrong_usage(cli, options):
     assert cli(f"{READ} in {options}", 2)["findings"][0]["severity"] == "error"
 
@@ -142,7 +145,31 @@ def test_lines_and_images_stay_in_step_whatever_the_options(cli):
     page(1).crop((40, 30, 380, 70)).save("line.png")
     page(0).save("blank.png")
     text = cli(f"{READ} missing.png blank.png line.png --line --save-lines lines", 1)["text"]
-    assert text == f"\n\n{Path('lines/line_0001_001.gt.txt').read_text()}"
+    assert text == f"\n\n{Path('lines/line_0001_001.gt.txt').read_text().strip()}"
+
+
+@pytest.mark.parametrize("option", ["", "--like-tesseract"])
+def test_a_line_reads_the_same_in_every_format_in_eval_and_in_python(cli, option):
+    images = sorted(write_lines(Path("lines"), 6, seed=5).glob("*.png"))
+    for number, path in enumerate(images):  # from as it was trained on to far too loose
+        ImageOps.expand(Image.open(path), 3 * number, 255).save(path)
+    texts = cli(f"{READ} lines --line {option}")["text"].split("\n")
+    cli(f"{READ} lines --line {option} -o out --format txt --format tsv --format alto")
+    for path, text in zip(images, texts, strict=True):
+        result = Path("out", path.name)
+        words = [row.split("\t")[-1] for row in result.with_suffix(".tsv").read_text().splitlines() if row[0] == "5"]
+        assert result.with_suffix(".txt").read_text().split() == words == text.split()
+        assert re.findall('CONTENT="(.*?)"', result.with_suffix(".xml").read_text()) == words
+    assert netwright.load("toy.traineddata").read_lines(images, like_tesseract=bool(option)) == texts
+    truths = [path.with_suffix(".gt.txt").read_text().strip() for path in images]
+    errors = sum(map(Levenshtein.distance, truths, texts))
+    assert cli(f"ocr eval toy.traineddata lines {option}")["cer"] == errors / len("".join(truths))
+
+
+def test_a_faint_line_is_read_and_a_blank_one_is_not(cli):
+    line = np.asarray(Image.open(write_lines(Path("lines"), 1) / "0000.png"))
+    texts = netwright.load("toy.traineddata").read_lines([line // 12 + 230, np.full_like(line, 240)])
+    assert texts == [Path("lines/0000.gt.txt").read_text().strip(), ""]
 
 
 def test_a_continued_batch_of_lines_is_read_as_it_was_begun(cli):

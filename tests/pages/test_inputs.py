@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from netwright import NetwrightError
-from netwright.pages.input.paths import Input, find_inputs, told_apart
+from netwright.pages.input.paths import Input, find_inputs, with_distinct_stems
 from netwright.pages.input.scans import scans
 
 PIXELS = np.kron(np.random.default_rng(0).integers(0, 2, (6, 9)), np.full((16, 16), 255)).astype(np.uint8)
@@ -153,4 +153,4 @@ def test_folders_are_walked_in_natural_order_without_results_or_loops(tmp_path):
 )
 def test_results_never_share_a_name(names, expected):
     inputs = [Input(Path(name), Path(Path(name).stem)) for name in names.split()]
-    assert [each.stem.as_posix() for each in told_apart(inputs, [".xml", ".page.xml"])] == expected.split()
+    assert [each.stem.as_posix() for each in with_distinct_stems(inputs, [".xml", ".page.xml"])] == expected.split()

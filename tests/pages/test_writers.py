@@ -12,7 +12,8 @@ from made_pages import SIDE, made_page
 from PIL import Image
 
 from netwright.imaging.decoding import decode_image
-from netwright.pages.writers import SUFFIXES, Picture, encode_picture, pdf, render, writing
+from netwright.pages.writers import FORMATS, pdf, render, writing
+from netwright.pages.writers.pictures import Picture, encode_picture
 
 PAGE = made_page("one two\nthree", "four", source="scan.png")
 BLANK = made_page()
@@ -146,9 +147,9 @@ def test_what_xml_cannot_hold_is_replaced():
     assert words_in("alto", made_page("a\x01b")) == ["a\ufffdb"]
 
 
-@pytest.mark.parametrize("format_name", SUFFIXES)
+@pytest.mark.parametrize("format_name", FORMATS)
 def test_a_failure_leaves_no_file(tmp_path, format_name):
-    with pytest.raises(KeyError), writing(format_name, tmp_path / f"a{SUFFIXES[format_name]}") as writer:
+    with pytest.raises(KeyError), writing(format_name, tmp_path / f"a{FORMATS[format_name].suffix}") as writer:
         writer.add(PAGE)
         writer.add(PAGE)
         raise KeyError

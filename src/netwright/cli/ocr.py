@@ -96,6 +96,7 @@ def evaluate(
     model: options.ModelName,
     data: Data,
     top: Annotated[int, typer.Option(min=0, max=1000, help="How many confusions and worst lines to list.")] = 10,
+    like_tesseract: ocr_read.LikeTesseract = False,
     device: options.Device = "auto",
     threads: options.Threads = None,
     json: options.Json = False,
@@ -104,13 +105,13 @@ def evaluate(
     with command(json) as output:
         from netwright.ocr.data.validate import quoted
 
-        result = ocr.evaluate(model, data, top=top, device=device, threads=threads)
+        result = ocr.evaluate(model, data, top=top, like_tesseract=like_tesseract, device=device, threads=threads)
         output.report(result.findings)
         output.values = asdict(result)
         output.line(f"CER {result.cer:.2%}, WER {result.wer:.2%} on {counted(result.lines, 'line')}")
         if result.confusions:
             output.line("\nConfusions")
-            rows = [(f"{each.count:,}", quoted(each.reference), quoted(each.output)) for each in result.confusions]
+            rows = [(f"{pair.count:,}", quoted(pair.reference), quoted(pair.output)) for pair in result.confusions]
             output.table([("times", "text", "read"), *rows], right=(0,))
             output.line("\nWorst lines")
         for line in result.worst_lines:

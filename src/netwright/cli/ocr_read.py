@@ -11,19 +11,16 @@ import typer
 
 from netwright.cli import options
 from netwright.cli.devices import OpenCL
-from netwright.cli.output import Output, command
+from netwright.cli.output import command
 from netwright.cli.streams import after_closed_stdout
-from netwright.diagnostics.findings import counted, warning
+from netwright.diagnostics.findings import counted
 from netwright.files.atomic import unwritable
+from netwright.pages.writers import FORMATS
 
-
-class Format(StrEnum):
-    TXT = "txt"
-    TSV = "tsv"
-    HOCR = "hocr"
-    ALTO = "alto"
-    PAGE = "page"
-    PDF = "pdf"
+Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
+LikeTesseract = Annotated[
+    bool, typer.Option("--like-tesseract", help="Read lines as `tesseract --psm 13` does without dictionaries.")
+]
 
 
 class Layout(StrEnum):
@@ -44,6 +41,7 @@ def read(
     ] = None,
     skip_existing: Annotated[bool, typer.Option("--skip-existing", help="Leave out files that have results.")] = False,
     line: Annotated[bool, typer.Option("--line", help="Each image is one line of text.")] = False,
+    like_tesseract: LikeTesseract = False,
     layout: Annotated[
         Layout, typer.Option(help="block reads straight across the page; sparse takes scattered text as it comes.")
     ] = Layout.AUTO,
@@ -63,30 +61,34 @@ def read(
     json: options.Json = False,
 ) -> None:
     """Read pages, or images of single lines."""
-    names = list(dict.fromkeys(each.value for each in formats or [Format.TXT]))
+    names = list(dict.fromkeys(map(str, formats or ()))) or ["txt"]
     if not folder and (len(names) > 1 or skip_existing):
         raise typer.BadParameter(f"{'--skip-existing needs' if skip_existing else 'several formats need'} --output")
     if not folder and names == ["pdf"] and (json or sys.stdout.isatty()):
         raise typer.BadParameter("a PDF needs --output, or a redirection of stdout without --json")
     if line and (detector or layout != Layout.AUTO):
         raise typer.BadParameter("--line leaves nothing for --detector or --layout to do")
+    if like_tesseract and (user_words or not line):
+        raise typer.BadParameter("--like-tesseract needs --line, and takes no --user-words")
     with command(json) as output:
-        from netwright.ocr.model import model_names
-
-        is_plain = names == ["txt"] and len(model_names(model)) == 1
-        if line and is_plain and not (user_words or overlay or save_lines):
-            if dpi or opencl != "auto":
-                unused = "plain lines need neither --dpi nor --opencl, so they have no effect"
-                output.report([warning(None, None, unused, "Leave them out.")])
-            _read_lines(output, images, model, folder, skip_existing, device, threads)
-            return
         from netwright.pages.batch import Tally, read_files
         from netwright.pages.worker import Settings
 
         overlays = (folder or Path()) if overlay else None
         chosen: Any = "line" if line else layout.value
         settings = Settings(
-            model, user_words, detector, chosen, turn, dpi, opencl, device, threads, overlays=overlays, lines=save_lines
+            model,
+            user_words,
+            detector,
+            chosen,
+            turn,
+            dpi,
+            opencl,
+            device,
+            threads,
+            like_tesseract,
+            overlays,
+            save_lines,
         )
         held, tally = io.BytesIO(), Tally()
         target = folder or (held if json else sys.stdout.buffer)
@@ -105,28 +107,4 @@ def read(
             rest = "".join(f"; {counted(count, 'file')} {what}" for what, count in extras.items() if count)
             output.line(f"Read {counted(tally.pages, 'page')} of {counted(tally.files, 'file')} into {folder}{rest}")
         elif json:
-            output.line(held.getvalue().decode())
-
-
-def _read_lines(
-    output: Output,
-    images: list[Path],
-    model: str,
-    folder: Path | None,
-    skip_existing: bool,
-    device: str,
-    threads: int | None,
-) -> None:
-    from netwright.ocr.reading import read_line_files
-    from netwright.ocr.recognition import LineReader
-
-    output.values = {"pages": 0, "readings": []}
-    for reading in read_line_files(LineReader(model, device, threads), images, folder, skip_existing):
-        output.report(reading.problems)
-        if not reading.problems:
-            output.values["pages"] += 1
-            output.values["readings"].append({"path": reading.path, "text": reading.text})
-        if not folder:
-            output.line(reading.text)  # empty for a bad file, so that lines and images stay in step
-    if folder:
-        output.line(f"Wrote {counted(output.values['pages'], 'text')} into {folder}")
+            output.line(held.getvalue().decode().removesuffix("\n" if line else ""))

@@ -104,6 +104,5 @@ class Geometry:
     def sequences(self, logits: Any, sizes: dict[str, list[int]]) -> list[Any]:
         """Each line's (steps, classes), from an array or a tensor of (batch, rows, columns, classes)."""
         grids = map(self.grid, zip(sizes[HEIGHT], sizes[WIDTH], strict=True))
-        return [
-            own[:rows, :columns].reshape(-1, own.shape[-1]) for own, (rows, columns) in zip(logits, grids, strict=True)
-        ]
+        classes = logits.shape[-1]
+        return [line[:rows, :columns].reshape(-1, classes) for line, (rows, columns) in zip(logits, grids, strict=True)]

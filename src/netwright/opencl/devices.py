@@ -62,10 +62,10 @@ def override_for(choice: str, findings: list[Finding]) -> Override | None:
         raise failure(None, None, f"{choice!r} is no choice of OpenCL device", "Give auto, off or a number from 1.")
     if choice != "auto":
         return Override(None if choice == "off" else int(choice))
-    given = os.environ.get(VARIABLE, "").strip()
-    if given.isdecimal() and re.fullmatch(CHOICE_PATTERN, given):
-        return Override(int(given), by_variable=True)
-    if given:
-        message = f"{VARIABLE} is ignored, because {given!r} is not a number from 1"
+    setting = os.environ.get(VARIABLE, "").strip()
+    if setting.isdecimal() and re.fullmatch(CHOICE_PATTERN, setting):
+        return Override(int(setting), by_variable=True)
+    if setting:
+        message = f"{VARIABLE} is ignored, because {setting!r} is not a number from 1"
         findings.append(warning(None, None, message, "Unset it, or give a number that `netwright devices` lists."))
     return None

@@ -22,8 +22,8 @@ class SafeKernel:
         self._kernel = kernel
         device = queue.device
         # The kernel's own limit can be far below the device's. Not asking for it is Tesseract's error -54.
-        own_limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
-        limits = (_WANTED_GROUP_SIZE, own_limit, device.max_work_group_size, device.max_work_item_sizes[0])
+        kernel_limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+        limits = (_WANTED_GROUP_SIZE, kernel_limit, device.max_work_group_size, device.max_work_item_sizes[0])
         self._group_size = max(1, min(limits))
         needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
         if needed > device.local_mem_size:

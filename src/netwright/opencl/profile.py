@@ -72,11 +72,11 @@ class Profile:
     def choice(self, override: Override | None) -> tuple[Device | None, str]:
         """The device, or None for the CPU, and the reason."""
         if override:
-            device = override.pick([each.device for each in self.opencl if each.device], self.findings)
+            device = override.pick([rating.device for rating in self.opencl if rating.device], self.findings)
             if device and self.opencl[device.number - 1].problem:
                 return None, f"the device that {override} names has failed"
             return device, f"of {override}"
-        scores = [each.score for each in self.opencl if each.seconds]
+        scores = [rating.score for rating in self.opencl if rating.seconds]
         if not scores:
             return None, "no OpenCL device works" if self.opencl else "there is no OpenCL device"
         share = f"takes {min(scores) / self.cpu.score:.2f} times as long as the CPU"
@@ -104,13 +104,13 @@ def profile_devices(refresh: bool = False) -> Profile:
 
     profile = Profile(rated(None))
     profile.opencl = [rated(device) for device in _list_devices(profile.findings)]
-    profile.findings += [failed(each.device, each.problem) for each in profile.opencl if each.problem]
+    profile.findings += [failed(rating.device, rating.problem) for rating in profile.opencl if rating.problem]
     if known != before:
         try:
             write_bytes(path, json.dumps(known, indent=1).encode())
         except NetwrightError as problem:
             advice = "The devices will be measured again next time."
-            profile.findings += [note(each.path, None, each.message, advice) for each in problem.findings]
+            profile.findings += [note(fault.path, None, fault.message, advice) for fault in problem.findings]
     return profile
 
 

@@ -3,42 +3,57 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import IO
 
 import cv2
 
-from netwright.diagnostics.findings import Finding, NetwrightError, error, failure
+from netwright.diagnostics.findings import Finding, NetwrightError, failure
+from netwright.diagnostics.rendering import printable
 from netwright.files.atomic import require_writable
 from netwright.files.parallel import available_cores
 from netwright.files.processes import process_map
-from netwright.pages.input.paths import OVERLAY_SUFFIX, Input, find_inputs, told_apart
+from netwright.pages.input.paths import OVERLAY_SUFFIX, Input, find_inputs, with_distinct_stems
 from netwright.pages.input.scans import open_document
 from netwright.pages.worker import Result, Settings, Task, Worker
-from netwright.pages.writers import SUFFIXES, Writer, writing
+from netwright.pages.writers import FORMATS, writing
 
 _PIXELS_AT_ONCE = 400_000_000
 _ANY_RESULT = "(results)"  # stands for them in a message about their folder
 
 Report = Callable[[Iterable[Finding]], None]
+Written = tuple[Input, str | None]
+"""A page's file and its `Result.line`."""
 
 _worker: Worker | None = None  # this process's; a forked one inherits it
 
 
 @dataclass
 class Tally:
-    """`pages` were read and written. The others count files."""
+    """`pages` were read and written. The other numbers count files. `readings` are those of single lines."""
 
     pages: int = 0
     files: int = 0
     skipped: int = 0
     failed: int = 0
+    readings: list[dict[str, Path | str]] = field(default_factory=list)
+
+    def count(self, written: Iterator[Written], keep_lines: bool) -> None:
+        for source, pages in groupby(written, lambda page: page[0]):
+            is_whole = True
+            for _, line in pages:
+                is_whole &= line is not None
+                self.pages += line is not None
+                if keep_lines and line is not None:
+                    self.readings.append({"path": source.path, "text": line})
+            self.files += is_whole
+            self.failed += not is_whole
 
 
 class _BadFile(Exception):
-    """Unwinds a file's writers, so that nothing is left that could be taken for its whole text."""
+    """Unwinds a file's writers."""
 
 
 def read_files(
@@ -53,9 +68,9 @@ def read_files(
     """Into a folder, each file on its own, or into a stream, as one document in one format."""
     folder = target if isinstance(target, Path) else None
     findings: list[Finding] = []
-    inputs = find_inputs(paths, [each for each in (folder, settings.lines) if each], findings)
+    inputs = find_inputs(paths, [place for place in (folder, settings.lines) if place], findings)
     report(findings)
-    places = [(folder, SUFFIXES[name]) for name in formats if folder]
+    places = [(folder, FORMATS[name].suffix) for name in formats if folder]
     places += [(settings.overlays, OVERLAY_SUFFIX)] if settings.overlays else []
     if places or settings.lines:
         inputs = _still_to_read(inputs, places, skip_existing, tally)
@@ -63,26 +78,27 @@ def read_files(
         require_writable(settings.lines / "line.png")
     with _reading(inputs, replace(settings, pictures="pdf" in formats), report) as results:
         if isinstance(target, Path):
-            _write_files(results, formats, target, report, tally)
+            written = _write_files(results, formats, target, report)
         elif settings.layout == "line" and formats[0] == "txt":
-            _write_lines(results, target, report, tally)
+            written = _write_lines(results, target)
         else:
-            _write_stream(results, formats[0], target, report, tally)
+            written = _write_stream(results, formats[0], target)
+        tally.count(written, keep_lines=settings.layout == "line")
 
 
 def _still_to_read(inputs: list[Input], places: list[tuple[Path, str]], skip: bool, tally: Tally) -> list[Input]:
-    def results(each: Input) -> list[str]:
-        return [os.path.realpath(each.result(*place)) for place in places]
+    def results(source: Input) -> list[str]:
+        return [os.path.realpath(source.result(*place)) for place in places]
 
     if skip:
         # Beside their images, the PDFs of an earlier run are results, not more input.
-        made = {path for each in inputs for path in results(each) if path != os.path.realpath(each.path)}
-        inputs = [each for each in inputs if os.path.realpath(each.path) not in made]
-    inputs = told_apart(inputs, [suffix for _, suffix in places])
-    own = {os.path.realpath(each.path): each.path for each in inputs}
-    if endangered := [own[path] for each in inputs for path in results(each) if path in own]:
+        made = {path for source in inputs for path in results(source) if path != os.path.realpath(source.path)}
+        inputs = [source for source in inputs if os.path.realpath(source.path) not in made]
+    inputs = with_distinct_stems(inputs, [suffix for _, suffix in places])
+    by_real_path = {os.path.realpath(source.path): source.path for source in inputs}
+    if endangered := [by_real_path[path] for source in inputs for path in results(source) if path in by_real_path]:
         raise failure(endangered[0], None, "is an input, and a result would replace it", "Give another --output.")
-    left = [each for each in inputs if not (skip and all(map(os.path.isfile, results(each))))]
+    left = [source for source in inputs if not (skip and all(map(os.path.isfile, results(source))))]
     tally.skipped = len(inputs) - len(left)
     for folder in {folder for folder, _ in places if left}:
         require_writable(folder / _ANY_RESULT)
@@ -93,20 +109,25 @@ def _still_to_read(inputs: list[Input], places: list[tuple[Path, str]], skip: bo
 def _reading(inputs: Sequence[Input], settings: Settings, report: Report) -> Iterator[Iterator[Result]]:
     """A process takes whole pages, since layout holds the interpreter's lock. Cores that are left over share rows."""
     cores = settings.threads or available_cores()
-    tasks = (task for each in inputs for task in _tasks(each, settings))
+    tasks = (task for source in inputs for task in _tasks(source, settings))
     first = list(islice(tasks, cores))
     processes = 1 if settings.device.startswith("cuda") else max(len(first), 1)
     settings = replace(settings, threads=cores // processes)
     tasks = (replace(task, settings=settings) for task in chain(first, tasks))
+
+    def reported(result: Result) -> Result:
+        report(result.findings)
+        return result
+
     with ExitStack() as stack:
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         stack.callback(_dismiss_worker)
         report(_worker_for(settings).reader.findings)
         if processes == 1:
-            yield map(_do, tasks)
+            yield map(reported, map(_do, tasks))
         else:
             results = process_map(_do, tasks, processes, _crashed, lambda task: task.pixels / _PIXELS_AT_ONCE)
-            yield stack.enter_context(closing(results))
+            yield map(reported, stack.enter_context(closing(results)))
 
 
 def _tasks(source: Input, settings: Settings) -> Iterator[Task]:
@@ -142,58 +163,43 @@ def _crashed(task: Task) -> Result:
     return task.failed("ended the process that read it", "It may be damaged, or too large for the memory.")
 
 
-def _write_files(results: Iterator[Result], formats: Sequence[str], folder: Path, report: Report, tally: Tally) -> None:
-    for source, own in groupby(results, lambda result: result.input):
-        pages = 0
+def _write_files(results: Iterator[Result], formats: Sequence[str], folder: Path, report: Report) -> Iterator[Written]:
+    """A file with a bad page gets no result, since that could be taken for its whole text."""
+    for source, pages in groupby(results, lambda result: result.input):
+        written = []
         try:
             with ExitStack() as stack:
-                writers: list[Writer] = []
-                for result in own:
-                    report(result.findings)
+                paths = {name: source.result(folder, FORMATS[name].suffix) for name in formats}
+                writers = [stack.enter_context(writing(name, path)) for name, path in paths.items()]
+                for result in pages:
                     if not result.page:
                         raise _BadFile
-                    if not writers:
-                        writers = [stack.enter_context(writing(n, source.result(folder, SUFFIXES[n]))) for n in formats]
                     for writer in writers:
                         writer.add(result.page, result.picture)
-                    pages += 1
+                    written.append((source, result.line))
         except _BadFile:
-            tally.failed += 1
+            written = [(source, None)]
         except NetwrightError as problem:
             report(problem.findings)
             require_writable(folder / _ANY_RESULT, size=1 << 20)  # On a full disk, there is no use in going on.
-            tally.failed += 1
-        else:
-            tally.files, tally.pages = tally.files + 1, tally.pages + pages
+            written = [(source, None)]
+        yield from written
 
 
-def _write_lines(results: Iterator[Result], stream: IO[bytes], report: Report, tally: Tally) -> None:
+def _write_lines(results: Iterator[Result], stream: IO[bytes]) -> Iterator[Written]:
     """An empty line for a blank or bad image, so that lines and images stay in step."""
-    for _, own in groupby(results, lambda result: result.input):
-        is_whole = True
-        for result in own:
-            report(result.findings)
-            stream.write(f"{result.page.text.strip() if result.page else ''}\n".encode())
-            is_whole &= result.page is not None
-            tally.pages += result.page is not None
-        tally.files, tally.failed = tally.files + is_whole, tally.failed + (not is_whole)
+    for result in results:
+        stream.write(f"{printable(result.line or '')}\n".encode())
+        yield result.input, result.line
 
 
-def _write_stream(results: Iterator[Result], name: str, stream: IO[bytes], report: Report, tally: Tally) -> None:
-    with ExitStack() as stack:
-        writer = None
-        for source, own in groupby(results, lambda result: result.input):
-            is_whole = True
-            for result in own:
-                report(result.findings)
-                if not result.page:
-                    is_whole = False
-                elif writer and name == "page":
-                    report([error(source.path, None, "has a second page, and PAGE holds one", "Give --output.")])
-                    return
-                else:
-                    writer = writer or stack.enter_context(writing(name, stream))
-                    writer.add(result.page, result.picture)
-                    stream.flush()
-                    tally.pages += 1
-            tally.files, tally.failed = tally.files + is_whole, tally.failed + (not is_whole)
+def _write_stream(results: Iterator[Result], name: str, stream: IO[bytes]) -> Iterator[Written]:
+    with writing(name, stream) as writer:
+        is_full = False
+        for result in results:
+            if result.page and is_full:
+                raise failure(result.input.path, None, "has a second page, and PAGE holds one", "Give --output.")
+            if result.page:
+                writer.add(result.page, result.picture)
+                is_full = FORMATS[name].holds_one_page
+            yield result.input, result.line

@@ -13,7 +13,8 @@ from netwright.formats.tesseract.pixels import to_grey
 from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import Ink, bands, sauvola_radius
 from netwright.opencl.thresholder import Thresholder
-from netwright.pages.input.scans import USUAL_DPI, Scan, scans
+from netwright.pages.input.image import USUAL_DPI, Scan
+from netwright.pages.input.scans import scans
 
 _FORMATS = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".pbm": "PPM", ".bmp": "BMP"}
 _BAND_PIXELS = 1 << 20

@@ -1,72 +1,90 @@
 """What `netwright.load` gives for a Tesseract model: it reads whole pages as well as lines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import lru_cache, partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 from netwright.diagnostics.findings import Pathish, failure
-from netwright.ocr.model import Model, model_names
+from netwright.files.parallel import parallel_map
+from netwright.pages.document import Page
+from netwright.pages.input.image import Scan
+from netwright.pages.input.scans import PageImage, scans
+from netwright.pages.reader import Layout, PageReader
+from netwright.pages.recognition import load_networks
 
 if TYPE_CHECKING:
-    from netwright.pages.document import Page
-    from netwright.pages.input.scans import PageImage
-    from netwright.pages.reader import Layout, PageReader
+    from torch import nn
 
 
-class PageModel(Model):
-    """From a path or a language name. Of several, as in "frk+deu", the methods for lines use the first."""
+class PageModel:
+    """From a path or a language name, or several joined by "+". An image is a file, a Pillow image or an array."""
 
     def __init__(self, model: Pathish, *, device: str = "auto", threads: int | None = None) -> None:
-        self._names = model_names(model)
-        super().__init__(self._names[0], device=device, threads=threads)
-        self._device, self._threads = device, threads
-        self._last: tuple[object, PageReader] | None = None
+        self._networks, self._threads = load_networks(model, device, threads), threads
+        self._cached_reader: Callable[..., PageReader]
+        self._cached_reader = lru_cache(maxsize=4)(partial(PageReader, self._networks, threads=threads))
 
     def read(
         self,
-        image: "PageImage",
+        image: PageImage,
         *,
-        layout: "Layout" = "auto",
+        layout: Layout = "auto",
         turn: bool = True,
         dpi: float | None = None,
         user_words: Pathish | Sequence[str] | None = None,
         detector: Pathish | None = None,
-    ) -> "Page":
-        """The page in a file, a Pillow image or an array. The options are those of `netwright ocr read`."""
-        from netwright.pages.input.scans import scans
-
-        with closing(scans(image)) as found:
-            scan = next(found)
-            if scan.pages > 1:
-                raise failure(scan.source, None, f"has {scan.pages:,} pages", "Use `read_pages` for such a file.")
-        page = self._page_reader(user_words, detector).read(scan, layout=layout, turn=turn)
+    ) -> Page:
+        """The options are those of `netwright ocr read`."""
+        page = self._reader(user_words, detector).read(_only_scan(image), layout=layout, turn=turn)
         return replace(page, dpi=dpi or page.dpi)
 
     def read_pages(
         self,
-        image: "PageImage",
+        image: PageImage,
         *,
-        layout: "Layout" = "auto",
+        layout: Layout = "auto",
         turn: bool = True,
         dpi: float | None = None,
         user_words: Pathish | Sequence[str] | None = None,
         detector: Pathish | None = None,
-    ) -> Iterator["Page"]:
+    ) -> Iterator[Page]:
         """As `read`, for each page of a TIFF or a PDF in turn."""
-        from netwright.pages.input.scans import scans
-
-        reader = self._page_reader(user_words, detector)
+        reader = self._reader(user_words, detector)
         pages = (reader.read(scan, layout=layout, turn=turn) for scan in scans(image))
         return (replace(page, dpi=dpi or page.dpi) for page in pages)
 
-    def _page_reader(self, user_words: Pathish | Sequence[str] | None, detector: Pathish | None) -> "PageReader":
-        from netwright.pages.reader import PageReader
+    def read_line(self, image: PageImage, *, like_tesseract: bool = False) -> str:
+        """The text of an image of one line, as `netwright ocr read --line` gives it."""
+        return self.read_lines([image], like_tesseract=like_tesseract)[0]
 
-        key = (tuple(user_words) if isinstance(user_words, list) else user_words, detector)
-        if not (last := self._last) or last[0] != key:
-            reader = PageReader(
-                self._names, user_words=user_words, detector=detector, device=self._device, threads=self._threads
-            )
-            last = self._last = key, reader
-        return last[1]
+    def read_lines(self, images: Iterable[PageImage], *, like_tesseract: bool = False) -> list[str]:
+        """As `read_line`, on every core."""
+        if isinstance(images, str):  # it would be taken letter by letter
+            images = [images]
+        reader = self._cached_reader(like_tesseract=like_tesseract)
+        return list(parallel_map(lambda image: reader.read_line(_only_scan(image)), images, self._threads))
+
+    def to_torch(self) -> "nn.Module":
+        """The first model, in evaluation mode. It maps (batch, height, width, depth), ink -1 and paper 1, to logits.
+
+        For a padded batch, pass each line's size too, as `width=[...]` and, if the height varies, `height=[...]`.
+        """
+        from netwright.engines.torch.module import GraphModule
+
+        lowered = self._networks[0].lowered
+        return GraphModule(lowered.graph, lowered.weights).eval()
+
+    def _reader(self, user_words: Any, detector: Pathish | None) -> PageReader:
+        words = user_words if isinstance(user_words, str | PathLike | None) else tuple(user_words)
+        return self._cached_reader(user_words=words, detector=detector)
+
+
+def _only_scan(image: PageImage) -> Scan:
+    with closing(scans(image)) as pages:
+        scan = next(pages)
+    if scan.pages > 1:
+        raise failure(scan.source, None, f"has {scan.pages:,} pages", "Use `read_pages` for such a file.")
+    return scan

@@ -1,40 +1,37 @@
-"""Reading a page: light, turn, find rows, read them, sift them, and put them in order."""
+"""Reading a page: even out the light, deskew, find rows, read them, drop what is no text, and order the rest."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Literal, get_args
 
-import cv2
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, Pathish, counted, failure, warning
 from netwright.files.parallel import available_cores, parallel_map
-from netwright.formats.tesseract.pixels import to_grey
-from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import otsu
 from netwright.ocr.dictionary import read_wordlist
-from netwright.ocr.model import model_names
+from netwright.ocr.geometry import MAX_SCALED_WIDTH
+from netwright.ocr.recognition import LineNetwork
 from netwright.pages.document import Block, Page
-from netwright.pages.input.scans import LEAST_DPI, MOST_DPI, USUAL_DPI, Regions, Scan
-from netwright.pages.layout.assembly import block_of, is_right_to_left
-from netwright.pages.layout.drop_caps import with_initials
-from netwright.pages.layout.non_text import sifted
+from netwright.pages.input.image import LEAST_DPI, MOST_DPI, USUAL_DPI, Regions, Scan
+from netwright.pages.layout.assembly import block_of, is_right_to_left, tesseracts_direction
+from netwright.pages.layout.drop_caps import with_drop_caps
+from netwright.pages.layout.non_text import without_non_text
 from netwright.pages.layout.paragraphs import grouped
 from netwright.pages.layout.reading_order import in_reading_order
 from netwright.pages.layout.stacks import Stack, levelled
 from netwright.pages.lines.dewarp import Shape, Strip, cut_out
 from netwright.pages.lines.find import find_rows, letter_size, single_row
-from netwright.pages.lines.outlines import shapes_within, without_slack
+from netwright.pages.lines.outlines import filling_box, shapes_within, without_slack
 from netwright.pages.preprocess.lighting import Threshold
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.preprocess.skew import line_angle
 from netwright.pages.recognition import Allowed, Recogniser, Row, best_of, certainty, read_strips
-from netwright.training.options import require_options
 
 if TYPE_CHECKING:
     from netwright.pages.lines.detector import Detector
@@ -48,6 +45,8 @@ Blocks = list[list[list[list[Row]]]]
 _ASCENT_INCHES = 0.1  # of ten-point type
 _ROWS_AT_ONCE = 32
 _SAMPLE_ROWS = 6
+_CLEARLY_SURER = 0.05  # in the mean probability of a line's symbols
+_SURE_WITHOUT_INK = 0.9
 # For each number of quarter turns, the certainty from which it is not tried. Upside down, text gives up to 0.87.
 _SURE_ENOUGH = {2: 0.94, 1: 0.88, 3: 0.88}
 _DOUBT_LEFT = 0.7  # of the doubt about the page as it came, that a turned one may have
@@ -77,23 +76,23 @@ class _Attempt:
 
 
 class PageReader:
-    """`models` are paths or language names, as a list or joined by "+". Threads may share a reader."""
+    """Threads may share a reader. `like_tesseract` reads single lines as `tesseract --psm 13` without dictionaries."""
 
     def __init__(
         self,
-        models: Pathish | Sequence[Pathish],
+        networks: Sequence[LineNetwork],
         *,
         user_words: Pathish | Sequence[str] | None = None,
         detector: Pathish | None = None,
         allowed: Allowed | None = None,
+        like_tesseract: bool = False,
         threshold: Threshold = otsu,
-        device: str = "auto",
         threads: int | None = None,
     ) -> None:
-        require_options(device, threads)
         words_path = Path(user_words) if isinstance(user_words, str | os.PathLike) else None
         words = read_wordlist(words_path) if words_path else list(user_words or ())  # type: ignore[arg-type]
-        self._recognisers = [Recogniser(model, device, words, allowed) for model in model_names(models)]
+        self._recognisers = [Recogniser(network, words, allowed) for network in networks]
+        self._like_tesseract = like_tesseract
         self._threshold, self._threads = threshold, threads or available_cores()
         self._detector: Detector | None = None
         if detector is not None:
@@ -101,7 +100,7 @@ class PageReader:
 
             self._detector = detecting.Detector(Path(detector), self._threads)
         self.findings: list[Finding] = []
-        if unusable := sorted(set.intersection(*(set(each.unusable) for each in self._recognisers))):
+        if unusable := sorted(set.intersection(*(set(recogniser.unusable) for recogniser in self._recognisers))):
             message = f"the model cannot spell {counted(len(unusable), 'word')}, such as {unusable[0]!r}"
             advice = "They are left out. Fine-tuning adds characters to a model."
             self.findings.append(warning(words_path, None, message, advice))
@@ -109,6 +108,9 @@ class PageReader:
     def read(self, scan: Scan, *, layout: Layout = "auto", turn: bool = True) -> Page:
         """Without `turn`, the page is taken to stand upright, though it may be skewed."""
         return self.read_rows(scan, layout=layout, turn=turn)[0]
+
+    def read_line(self, scan: Scan) -> str:
+        return " ".join(line.text for line in self.read(scan, layout="line").lines)
 
     def orientation(self, scan: Scan) -> Orientation:
         found = self._upright(scan, turn=True)
@@ -122,31 +124,57 @@ class PageReader:
             found = _Attempt(0, Sheet.of(scan.pixels, self._threshold, scan.stretch), [], {}, 0)
         else:
             found = self._upright(scan, turn)
-        if scan.regions is None:
-            nested = _arranged(self._found_rows(scan, found, layout), layout)
+        if scan.regions is not None:
+            nested = self._outlined_rows(found.sheet, scan.regions)
+        elif layout in ("line", "raw"):
+            line = self._single_line(scan, found.sheet, may_crop=layout == "line" and not self._like_tesseract)
+            nested = [[[[line]]]] if line else []
         else:
-            nested = self._given_rows(found.sheet, scan.regions)
+            nested = _arranged(self._found_rows(found, layout), layout)
         rows = [row for block in nested for paragraph in block for line in paragraph for row in line]
-        right_to_left = is_right_to_left(rows)
-        blocks = tuple(block_of(block, found.sheet, right_to_left) for block in nested)
+        by_letters = partial(is_right_to_left, otherwise=is_right_to_left(rows))
+        direction = tesseracts_direction if self._like_tesseract else by_letters
+        blocks = tuple(block_of(block, found.sheet, direction) for block in nested)
         size, dpi = found.sheet.input_size, scan.plausible_dpi or _estimated_dpi(blocks)
         return Page(blocks, *size, dpi, *_turn_and_skew(found.degrees if rows else 0), scan.source, scan.number), rows
 
-    def _found_rows(self, scan: Scan, found: _Attempt, layout: Layout) -> list[Row]:
+    def _single_line(self, scan: Scan, sheet: Sheet, may_crop: bool) -> Row | None:
+        """The published models read best from a line that is cropped and cleaned as on a page. A user's model does from
+        the image as it is, having learnt from such images. The other reading wins only if it is clearly surer."""
+        first, shapes = self._recognisers[0], single_row(sheet.marks)
+        if first.network.geometry.scaling.size(scan.pixels.shape)[1] > MAX_SCALED_WIDTH:
+            message = f"is over {MAX_SCALED_WIDTH:,} pixels wide once scaled"
+            raise failure(scan.source or None, None, message, "Cut it into shorter lines.")
+        height, width = sheet.flat.shape
+        shape = shapes[0] if shapes else filling_box(0, 0, width, height)
+
+        def whole() -> Row:
+            strip = Strip(scan.pixels, sheet.marks.labels > 0, 0, np.zeros(width))
+            readings = (recogniser.read_raw(strip, self._like_tesseract) for recogniser in self._recognisers)
+            return Row(shape, strip, reduce(best_of, readings))
+
+        def cropped() -> Row:
+            return self._read([shape], [cut_out(shape, sheet.flat, sheet.marks)])[0]
+
+        can_crop = may_crop and bool(shapes)
+        usual, other = (cropped, whole) if can_crop and first.is_published else (whole, cropped)
+        row = usual()
+        if can_crop and (needed := certainty(row.words) + _CLEARLY_SURER) < 1:
+            rival = other()
+            row = rival if certainty(rival.words) > needed else row
+        # Where no ink was found there may be faint text, but a model also makes up text for blank paper.
+        is_blank = not shapes and (not np.ptp(scan.pixels) or certainty(row.words) < _SURE_WITHOUT_INK)
+        return row if row.words and (self._like_tesseract or not is_blank) else None
+
+    def _found_rows(self, found: _Attempt, layout: Layout) -> list[Row]:
         sheet, shapes, known = found.sheet, found.shapes, found.sample
-        if layout == "line":
-            return [row for row in self._rows(sheet, single_row(sheet.marks)) if row.words]
-        if layout == "raw":
-            strip = Strip(_as_given(scan, sheet), sheet.marks.labels > 0, 0, np.zeros(sheet.flat.shape[1]))
-            words = reduce(best_of, (recogniser.read_raw(strip) for recogniser in self._recognisers))
-            return [Row(shape, strip, words) for shape in single_row(sheet.marks) if words]
         if self._detector:
             shapes, known = self._detector.rows(sheet, shapes, letter_size(sheet.marks.boxes, sheet.marks.areas, 4)), {}
         others = iter(self._rows(sheet, [shape for index, shape in enumerate(shapes) if index not in known]))
-        rows = with_initials([known.get(index) or next(others) for index in range(len(shapes))], self._read)
-        return sifted(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
+        rows = with_drop_caps([known.get(index) or next(others) for index in range(len(shapes))], self._read)
+        return without_non_text(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
 
-    def _given_rows(self, sheet: Sheet, regions: Regions) -> Blocks:
+    def _outlined_rows(self, sheet: Sheet, regions: Regions) -> Blocks:
         size = letter_size(sheet.marks.boxes, sheet.marks.areas)
         outlines = [without_slack(sheet.from_input(outline), size) for region in regions for outline in region]
         rows = iter(self._rows(sheet, shapes_within(outlines, sheet)))
@@ -154,8 +182,8 @@ class PageReader:
         return [[lines] for lines in read if lines]
 
     def _rows(self, sheet: Sheet, shapes: Sequence[Shape]) -> list[Row]:
-        def read(own: Sequence[int]) -> list[Row]:
-            chosen = [shapes[index] for index in own]
+        def read(indices: Sequence[int]) -> list[Row]:
+            chosen = [shapes[index] for index in indices]
             return self._read(chosen, [cut_out(shape, sheet.flat, sheet.marks) for shape in chosen])
 
         order = sorted(range(len(shapes)), key=lambda i: (shapes[i].left - shapes[i].right) / shapes[i].ascent)
@@ -182,7 +210,7 @@ class PageReader:
         return best
 
     def _attempt(self, sheet: Sheet, degrees: float) -> _Attempt:
-        sheet = sheet.turned(degrees).cleaned()
+        sheet = sheet.turned(degrees).despeckled()
         shapes = find_rows(sheet.marks)
         chosen = sorted(range(len(shapes)), key=lambda i: -shapes[i].letters * shapes[i].regularity)[:_SAMPLE_ROWS]
         sample = dict(zip(chosen, self._rows(sheet, [shapes[index] for index in chosen]), strict=True))
@@ -192,23 +220,16 @@ class PageReader:
         return _Attempt(degrees, sheet, shapes, sample, certainty(words) * weight)
 
 
-def _as_given(scan: Scan, sheet: Sheet) -> Pixels:
-    """Grey, and at the sheet's size."""
-    return np.asarray(cv2.resize(to_grey(scan.pixels), sheet.flat.shape[::-1], interpolation=cv2.INTER_AREA))
-
-
 def _arranged(rows: list[Row], layout: Layout) -> Blocks:
     if not rows:
         return []
     cells = levelled([row.shape for row in rows], [row.length for row in rows])
     cells = [cell.mirrored() for cell in cells] if is_right_to_left(rows) else cells
-    if layout in ("line", "raw"):
-        return [[[rows]]]
     ordered = in_reading_order(cells) if layout == "auto" else Stack(cells).lines
     if layout == "sparse":
         return [[[[rows[cell.row]]]] for line in ordered for cell in line]
     lines = [[rows[cell.row] for cell in line] for line in ordered]
-    return [[lines[own.start : own.stop] for own in paragraphs] for paragraphs in grouped(ordered)]
+    return [[lines[span.start : span.stop] for span in paragraphs] for paragraphs in grouped(ordered)]
 
 
 def _estimated_dpi(blocks: Sequence[Block]) -> float:

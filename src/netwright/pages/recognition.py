@@ -13,17 +13,20 @@ import numpy as np
 from netwright.diagnostics.findings import Pathish
 from netwright.formats.tesseract.container import VERSION
 from netwright.formats.tesseract.pixels import normalise
-from netwright.formats.tesseract.tessdata import find_model
+from netwright.formats.tesseract.tessdata import model_names
 from netwright.graph.model import Array
 from netwright.imaging.decoding import Pixels
+from netwright.ocr.decode.decoder import mean_confidence
 from netwright.ocr.decode.lexicon import Lexicon
 from netwright.ocr.decode.words import Spelled, WordSearch
 from netwright.ocr.dictionary import users_dictionary
 from netwright.ocr.geometry import MAX_SCALED_WIDTH
-from netwright.ocr.recognition import LineReader
+from netwright.ocr.recognition import LineNetwork
 from netwright.pages.boxes import quantile
 from netwright.pages.lines.dewarp import Shape, Strip
+from netwright.training.options import require_options
 
+INVERT_BELOW = 0.7  # stock's invert_threshold
 # These were chosen on pages made of the shared training lines and of rendered text.
 _SURE = 0.85  # a row whose words all have this confidence is not given to further models
 _SECOND_LOOK = 0.6  # a row with a word below this confidence is read again, from further away
@@ -58,33 +61,32 @@ class Row:
         return sum(len(word.spelled.symbols) + 1 for word in self.words) - bool(self.words)
 
 
+def load_networks(models: Pathish | Sequence[Pathish], device: str, threads: int | None) -> list[LineNetwork]:
+    """`models` are paths or language names, as a list or joined by "+"."""
+    require_options(device, threads)
+    return [LineNetwork(name, device, integers=True) for name in model_names(models)]
+
+
 class Recogniser:
     """One model with its dictionaries. Threads may share it."""
 
-    def __init__(self, model: Pathish, device: str, user_words: Sequence[str], allowed: Allowed | None = None) -> None:
-        path = find_model(model)
-        self.language = path.stem
-        self.lines = LineReader(path, device, integers=True)
-        alphabet = self.lines.alphabet
+    def __init__(self, network: LineNetwork, user_words: Sequence[str], allowed: Allowed | None = None) -> None:
+        self.network, model, alphabet = network, network.file, network.alphabet
+        self.language = model.path.stem if model.path else ""
         users, self.unusable = users_dictionary(user_words, alphabet)
-        lexicon = Lexicon(self.lines.file.parts, alphabet, path, users)
-        self._search = WordSearch(alphabet, lexicon, self.lines.geometry.uses_ctc)
-        # It was measured on the published fast models. A user's own reads worse so, and gets its own proportions.
-        is_published = _PUBLISHED in self.lines.file.parts.get(VERSION, b"")
-        self._squeeze = _SQUEEZE if is_published and self.lines.file.require_recogniser().is_int8 else 1
+        lexicon = Lexicon(model.parts, alphabet, model.path, users)
+        self._search = WordSearch(alphabet, lexicon, network.geometry.uses_ctc)
+        self.is_published = _PUBLISHED in model.parts.get(VERSION, b"")
+        # It was measured on the published fast models. A user's model reads worse so, and keeps its proportions.
+        self._squeeze = _SQUEEZE if self.is_published and model.require_recogniser().is_int8 else 1
         self._mask = None
         if allowed:
-            codes = [code for text, own in alphabet.codes_by_text().items() if allowed(text) for code in own]
+            codes = [code for text, codes in alphabet.codes_by_text().items() if allowed(text) for code in codes]
             self._mask = np.isin(np.arange(alphabet.classes), [0, alphabet.null, *codes])
 
     def read(self, strips: Sequence[Strip], padding: float = 0) -> list[list[Placed]]:
-        geometry = self.lines.geometry
-        scaled = {
-            index: line for index, s in enumerate(strips) if (line := self._scaled(s.pixels, padding)) is not None
-        }
-        outputs = self.lines.probabilities(
-            {i: line for i, line in scaled.items() if geometry.steps(line.shape)}, _levels
-        )
+        lines = {index: self._scaled(strip.pixels, padding) for index, strip in enumerate(strips)}
+        outputs = self.network.probabilities({i: line for i, line in lines.items() if line is not None}, _levels)
         return [self._placed(strip, outputs[index]) if index in outputs else [] for index, strip in enumerate(strips)]
 
     def read_twice(self, strips: Sequence[Strip]) -> list[list[Placed]]:
@@ -98,32 +100,37 @@ class Recogniser:
             readings[index] = best_of(readings[index], words)
         return readings
 
-    def read_raw(self, strip: Strip) -> list[Placed]:
-        """Scaled and normalised just as stock does it."""
-        line = self.lines.scaled(strip.pixels)
-        return (
-            self._placed(strip, self.lines.probabilities({0: line})[0]) if self.lines.geometry.steps(line.shape) else []
-        )
+    def read_raw(self, strip: Strip, like_tesseract: bool) -> list[Placed]:
+        """Scaled and normalised as stock does it, and as in training. An unsure line is tried as white on black too."""
+        line, null = self.network.geometry.scaling.apply(strip.pixels), self.network.alphabet.null
+        if not self.network.geometry.steps(line.shape):
+            return []
+        output = self.network.probabilities({0: line})[0]
+        if mean_confidence(output, null) < INVERT_BELOW:
+            inverted = self.network.probabilities({0: ~line})[0]
+            output = max(output, inverted, key=lambda probabilities: mean_confidence(probabilities, null))
+        return self._placed(strip, output, like_tesseract)
 
     def _scaled(self, pixels: Pixels, padding: float) -> Pixels | None:
         """Not by Leptonica's filter, which on pages reads no better and takes far longer."""
         if rows := round(padding * len(pixels)):
             paper = float(np.median(pixels[::2, ::4]))
             pixels = np.asarray(cv2.copyMakeBorder(pixels, rows, rows, 0, 0, cv2.BORDER_CONSTANT, value=(paper,)))
-        scaling = self.lines.geometry.scaling
+        scaling = self.network.geometry.scaling
         height, width = scaling.size((len(pixels), math.ceil(self._squeeze * pixels.shape[1])))
-        if width > MAX_SCALED_WIDTH:
+        if width > MAX_SCALED_WIDTH or not self.network.geometry.steps((height, width)):
             return None
         method = cv2.INTER_AREA if height < len(pixels) else cv2.INTER_CUBIC
         scaled = np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
         return scaled[..., None].repeat(3, axis=2) if scaling.colour else scaled
 
-    def _placed(self, strip: Strip, probabilities: np.ndarray) -> list[Placed]:
+    def _placed(self, strip: Strip, probabilities: Array, like_tesseract: bool = False) -> list[Placed]:
         """Words part in the widest blank stretch between their steps, and shrink to the ink between the partings."""
         if self._mask is not None:
             probabilities = np.where(self._mask, probabilities + 1e-12, 0)
             probabilities /= probabilities.sum(axis=1, keepdims=True)
-        words = self._search.words(probabilities)
+        search = self._search.words_like_tesseract if like_tesseract else self._search.words
+        words = search(probabilities)
         inked = strip.ink.max(axis=0)
         pitch = len(inked) / len(probabilities)
         edges = np.flatnonzero(np.diff(inked, prepend=True, append=True)).reshape(-1, 2).tolist()
@@ -137,10 +144,8 @@ class Recogniser:
         placed = []
         for word, (start, end) in zip(words, pairwise([*cuts, len(inked)]), strict=False):
             (columns,) = np.nonzero(inked[start:end])
-            left, right = (
-                (start + columns[0], start + columns[-1] + 1) if len(columns) else (start, max(end, start + 1))
-            )
-            placed.append(Placed(word, self.language, int(left), int(right)))
+            first, last = columns[[0, -1]].tolist() if len(columns) else (0, max(end - start - 1, 0))
+            placed.append(Placed(word, self.language, start + first, start + last + 1))
         return placed
 
 
@@ -170,9 +175,8 @@ def best_of(first: list[Placed], second: list[Placed]) -> list[Placed]:
     """Readings are compared between the spaces on which they agree."""
     stretches: list[defaultdict[int, list[Placed]]] = []
     reached = -1
-    for side, word in sorted(
-        ((s, w) for s, words in enumerate((first, second)) for w in words), key=lambda p: p[1].left
-    ):
+    candidates = [(side, word) for side, words in enumerate((first, second)) for word in words]
+    for side, word in sorted(candidates, key=lambda pair: pair[1].left):
         if word.left >= reached:
             stretches.append(defaultdict(list))
         stretches[-1][side].append(word)
@@ -182,7 +186,7 @@ def best_of(first: list[Placed], second: list[Placed]) -> list[Placed]:
 
 def certainty(words: Sequence[Placed]) -> float:
     """The mean probability of the symbols."""
-    probabilities = [each for word in words for each in word.spelled.probabilities]
+    probabilities = [probability for word in words for probability in word.spelled.probabilities]
     return sum(probabilities) / len(probabilities) if probabilities else 0.0
 
 

@@ -11,10 +11,11 @@ import cv2
 
 from netwright.diagnostics.findings import failure
 from netwright.formats.tesseract.tessdata import find_model, installed_model, tessdata_folders
-from netwright.pages.input.scans import Scan
+from netwright.pages.input.image import Scan
 from netwright.pages.reader import Layout, PageReader
-from netwright.pages.recognition import Allowed
-from netwright.pages.writers import encode_picture, writing
+from netwright.pages.recognition import Allowed, load_networks
+from netwright.pages.writers import writing
+from netwright.pages.writers.pictures import encode_picture
 
 DEFAULT_MODE = 3
 
@@ -30,7 +31,7 @@ _TURNING_MODES = (1, 3, 12)
 _FULL_CONFIDENCE = 20  # so that OCRmyPDF, which acts from 14, turns a page that then reads well
 
 
-class Lie(NamedTuple):
+class Tilt(NamedTuple):
     """How far the page has been turned clockwise, and by how many degrees anticlockwise to level it."""
 
     orientation: int
@@ -41,7 +42,7 @@ class Lie(NamedTuple):
 def installed_languages(tessdata: Path | None = None) -> list[str]:
     folders = [tessdata] if tessdata else tessdata_folders()
     patterns = ("*.traineddata", "script/*.traineddata")
-    files = (file.relative_to(folder) for folder in folders for each in patterns for file in folder.glob(each))
+    files = (file.relative_to(folder) for folder in folders for pattern in patterns for file in folder.glob(pattern))
     return sorted({file.with_suffix("").as_posix() for file in files})
 
 
@@ -55,7 +56,7 @@ def open_reader(
     if threads:
         cv2.setNumThreads(threads)
     models = [_model_file(name, tessdata) for name in languages]
-    return PageReader(models, user_words=user_words, allowed=allowed, device="cpu", threads=threads)
+    return PageReader(load_networks(models, "cpu", threads), user_words=user_words, allowed=allowed, threads=threads)
 
 
 def _model_file(language: str, tessdata: Path | None) -> Path:
@@ -75,9 +76,9 @@ def layout_for(mode: int) -> Layout:
     return _LAYOUTS[mode]
 
 
-def lie_of(reader: PageReader, scan: Scan) -> Lie:
+def tilt_of(reader: PageReader, scan: Scan) -> Tilt:
     found = reader.orientation(scan)
-    return Lie(-found.turn % 360, _FULL_CONFIDENCE * found.confidence, 0.0 - found.skew)
+    return Tilt(-found.turn % 360, _FULL_CONFIDENCE * found.confidence, 0.0 - found.skew)
 
 
 def read_into(

@@ -9,13 +9,14 @@ from netwright.files.atomic import write_bytes
 from netwright.imaging.decoding import encode_png
 from netwright.opencl.thresholder import Thresholder
 from netwright.pages.document import Page
+from netwright.pages.input.image import Scan
 from netwright.pages.input.paths import OVERLAY_SUFFIX, Input
-from netwright.pages.input.scans import Document, Scan, open_document
+from netwright.pages.input.scans import Document, open_document
 from netwright.pages.layout.assembly import text_of
 from netwright.pages.reader import Layout, PageReader
-from netwright.pages.recognition import Row
-from netwright.pages.writers import Picture, encode_picture
+from netwright.pages.recognition import Row, load_networks
 from netwright.pages.writers.overlay import overlay
+from netwright.pages.writers.pictures import Picture, encode_picture
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,10 @@ class Settings:
     opencl: str = "auto"
     device: str = "auto"
     threads: int | None = None
-    pictures: bool = False
+    like_tesseract: bool = False
     overlays: Path | None = None
     lines: Path | None = None
+    pictures: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ class Result:
     picture: Picture | None = None
     findings: tuple[Finding, ...] = ()
 
+    @property
+    def line(self) -> str | None:
+        """The text on one line, or None for a bad page."""
+        return " ".join(line.text for line in self.page.lines) if self.page else None
+
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
@@ -68,11 +75,11 @@ class Worker:
         self._thresholder: Thresholder | None = None
         self._open: tuple[Path, Document] | None = None
         self.reader = PageReader(
-            settings.model,
+            load_networks(settings.model, settings.device, settings.threads),
             user_words=settings.user_words,
             detector=settings.detector,
             threshold=lambda pixels: self._thresholding().otsu(pixels),
-            device=settings.device,
+            like_tesseract=settings.like_tesseract,
             threads=settings.threads,
         )
 

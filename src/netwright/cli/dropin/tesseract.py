@@ -20,17 +20,18 @@ from netwright.diagnostics.rendering import as_text
 from netwright.files.atomic import unwritable, write_bytes
 from netwright.files.reading import read_head, read_text
 from netwright.formats.tesseract.tessdata import tessdata_folders
+from netwright.pages.writers import FORMATS
 
 if TYPE_CHECKING:
-    from netwright.pages.input.scans import Scan
+    from netwright.pages.input.image import Scan
     from netwright.pages.reader import PageReader
 
 _ORIENTATION_ONLY, _LAYOUT_ONLY = 0, 2
 _MAX_LIST_BYTES = 64 << 20
-_HELP = """\
+_HELP = f"""\
 Usage:
   tesseract --help | --version | --list-langs [--tessdata-dir DIR]
-  tesseract IMAGE|LIST|stdin OUTPUTBASE|stdout [OPTION...] [txt tsv hocr alto page pdf CONFIGFILE...]
+  tesseract IMAGE|LIST|stdin OUTPUTBASE|stdout [OPTION...] [{" ".join(FORMATS)} CONFIGFILE...]
 
 This is netwright, behind Tesseract's command line.
 
@@ -77,7 +78,6 @@ def _run(request: Request) -> int:
 
 def _read(request: Request) -> None:
     from netwright.pages.tesseract import open_reader, read_into
-    from netwright.pages.writers import SUFFIXES
 
     limit = os.environ.get("OMP_THREAD_LIMIT", "")
     threads = min(int(limit[:4]), os.cpu_count() or 1) or None if limit.isdecimal() else None
@@ -90,10 +90,11 @@ def _read(request: Request) -> None:
         if request.mode in (_ORIENTATION_ONLY, _LAYOUT_ONLY):
             advice = f"Page segmentation mode {request.mode} reads no text."
             _warn(request, [warning(None, None, f"no {name} is written", advice) for name in formats])
-            _tell_how_pages_lie(request, reader, scans, base)
+            _tell_orientation(request, reader, scans, base)
             return
         targets: dict[str, Path | IO[bytes]] = {
-            name: sys.stdout.buffer if base is None else Path(base + SUFFIXES[name]) for name in formats or ["txt"]
+            name: sys.stdout.buffer if base is None else Path(base + FORMATS[name].suffix)
+            for name in formats or ["txt"]
         }
         _require_input_kept(Path(request.words[0]), targets.values())
         try:
@@ -155,12 +156,12 @@ def _listed_images(path: Path) -> list[Path]:
     return [Path(name) for line in read_text(path, _MAX_LIST_BYTES).splitlines() if (name := line.strip())]
 
 
-def _tell_how_pages_lie(request: Request, reader: "PageReader", scans: "Iterator[Scan]", base: str | None) -> None:
-    from netwright.pages.tesseract import lie_of
+def _tell_orientation(request: Request, reader: "PageReader", scans: "Iterator[Scan]", base: str | None) -> None:
+    from netwright.pages.tesseract import tilt_of
 
     lines = []
     for index, scan in enumerate(scans):
-        orientation, confidence, deskew = lie_of(reader, scan)
+        orientation, confidence, deskew = tilt_of(reader, scan)
         if request.mode == _LAYOUT_ONLY:
             to_stderr(f"Orientation: {orientation // 90}\nDeskew angle: {math.radians(deskew):.4f}")
         else:

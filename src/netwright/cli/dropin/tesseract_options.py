@@ -10,6 +10,7 @@ from netwright.diagnostics.findings import Finding, Pathish, failure, warning
 from netwright.diagnostics.suggestions import did_you_mean
 from netwright.files.reading import read_text
 from netwright.formats.tesseract.tessdata import tessdata_folders
+from netwright.pages.writers import FORMATS
 
 ACTIONS = ("--help", "-h", "--help-extra", "--help-psm", "--help-oem", "--version", "-v", "--list-langs")
 
@@ -21,10 +22,7 @@ _MODES = "osd_only auto_osd auto_only auto single_column single_block_vert_text 
 circle_word single_char sparse_text sparse_text_osd raw_line"
 _ENGINES = "tesseract_only lstm_only tesseract_lstm_combined default"
 _WARNING_LEVELS, _QUIET_LEVELS = ("ALL", "TRACE", "DEBUG", "INFO", "WARN"), ("ERROR", "FATAL", "OFF")
-_FORMAT_BY_VARIABLE = {
-    **{f"tessedit_create_{name}": name for name in ("txt", "tsv", "hocr", "alto", "pdf")},
-    "tessedit_create_page_xml": "page",
-}
+_FORMAT_BY_VARIABLE = {page_format.variable: name for name, page_format in FORMATS.items()}
 _VARIABLE_BY_OPTION = {
     "--psm": "tessedit_pageseg_mode",
     "--oem": "tessedit_ocr_engine_mode",
@@ -80,20 +78,20 @@ class Request:
     findings: list[Finding] = field(default_factory=list)
 
     def allows(self, text: str) -> bool:
-        return all(each in (self.whitelist or text) and each not in self.blacklist for each in text)
+        return all(letter in (self.whitelist or text) and letter not in self.blacklist for letter in text)
 
 
 def parse(arguments: Sequence[str]) -> Request:
     """As in Tesseract, the command line wins over config files."""
     request, rest = Request(), iter(arguments)
-    given: dict[str, tuple[str, str]] = {}  # by variable: its value, and how the user named it
+    variables: dict[str, tuple[str, str]] = {}  # by variable: its value, and how the user named it
     for argument in rest:
         if argument in ACTIONS:
             request.action = argument
         elif argument in _VALUED:
             if (value := next(rest, None)) is None:
                 raise failure(None, None, f"{argument} is missing its value", _SEE_HELP)
-            _take_option(request, given, argument, value)
+            _take_option(request, variables, argument, value)
         elif argument.startswith("-") and argument != "-":
             option, _, value = argument.partition("=")
             advice = did_you_mean(argument, (*_VALUED, *ACTIONS), _SEE_HELP)
@@ -104,12 +102,12 @@ def parse(arguments: Sequence[str]) -> Request:
     for config in request.words[2:]:
         for variable, value, origin in _read_config(request, config):
             _set(request, variable, value, origin)
-    for variable, (value, origin) in given.items():
+    for variable, (value, origin) in variables.items():
         _set(request, variable, value, origin)
     return request
 
 
-def _take_option(request: Request, given: dict[str, tuple[str, str]], option: str, value: str) -> None:
+def _take_option(request: Request, variables: dict[str, tuple[str, str]], option: str, value: str) -> None:
     if option == "-l":
         request.languages = [name for name in value.split("+") if name] or request.languages
     elif option == "--tessdata-dir":
@@ -122,9 +120,9 @@ def _take_option(request: Request, given: dict[str, tuple[str, str]], option: st
         variable, has_value, setting = value.partition("=")
         if not has_value:
             raise failure(None, None, f"-c {value} has no value", "Write -c NAME=VALUE.")
-        given[variable] = setting, f"-c {variable}"
+        variables[variable] = setting, f"-c {variable}"
     else:
-        given[_VARIABLE_BY_OPTION[option]] = value, option
+        variables[_VARIABLE_BY_OPTION[option]] = value, option
 
 
 def _read_config(request: Request, name: str) -> Iterator[tuple[str, str, str]]:
@@ -135,7 +133,7 @@ def _read_config(request: Request, name: str) -> Iterator[tuple[str, str, str]]:
     folders = [request.tessdata] if request.tessdata else tessdata_folders()
     candidates: list[Pathish] = [folder / below / name for folder in folders for below in ("configs", "tessconfigs")]
     if not (path := next(filter(os.path.isfile, [*candidates, name]), None)):
-        advice = did_you_mean(name, _CONFIGS, "The formats are txt, tsv, hocr, alto, page and pdf.")
+        advice = did_you_mean(name, _CONFIGS, f"The formats are {', '.join(FORMATS)}.")
         request.findings.append(warning(name, None, "is ignored, as there is no such config file", advice))
         return
     for number, line in enumerate(read_text(Path(path), _MAX_CONFIG_BYTES).splitlines(), 1):

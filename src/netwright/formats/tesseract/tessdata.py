@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -43,3 +44,12 @@ def find_model(name: Pathish) -> Path:
     raise failure(
         name, None, "is neither a file nor an installed language", f"{advice} TESSDATA_PREFIX names the folder."
     )
+
+
+def model_names(models: Pathish | Sequence[Pathish]) -> list[Pathish]:
+    """From a list, or from one name in which "+" may join several."""
+    if not isinstance(models, str | os.PathLike):
+        return list(models)
+    if os.path.exists(models):  # noqa: PTH110 (never raises)
+        return [models]
+    return list(dict.fromkeys(filter(None, os.fspath(models).split("+")))) or [models]

@@ -4,14 +4,17 @@ import hashlib
 import unicodedata
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from netwright.diagnostics.faults import Fault, Faults
 from netwright.diagnostics.findings import Finding, Pathish, counted, note
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.ocr.data.cache import LineStore, Row
+from netwright.ocr.data.lines import BadLine, Line
 from netwright.ocr.data.pages import SPARE_IMAGE
+from netwright.ocr.data.scanning import scan
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry
 
 STOCK_WIDEST_IN_HEIGHTS = 128
@@ -170,3 +173,14 @@ def _add(lines: Lines, row: Row, width: int, codes: list[int], steps: int) -> No
     lines.content.update(row.digest + text + b"\n" + row.labels.encode() + b"\n")
     lines.codes.update(codes)
     lines.steps += steps
+
+
+def readable_lines(paths: Sequence[Path], geometry: Geometry, bad: Faults) -> Iterator[Line]:
+    """The others are added to `bad`."""
+    for line in (line for path in paths for source in scan(path) for line in source.read()):
+        if isinstance(line, BadLine):
+            bad.add(line.fault, line.place)
+        elif geometry.scaling.size(line.image.shape)[1] > MAX_SCALED_WIDTH:
+            bad.add(TOO_WIDE, line.place)
+        else:
+            yield line

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.ocr.bidi import in_reading_order
-from netwright.ocr.decode.tesseract_beam import BeamSearch
+from netwright.ocr.decode.tesseract_beam import BeamSearch, Emitted
 from netwright.ocr.text import fold
 
 # Stock prints these private-use characters as the ligatures that its own renderer means by them.
@@ -36,12 +36,12 @@ class Decoder:
 
     def search(self, probabilities: NDArray[np.floating]) -> str:
         """What stock's beam search reads without a dictionary."""
-        return self._text(self.unichars(probabilities))
+        return self._text([emitted.unichar for emitted in self.emitted(probabilities)])
 
-    def unichars(self, probabilities: NDArray[np.floating]) -> list[int]:
-        """What `search` finds, as unichar ids from left to right."""
+    def emitted(self, probabilities: NDArray[np.floating]) -> list[Emitted]:
+        """What `search` finds, from left to right."""
         all_spelled = self._most_codes == 1 or None not in self._likeliest_unichars(probabilities)
-        return [emitted.unichar for emitted in self._beam_search.run(probabilities, all_spelled)]
+        return self._beam_search.run(probabilities, all_spelled)
 
     def _likeliest_unichars(self, probabilities: NDArray[np.floating]) -> list[int | None]:
         """None stands for a code that begins no unichar."""

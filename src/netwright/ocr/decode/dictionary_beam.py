@@ -74,7 +74,7 @@ class Search:
         candidates: list[list[tuple[int, float]]] = [[] for _ in probabilities]
         for step, code, value in zip(steps[order].tolist(), codes[order].tolist(), values[order].tolist(), strict=True):
             candidates[step].append((code, value))
-        return [each[:_MOST_CODES] for each in candidates]
+        return [codes[:_MOST_CODES] for codes in candidates]
 
     def _advanced(self, beam: dict[_Key, _Paths], step: int, candidates: list[tuple[int, float]]) -> dict[_Key, _Paths]:
         following: dict[_Key, _Paths] = {}
@@ -142,9 +142,8 @@ class NativeSearch(Search):
             for codes, value in table.items():
                 if codes:
                     self._spellings[numbers[codes[:-1]], codes[-1], column] = value
-        kinds = (
-            (each in lexicon.digits) + 2 * (each in lexicon.hyphens) for each in range(len(alphabet.recoder.spellings))
-        )
+        ids = range(len(alphabet.recoder.spellings))
+        kinds = ((unichar in lexicon.digits) + 2 * (unichar in lexicon.hyphens) for unichar in ids)
         self._kinds = np.fromiter(kinds, np.uint8)
         graphs = [lexicon.graphs.get(part) for part in PARTS]
         self._edges = [np.require(graph.edges, np.int64, ["C", "A"]) if graph else None for graph in graphs]

@@ -78,7 +78,7 @@ class Lexicon:
         return self.is_word(frozenset(place for place in state if place.is_users))
 
     def _advance(self, state: State, unichar: int) -> State:
-        places = {each for place in state for each in self._successors(place, unichar)}
+        places = {successor for place in state for successor in self._successors(place, unichar)}
         # Compounds, and scripts without spaces, run on into the next word.
         if (unichar in self.hyphens and self.is_word(state)) or (self.is_unspaced and self.is_word(frozenset(places))):
             places |= self.start

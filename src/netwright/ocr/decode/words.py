@@ -46,6 +46,7 @@ class WordSearch:
     def __init__(self, alphabet: Alphabet, lexicon: Lexicon, merge_repeats: bool = True) -> None:
         self._decoder = Decoder(alphabet, merge_repeats)
         self._search = new_search(alphabet, self._decoder.unichar_by_codes, lexicon, merge_repeats)
+        self._spellings = alphabet.recoder.spellings
         self._null, self._merge_repeats, self._has_users_words = alphabet.null, merge_repeats, lexicon.has_users_words
 
     def words(self, probabilities: Array) -> list[Spelled]:
@@ -57,9 +58,18 @@ class WordSearch:
             if found is None or not self._is_settled(found, tops[start:end].tolist()):
                 found = self._search.best_symbols(probabilities[start:end], is_last=end == len(best))
             symbols += [(unichar, start + step, code) for unichar, step, code in found]
+        return self._words(symbols, probabilities)
+
+    def words_like_tesseract(self, probabilities: Array) -> list[Spelled]:
+        """By stock's search, without dictionaries."""
+        emitted = self._decoder.emitted(probabilities)
+        symbols = [(unichar, step, self._spellings[unichar].codes[-1]) for unichar, step, _ in emitted]
+        return self._words(symbols, probabilities)
+
+    def _words(self, symbols: list[Symbol], probabilities: Array) -> list[Spelled]:
         # A code's probability often rises over two or three steps.
         _, steps, codes = np.array(symbols, np.intp).reshape(-1, 3).T
-        near = (steps[:, None] + np.arange(-1, 3)).clip(0, len(best) - 1)
+        near = (steps[:, None] + np.arange(-1, 3)).clip(0, len(probabilities) - 1)
         peaks = np.fmax(probabilities[near, codes[:, None]].max(1, initial=0), LEAST_PROBABILITY).tolist()
         runs = groupby(zip(symbols, peaks, strict=True), key=lambda pair: pair[0][0] == SPACE)
         return [self._spelled(*zip(*run, strict=True)) for is_space, run in runs if not is_space]

@@ -12,10 +12,10 @@ from netwright.ocr.data import validate
 from netwright.ocr.data.cache import labels_for
 from netwright.ocr.data.lines import Line
 from netwright.ocr.decode.decoder import Decoder
-from netwright.ocr.evaluation import readable_lines
+from netwright.ocr.decode.tesseract_beam import Emitted
 from netwright.ocr.lstmtraining.error_rates import character_error, eval_line, word_error
 from netwright.ocr.lstmtraining.starter import Saved, packed, read_starter
-from netwright.ocr.recognition import LineReader
+from netwright.ocr.recognition import LineNetwork
 
 _LINES_PER_CHUNK = 24
 
@@ -42,18 +42,19 @@ def model_to_score(model: Path, starter: Path | None) -> Model:
 
 def score(model: Model, data: Path, threads: int | None, show: Callable[[Scored], None]) -> tuple[str, list[Finding]]:
     """Stock's last line, and findings. A line that the character set cannot spell is left out, as in stock."""
-    reader, bad = LineReader(model, "cpu", threads), Faults()
-    alphabet, geometry = reader.alphabet, reader.geometry
+    network, bad = LineNetwork(model, "cpu"), Faults()
+    alphabet, geometry = network.alphabet, network.geometry
     decoder, unichars = Decoder(alphabet, geometry.uses_ctc), alphabet.unicharset.unichars
 
     def usable() -> Iterator[Line]:
-        for line in readable_lines([data], geometry, bad):
+        for line in validate.readable_lines([data], geometry, bad):
             if unfit := validate.unfit(labels_for(line), line.image.shape, geometry, alphabet):
                 bad.add(unfit[0], replace(line.place, detail=unfit[1]))
             else:
                 yield line
 
-    def compared(labels: str, read: list[int]) -> Scored:
+    def compared(labels: str, emitted: list[Emitted]) -> Scored:
+        read = [symbol.unichar for symbol in emitted]
         true = alphabet.unichar_ids(labels) or []
         codes = [[code for each in ids for code in alphabet.recoder.spellings[each].codes] for ids in (true, read)]
         texts = ["".join(unichars[each].plain for each in ids) for ids in (true, read)]
@@ -61,8 +62,8 @@ def score(model: Model, data: Path, threads: int | None, show: Callable[[Scored]
         return Scored(labels, texts[1], character_error(*codes), words, true == read)
 
     def read_chunk(lines: list[Line]) -> list[Scored]:
-        outputs = reader.probabilities({index: geometry.scaling.apply(line.image) for index, line in enumerate(lines)})
-        return [compared(labels_for(line), decoder.unichars(outputs[index])) for index, line in enumerate(lines)]
+        outputs = network.probabilities({index: geometry.scaling.apply(line.image) for index, line in enumerate(lines)})
+        return [compared(labels_for(line), decoder.emitted(outputs[index])) for index, line in enumerate(lines)]
 
     characters, words = [], []
     for chunk in parallel_map(read_chunk, chunked(usable(), _LINES_PER_CHUNK), threads):

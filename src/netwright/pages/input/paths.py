@@ -34,7 +34,7 @@ def find_inputs(paths: Sequence[Path], left_out: Sequence[Path], findings: list[
     inputs: dict[str, Input] = {}
     for path in paths:
         is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises for an overlong name)
-        for file in _below(path, {os.path.realpath(each) for each in left_out}, findings) if is_folder else [path]:
+        for file in _below(path, {os.path.realpath(folder) for folder in left_out}, findings) if is_folder else [path]:
             name = file.relative_to(path) if is_folder else Path(file.name or "page")
             stem = re.sub(r"(?i)(?<=.)((\.page|\.alto)\.xml|\.[^.]*)$", "", name.name)
             inputs.setdefault(os.path.abspath(file), Input(file, name.parent / stem))  # noqa: PTH100 (keeps links apart)
@@ -68,18 +68,18 @@ def _naturally(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def told_apart(inputs: Sequence[Input], suffixes: Sequence[str]) -> list[Input]:
+def with_distinct_stems(inputs: Sequence[Input], suffixes: Sequence[str]) -> list[Input]:
     """Files whose results would share a name keep their own suffix in it and, if need be, their folders."""
     inputs = list(inputs)
-    original = {each.path: each.stem for each in inputs}
+    original = {source.path: source.stem for source in inputs}
     for index in _clashing(inputs, suffixes):
         inputs[index] = replace(inputs[index], stem=inputs[index].stem.parent / (inputs[index].path.name or "page"))
     if clashing := _clashing(inputs, suffixes):
         # Absolute paths less their root, which on Windows names the drive.
         parts = {index: Path(os.path.abspath(inputs[index].path)).parts[1:] for index in clashing}  # noqa: PTH100
-        shared = len(Path(os.path.commonpath([Path(*each[:-1]) for each in parts.values()])).parts)
-        for index, own in parts.items():
-            inputs[index] = replace(inputs[index], stem=Path(*own[shared:-1], original[inputs[index].path].name))
+        shared = len(Path(os.path.commonpath([Path(*names[:-1]) for names in parts.values()])).parts)
+        for index, names in parts.items():
+            inputs[index] = replace(inputs[index], stem=Path(*names[shared:-1], original[inputs[index].path].name))
         for index in set(_clashing(inputs, suffixes)) & set(parts):
             inputs[index] = replace(inputs[index], stem=Path(*parts[index][shared:]))
     if clashing := _clashing(inputs, suffixes):
@@ -92,9 +92,9 @@ def told_apart(inputs: Sequence[Input], suffixes: Sequence[str]) -> list[Input]:
 
 
 def _clashing(inputs: Sequence[Input], suffixes: Sequence[str]) -> list[int]:
-    def names(each: Input) -> Iterator[str]:
+    def names(source: Input) -> Iterator[str]:
         # Letter case counts for nothing on some disks, and further pages get numbers of their own.
-        return (_FURTHER_PAGE.sub("", f"{each.stem}{suffix}".casefold()) for suffix in ("", *suffixes))
+        return (_FURTHER_PAGE.sub("", f"{source.stem}{suffix}".casefold()) for suffix in ("", *suffixes))
 
-    counts = Counter(name for each in inputs for name in names(each))
-    return [index for index, each in enumerate(inputs) if any(counts[name] > 1 for name in names(each))]
+    counts = Counter(name for source in inputs for name in names(source))
+    return [index for index, source in enumerate(inputs) if any(counts[name] > 1 for name in names(source))]

@@ -13,7 +13,7 @@ from pypdfium2 import raw
 
 from netwright.diagnostics.findings import failure
 from netwright.imaging.decoding import require_size
-from netwright.pages.input.scans import Scan, require_page_count
+from netwright.pages.input.image import Scan, require_page_count
 from netwright.pages.preprocess.sheet import MAX_WORKING_PIXELS
 
 _POINTS_PER_INCH = 72
@@ -66,20 +66,20 @@ def _resolution(page: Any, square_inches: float) -> float:
 
     A scan in several layers has its letters in a mask, which may be finer than any of them.
     """
-    own, is_drawn = 0.0, False
+    scan_dpi, is_drawn = 0.0, False
     for item in page.get_objects():
         if item.type == raw.FPDF_PAGEOBJ_IMAGE:
             a, b, c, d, _, _ = item.get_matrix().get()
             covered = abs(a * d - b * c) / _POINTS_PER_INCH**2
             if 0.5 * square_inches < covered < 1.5 * square_inches:
                 data = item.get_metadata()
-                is_drawn |= own > 0
-                own = max(own, math.sqrt(data.width * data.height / covered))
+                is_drawn |= scan_dpi > 0
+                scan_dpi = max(scan_dpi, math.sqrt(data.width * data.height / covered))
                 continue
         is_hidden = item.type == raw.FPDF_PAGEOBJ_TEXT and (
             raw.FPDFTextObj_GetTextRenderMode(item) == raw.FPDF_TEXTRENDERMODE_INVISIBLE
         )
         is_drawn |= not is_hidden and item.type != raw.FPDF_PAGEOBJ_FORM
-    dpi = min(own if own and not is_drawn else max(own, _DRAWN_DPI), _MOST_DPI)
+    dpi = min(scan_dpi if scan_dpi and not is_drawn else max(scan_dpi, _DRAWN_DPI), _MOST_DPI)
     # No more than will be looked at, but a giant page is refused rather than read as a blur.
     return min(dpi, max(math.sqrt(MAX_WORKING_PIXELS / max(square_inches, 1e-6)), _LEAST_DPI))

@@ -1,52 +1,22 @@
 """The pages of an image, a PDF, or a PAGE or ALTO file, one at a time."""
 
-import math
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
-from netwright.diagnostics.findings import Finding, Pathish, failure, missing_extra
-from netwright.files.reading import read_bytes, read_head, unreadable
-from netwright.imaging.decoding import Pixels, decoding, from_pillow, open_image, page_frames, require_size
-from netwright.pages.boxes import Floats
-
-MAX_PAGES = 100_000  # in one file
-LEAST_DPI, MOST_DPI = 70, 2400  # beyond these, a file's claim is not believed
-USUAL_DPI = 300
-
-Regions = Sequence[Sequence[Floats]]
-"""For each region the polygons round its lines, as arrays of (x, y)."""
+from netwright.diagnostics.findings import Pathish, failure, missing_extra
+from netwright.files.reading import read_bytes, read_head
+from netwright.imaging.decoding import decoding
+from netwright.pages.input.image import ImageFile, Scan, scan_of
+from netwright.pages.input.xml import LayoutFile
 
 PageImage = Pathish | Image.Image | np.ndarray
-
-
-@dataclass(frozen=True)
-class Scan:
-    """Page `number` of `pages`. `dpi` is what the file states, and `stretch` how much taller a pixel is than wide.
-
-    `regions` are the lines to read, if a file has named them. `jpeg` is the file, if it is a JPEG.
-    """
-
-    pixels: Pixels = field(repr=False)
-    dpi: float | None = None
-    stretch: float = 1.0
-    source: str = ""
-    number: int = 1
-    pages: int = 1
-    regions: Regions | None = field(default=None, repr=False)
-    jpeg: Path | None = None
-    findings: tuple[Finding, ...] = ()
-    is_one_bit: bool = False
-
-    @property
-    def plausible_dpi(self) -> float | None:
-        return self.dpi if self.dpi and LEAST_DPI <= self.dpi <= MOST_DPI else None
 
 
 class Document(Protocol):
@@ -65,8 +35,6 @@ def open_document(path: Path) -> Document:
         read_bytes(path, 0)  # which says what is wrong, unless the file is just empty
         raise failure(path, None, "is empty", "Copy it again.")
     if head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
-        from netwright.pages.input.xml import LayoutFile
-
         return LayoutFile(path)
     if not (head.startswith(b"%PDF-") or (path.suffix.lower() == ".pdf" and b"%PDF-" in head[:1024])):
         return ImageFile(path)
@@ -88,7 +56,7 @@ def scans(image: PageImage) -> Generator[Scan, None, None]:
     if not isinstance(image, Image.Image):
         image = _from_array(np.asarray(image))
     with decoding(None):
-        scan = _scan(image, None, 1, None)
+        scan = scan_of(image, None, 1, None)
     yield scan
 
 
@@ -100,47 +68,3 @@ def _from_array(array: np.ndarray) -> Image.Image:
         pass
     message = f"an array of {array.dtype} with the shape {array.shape} is not an image"
     raise failure(None, None, message, "Give uint8 values, as (height, width) or (height, width, 3).")
-
-
-def _scan(image: Image.Image, path: Path | None, number: int, position: str | None) -> Scan:
-    require_size(image.width, image.height, path, position)
-    if not image.width * image.height:
-        raise failure(path, position, "the image has no pixels", "Give one that has.")
-    across, down = (float(each) for each in image.info.get("dpi", (0, 0)))
-    if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
-        across, down = down, across
-    image.load()
-    is_stated = 0 < across < math.inf and 0 < down < math.inf
-    stretch = across / down if is_stated and 1.2 < max(across / down, down / across) <= 4 else 1.0
-    dpi, jpeg = round(across, 1) if is_stated else None, path if image.format == "JPEG" else None
-    return Scan(from_pillow(image), dpi, stretch, str(path or ""), number, jpeg=jpeg, is_one_bit=image.mode == "1")
-
-
-class ImageFile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._frames: list[int] = []
-        self.sizes: list[int] = []
-        with ExitStack() as stack:
-            try:
-                file = stack.enter_context(path.open("rb"))
-            except OSError as problem:
-                raise unreadable(path, problem) from None
-            with decoding(path):
-                self._image = stack.enter_context(open_image(file))
-                for frame in page_frames(self._image):
-                    self._frames.append(frame)
-                    self.sizes.append(self._image.width * self._image.height)
-                    require_page_count(len(self.sizes), path)
-            self.close = stack.pop_all().close
-
-    def scan(self, index: int) -> Scan:
-        position = f"page {index + 1}" if len(self._frames) > 1 else None
-        with decoding(self._path, position):
-            self._image.seek(self._frames[index])
-            return _scan(self._image, self._path, index + 1, position)
-
-
-def require_page_count(count: int, path: Path) -> None:
-    if count > MAX_PAGES:
-        raise failure(path, None, f"has more than {MAX_PAGES:,} pages, which is the limit", "Split the file.")

@@ -11,7 +11,7 @@ import numpy as np
 from netwright.diagnostics.findings import failure, warning
 from netwright.ocr.data.page_and_alto import read_layout
 from netwright.ocr.data.pages import MAX_COVERAGE, NO_OUTLINE, OFF_THE_PAGE, OVERLAPPING, Page, page_source
-from netwright.pages.input.scans import ImageFile, Scan
+from netwright.pages.input.image import ImageFile, Scan
 
 
 class LayoutFile:

@@ -1,18 +1,21 @@
 """From rows and their words to the blocks of a page, in the input's pixels."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import cast
 
 import numpy as np
 
 from netwright.formats.tesseract.unicharset import BidiClass
-from netwright.ocr.bidi import from_the_right, word_direction, word_order
+from netwright.ocr.bidi import from_the_right, runs_right_to_left, word_direction, word_order
 from netwright.ocr.text import fold
 from netwright.pages.document import Block, Line, Outline, Paragraph, Point, Word
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.recognition import Placed, Row
+
+Direction = Callable[[Sequence[Row]], bool]
+"""Whether a paragraph of these rows is read from the right."""
 
 
 def is_right_to_left(rows: Sequence[Row], otherwise: bool = False) -> bool:
@@ -22,9 +25,13 @@ def is_right_to_left(rows: Sequence[Row], otherwise: bool = False) -> bool:
     return otherwise if right == left else right > left
 
 
-def block_of(paragraphs: Sequence[Sequence[Sequence[Row]]], sheet: Sheet, page_right_to_left: bool) -> Block:
+def tesseracts_direction(rows: Sequence[Row]) -> bool:
+    return runs_right_to_left("".join(word_direction(word.spelled.bidi_classes) for row in rows for word in row.words))
+
+
+def block_of(paragraphs: Sequence[Sequence[Sequence[Row]]], sheet: Sheet, direction: Direction) -> Block:
     """Each paragraph is given as its lines, and each line as its rows."""
-    return Block(tuple(_paragraph(lines, sheet, page_right_to_left) for lines in paragraphs))
+    return Block(tuple(_paragraph(lines, sheet, direction) for lines in paragraphs))
 
 
 def text_of(row: Row) -> str:
@@ -39,8 +46,8 @@ def _in_order(words: Sequence[Placed], right_to_left: bool) -> Iterator[tuple[in
         yield index, fold(from_the_right(symbols, classes) if reverse else "".join(symbols)), reverse
 
 
-def _paragraph(lines: Sequence[Sequence[Row]], sheet: Sheet, page_right_to_left: bool) -> Paragraph:
-    right_to_left = is_right_to_left([row for rows in lines for row in rows], page_right_to_left)
+def _paragraph(lines: Sequence[Sequence[Row]], sheet: Sheet, direction: Direction) -> Paragraph:
+    right_to_left = direction([row for rows in lines for row in rows])
     made = tuple(_line(sorted(rows, key=lambda row: row.shape.left), sheet, right_to_left) for rows in lines)
     languages = Counter(word.language for line in made for word in line.words)
     return Paragraph(made, languages.most_common(1)[0][0], right_to_left)
@@ -74,10 +81,8 @@ def _extent(row: Row, word: Placed) -> tuple[float, float, float, float]:
     ink, tops = strip.ink[:, word.left : word.right], strip.tops[word.left : word.right]
     inked = ink.any(axis=0)
     if inked.any():
-        top, bottom = (
-            (tops + ink.argmax(axis=0))[inked].min(),
-            (tops + len(ink) - ink[::-1].argmax(axis=0))[inked].max(),
-        )
+        top = (tops + ink.argmax(axis=0))[inked].min()
+        bottom = (tops + len(ink) - ink[::-1].argmax(axis=0))[inked].max()
     else:
         top, bottom = np.min(strip.tops), np.max(strip.tops) + len(ink)
     return strip.left + word.left, float(top), strip.left + word.right, float(bottom)

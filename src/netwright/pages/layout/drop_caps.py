@@ -12,21 +12,16 @@ from netwright.pages.recognition import Row, merit
 Read = Callable[[Sequence[Shape], Sequence[Strip]], list[Row]]
 
 
-def with_initials(rows: list[Row], read: Read) -> list[Row]:
+def with_drop_caps(rows: list[Row], read: Read) -> list[Row]:
     """A row is read again with the large mark to its left scaled down before it. An icon would not make a word."""
     boxes = Boxes.of(row.shape.bounds for row in rows)
     ascents, letters = np.array([(row.shape.ascent, row.shape.letters) for row in rows]).reshape(-1, 2).T
-    mended = dict(enumerate(rows))
+    kept = dict(enumerate(rows))
     for index in np.flatnonzero((letters <= 3) & (boxes.width < 1.6 * ascents) & (boxes.width > 0.15 * ascents)):
         initial = rows[index].shape
         gaps = (boxes.left - initial.right) / ascents
-        beside = (
-            (letters > 3)
-            & (gaps > -1)
-            & (gaps < 2)
-            & (initial.ascent > 1.7 * ascents)
-            & (initial.ascent < 12 * ascents)
-        )
+        is_smaller = (initial.ascent > 1.7 * ascents) & (initial.ascent < 12 * ascents)
+        beside = is_smaller & (letters > 3) & (gaps > -1) & (gaps < 2)
         beside &= (boxes.y > boxes.top[index]) & (boxes.y < initial.curve[0])
         if not beside.any():
             continue
@@ -34,14 +29,11 @@ def with_initials(rows: list[Row], read: Read) -> list[Row]:
         row = rows[first]
         if row.words and (strip := _joined(rows[index].strip, row)):
             (longer,) = read([row.shape], [strip])
-            if (
-                longer.words
-                and longer.words[0].spelled.is_known
-                and merit(longer.words[:1]) > merit(row.words[:1]) - 0.3
-            ):
-                mended[first] = longer
-                mended.pop(int(index), None)
-    return list(mended.values())
+            makes_a_word = longer.words and longer.words[0].spelled.is_known
+            if makes_a_word and merit(longer.words[:1]) > merit(row.words[:1]) - 0.3:
+                kept[first] = longer
+                kept.pop(int(index), None)
+    return list(kept.values())
 
 
 def _joined(initial: Strip, row: Row) -> Strip | None:
@@ -49,11 +41,8 @@ def _joined(initial: Strip, row: Row) -> Strip | None:
     strip, tall = row.strip, round(row.shape.ascent)
     if not width or not strip.ink.any():
         return None
-    small = cv2.resize(
-        initial.pixels[y : y + height, x : x + width],
-        (round(width * tall / height) + 1, tall),
-        interpolation=cv2.INTER_AREA,
-    )
+    letter = initial.pixels[y : y + height, x : x + width]
+    small = cv2.resize(letter, (round(width * tall / height) + 1, tall), interpolation=cv2.INTER_AREA)
     start = int(strip.ink.any(axis=0).argmax())
     top = min(max(round(row.shape.baseline(strip.left) - strip.tops[0]) - tall, 0), len(strip.pixels) - tall)
     added = small.shape[1] + tall // 12 + 1

@@ -12,13 +12,14 @@ from netwright.pages.recognition import Row, certainty
 _LENGTHS, _NEEDED = (1, 2, 4, 8, 16), (0.85, 0.8, 0.68, 0.58, 0.5)
 _GOOD_PAGE, _WORST_PAGE = 0.85, 0.65
 _IN_COMPANY = 0.7  # of what a row needs on its own
+_LENIENCY = 0.6  # likewise
 _LEVEL = 0.15  # of a row's size
 _CROWDED = 0.15
 _MURKY = 20  # grey levels
 _LONG = 12  # letters
 
 
-def sifted(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
+def without_non_text(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
     """`lenient` is for rows that are known to be text, or likely to."""
     rows = [row for row in rows if row.words]
     if not rows:
@@ -29,11 +30,8 @@ def sifted(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
     # A model that does not know the type is unsure of everything.
     page = max(quantile(certainties[is_regular], 0.5), _WORST_PAGE) if is_regular.sum() >= 3 else 1
     marks = np.array([row.shape.letters or _LONG for row in rows])  # One blot may be read as many letters.
-    needed = (
-        np.interp(np.minimum(lengths, 2 * marks), _LENGTHS, _NEEDED)
-        * min(1, page / _GOOD_PAGE)
-        * (0.6 if lenient else 1)
-    )
+    by_length = np.interp(np.minimum(lengths, 2 * marks), _LENGTHS, _NEEDED)
+    needed = by_length * min(1, page / _GOOD_PAGE) * (_LENIENCY if lenient else 1)
     kept = ((certainties >= needed) & (lengths > 0)) | (is_regular & (certainties > 0.6 * needed))
     cells, is_text = levelled([row.shape for row in rows], [0] * len(rows)), kept & (lengths >= 3)
     among, beside = _among_text(cells, is_text), _beside_text(cells, is_text)
@@ -81,9 +79,9 @@ def _within_others(rows: Sequence[Row], kept: Mask, strengths: np.ndarray) -> Ma
     boxes = Boxes.of(shape.bounds for shape in shapes)
     within = np.zeros(len(rows), np.bool_)
     for index in np.flatnonzero(kept):
-        own, shape = boxes[index], shapes[index]
-        rivals = kept & (strengths > strengths[index]) & (boxes.shared_width(own) > 0.6 * own.width)
-        for rival in (shapes[each] for each in np.flatnonzero(rivals & (boxes.shared_height(own) > 0))):
-            above_base = rival.baseline(own.x) - shape.curve[0] + shape.ascent / 2
+        box, shape = boxes[index], shapes[index]
+        rivals = kept & (strengths > strengths[index]) & (boxes.shared_width(box) > 0.6 * box.width)
+        for rival in (shapes[other] for other in np.flatnonzero(rivals & (boxes.shared_height(box) > 0))):
+            above_base = rival.baseline(box.x) - shape.curve[0] + shape.ascent / 2
             within[index] |= -rival.descent < above_base < rival.ascent
     return within

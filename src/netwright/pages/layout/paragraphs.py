@@ -50,21 +50,11 @@ def _breaks(lines: Sequence[Cell]) -> Iterator[int]:
         is_centred = abs(before.left + before.right - line.left - line.right) < size < abs(before.left - line.left)
         is_indented = line.left - min(before.left, after.left) > _INDENT * size
         ends_short = before.right < line.right - 2 * size
-        is_justified = sum(abs(each.right - line.right) < 0.5 * size for each in near) >= 4
-        if pitches[number - 1] > _PARAGRAPH_GAP * pitch:
-            yield number
-        elif is_centred:
-            continue
-        elif (
-            (is_indented and ends_short)
-            or (
-                ends_short
-                and is_justified
-                and before.right < max(each.right for each in lines[max(number - 3, 0) : number]) - 2 * size
-            )
-            or (
-                _INDENT * size < line.left - max(before.left, after.left) < 6 * size
-                and line.right > after.right - 2 * size
-            )
-        ):
+        is_justified = sum(abs(other.right - line.right) < 0.5 * size for other in near) >= 4
+        right_margin = max(other.right for other in lines[max(number - 3, 0) : number])
+        follows_last_line = ends_short and (is_indented or (is_justified and before.right < right_margin - 2 * size))
+        indent = line.left - max(before.left, after.left)
+        is_first_line = _INDENT * size < indent < 6 * size and line.right > after.right - 2 * size
+        has_gap = pitches[number - 1] > _PARAGRAPH_GAP * pitch
+        if has_gap or (not is_centred and (follows_last_line or is_first_line)):
             yield number

@@ -34,7 +34,10 @@ def in_reading_order(cells: Sequence[Cell]) -> Lines:
         while place + 1 < len(lines) and _runs_on(lines[place], lines[place + 1], left, right):
             place += 1
         following.setdefault(place, []).append(inset)
-    return [each for place, line in enumerate(lines) for each in (line, *_arranged(following.get(place, []), 0))]
+    ordered: Lines = []
+    for place, line in enumerate(lines):
+        ordered += [line, *_arranged(following.get(place, []), 0)]
+    return ordered
 
 
 def _runs_on(line: list[Cell], after: list[Cell], left: float, right: float) -> bool:
@@ -49,8 +52,8 @@ def _insets(stacks: list[Stack]) -> dict[Stack, list[Stack]]:
     lengths = np.array([stack.length for stack in stacks])
     insets = {}
     for index, stack in enumerate(stacks):
-        own = boxes[index]
-        inside = (boxes.shared_width(own) > stack.size) & (boxes.shared_height(own) > 0.8 * own.height)
+        box = boxes[index]
+        inside = (boxes.shared_width(box) > stack.size) & (boxes.shared_height(box) > 0.8 * box.height)
         if len(hosts := np.flatnonzero(inside & (lengths > 1.5 * stack.length))):
             insets[stack] = [stacks[host] for host in hosts]
     return insets
@@ -146,10 +149,8 @@ def _goes_on(section: list[Stack], band: list[Stack], below: list[Stack]) -> boo
         return is_one_each and gap < 2.5 and _has_prose_columns(band)
     if len(_columns(section)) == 1:
         # One column begins higher, as beside a picture. An address over the other's margin is not as wide as it.
-        own = _whole(section)
-        is_as_wide = any(
-            abs(own.left - c.left) + abs(own.right - c.right) < 4 * size for c in map(_whole, _columns(band))
-        )
+        upper, columns = _whole(section), map(_whole, _columns(band))
+        is_as_wide = any(abs(upper.left - lower.left) + abs(upper.right - lower.right) < 4 * size for lower in columns)
         return _has_prose_columns(band) and (is_as_wide or (not _is_thin(section, rows=3) and gap < 6))
     if not _is_thin(band):
         return _has_prose_columns(section + band)

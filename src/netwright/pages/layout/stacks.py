@@ -58,7 +58,7 @@ class Stack:
         """Cells on one level make a line, from left to right."""
         lines: list[list[Cell]] = []
         for cell in self.cells:
-            if lines and lines[-1][-1].is_level_with(cell) and not any(_overlap(cell, each) for each in lines[-1]):
+            if lines and lines[-1][-1].is_level_with(cell) and not any(_overlap(cell, other) for other in lines[-1]):
                 lines[-1].append(cell)
             else:
                 lines.append([cell])
@@ -113,7 +113,7 @@ def stacked(cells: Sequence[Cell]) -> list[Stack]:
     ratios = np.maximum(sizes[upper] / sizes[lower], sizes[lower] / sizes[upper])
     alone &= ratios < np.where(is_short[upper] | is_short[lower], 1.6, _SAME_SIZE)
     groups = connected(len(cells), upper[alone], lower[alone])
-    return _with_strays([Stack([cells[index] for index in own]) for own in members(groups)])
+    return _with_strays([Stack([cells[index] for index in group]) for group in members(groups)])
 
 
 def _with_strays(stacks: list[Stack]) -> list[Stack]:
@@ -126,7 +126,7 @@ def _with_strays(stacks: list[Stack]) -> list[Stack]:
         around = (boxes.left < stray.left + stray.size) & (boxes.right > stray.right - stray.size)
         around &= (lengths > lengths[index]) & (boxes.top < stray.bottom) & (boxes.bottom > stray.top)
         for host in np.flatnonzero(around).tolist():
-            if all(any(_is_beside(cell, own, len(stray.cells)) for cell in kept[host].cells) for own in stray.cells):
+            if all(any(_is_beside(cell, rest, len(stray.cells)) for cell in kept[host].cells) for rest in stray.cells):
                 kept[host] = Stack([*kept[host].cells, *kept.pop(index).cells])
                 break
     return list(kept.values())

@@ -45,9 +45,9 @@ class Detector:
         boxes = Boxes.of((*outline.min(axis=0), *outline.max(axis=0)) for outline in outlines)
         rows, filled = [], np.zeros(len(boxes))
         for shape in found:
-            own = Boxes.of([shape.bounds])
-            shared = boxes.shared_width(own).clip(0) * _is_level(shape, boxes)
-            if shared.sum() > 0.6 * own.width[0]:
+            box = Boxes.of([shape.bounds])
+            shared = boxes.shared_width(box).clip(0) * _is_level(shape, boxes)
+            if shared.sum() > 0.6 * box.width[0]:
                 rows.append(shape)
                 filled += shared
         missed = [outlines[index] for index in np.flatnonzero(filled < 0.7 * (boxes.width - boxes.height))]
@@ -65,9 +65,9 @@ class Detector:
         cores = cv2.dilate((probabilities > _CORE).view(np.uint8), np.ones((2, 2), np.uint8))
         for contour in cv2.findContours(cores, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
             x, y, across, down = cv2.boundingRect(contour)
-            own = probabilities[y : y + down, x : x + across]
+            window = probabilities[y : y + down, x : x + across]
             centre, (width, height), angle = cv2.minAreaRect(contour)
-            if min(width, height) >= 2 and own[own > _CORE].mean() >= _SURE:
+            if min(width, height) >= 2 and window[window > _CORE].mean() >= _SURE:
                 growth = _GROWTH * width * height / (width + height)
                 corners = cv2.boxPoints((centre, (width + growth, height + growth), angle))
                 yield corners.astype(np.float64) * grey.shape[::-1] / size

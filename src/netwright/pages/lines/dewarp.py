@@ -110,7 +110,7 @@ def cut_out(shape: Shape, flat: Pixels, marks: Marks) -> Strip:
     )
     columns, first_rows = np.arange(right - left), (tops - top).astype(np.intp)
     crowding = min(np.count_nonzero(labels[first_rows + row, columns]) for row in (0, height - 1)) / len(columns)
-    ink = _without_strangers(pixels, labels, shape, marks)
+    ink = _without_other_ink(pixels, labels, shape, marks)
     if bottom - top > height:
         pixels, ink = (_straightened(image, tops - top, height) for image in (pixels, ink.view(np.uint8)))  # type: ignore[assignment]
     return Strip(pixels, ink.view(np.bool_), left, tops, crowding)
@@ -123,7 +123,7 @@ def _window(image: np.ndarray, left: int, top: int, right: int, bottom: int, fil
     return window
 
 
-def _without_strangers(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: Marks) -> Ink:
+def _without_other_ink(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: Marks) -> Ink:
     """Paints over specks, rules and the marks of other rows. Gives the ink that is left."""
     ink = labels > 0
     found = labels[ink]
@@ -134,17 +134,17 @@ def _without_strangers(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: 
     is_inside = (boxes.y > base - 1.15 * shape.ascent) & (boxes.y < base + shape.descent + _MARGIN * shape.ascent)
     crosses = (boxes.top < base - 0.4 * shape.x_height) & (boxes.bottom > base - 0.6 * shape.x_height)
     is_underline = (boxes.width > 2.5 * shape.ascent) & (boxes.top > base - 0.1 * shape.ascent)
-    is_own = (is_inside | crosses) & ~is_underline & (boxes.right > shape.left) & (boxes.left < shape.right)
-    is_own &= boxes.height < 5 * (shape.ascent + shape.descent)
-    is_own &= marks.areas[present - 1] >= min(_SPECK * len(found) / max(len(runs), 1), 0.1 * shape.x_height) ** 2
-    if is_own.all():
+    belongs = (is_inside | crosses) & ~is_underline & (boxes.right > shape.left) & (boxes.left < shape.right)
+    belongs &= boxes.height < 5 * (shape.ascent + shape.descent)
+    belongs &= marks.areas[present - 1] >= min(_SPECK * len(found) / max(len(runs), 1), 0.1 * shape.x_height) ** 2
+    if belongs.all():
         return ink
-    strangers = np.zeros_like(ink)
-    strangers[ink] = ~is_own[np.searchsorted(present, found)]
-    ink &= ~strangers
+    other_ink = np.zeros_like(ink)
+    other_ink[ink] = ~belongs[np.searchsorted(present, found)]
+    ink &= ~other_ink
     rim = np.ones((3, 3) if shape.ascent < 30 else (5, 5), np.uint8)
     paper = np.median(pixels[::3, ::5][labels[::3, ::5] == 0]) if not labels[::3, ::5].all() else 255
-    pixels[cv2.dilate(strangers.view(np.uint8), rim).view(np.bool_) & ~ink] = paper
+    pixels[cv2.dilate(other_ink.view(np.uint8), rim).view(np.bool_) & ~ink] = paper
     return ink
 
 
@@ -152,9 +152,9 @@ def _straightened(image: Pixels, offsets: Floats, height: int) -> Pixels:
     """Column x moves up by `offsets[x]`."""
     parts = []
     for start in range(0, len(offsets), 16_384):  # OpenCV takes no more than 32,767 columns.
-        own = offsets[start : start + 16_384].astype(np.float32)
-        columns = np.tile(np.arange(len(own), dtype=np.float32), (height, 1))
-        rows = own + np.arange(height, dtype=np.float32)[:, None]
+        shifts = offsets[start : start + 16_384].astype(np.float32)
+        columns = np.tile(np.arange(len(shifts), dtype=np.float32), (height, 1))
+        rows = shifts + np.arange(height, dtype=np.float32)[:, None]
         part = image[:, start : start + 16_384]
         parts.append(cv2.remap(part, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
     return np.hstack(parts)

@@ -20,11 +20,11 @@ from netwright.pages.boxes import (
 )
 from netwright.pages.layout.separators import Gutters
 from netwright.pages.lines.dewarp import Shape, fitted
-from netwright.pages.lines.merge import Fragment, mended
+from netwright.pages.lines.merge import Fragment, merged_rows
 
 LEAST_HEIGHT = 5  # pixels of a letter
 _LETTERS_IN_A_WORD = 8  # longer runs are cut, so that a box can follow a line that bends
-_WIDEST_SPACE = 2.5  # letter heights; wider ones are bridged when rows are mended
+_WIDEST_SPACE = 2.5  # letter heights; wider ones are bridged when rows are merged
 _PASSES = 2
 
 
@@ -106,10 +106,10 @@ def _rows(marks: Marks, unused: Mask, size: float) -> list[Shape]:
     row_of = connected(len(words), first[joined], second[joined])
     lefts, rights = group_quantile(words.left, row_of, 0), group_quantile(words.right, row_of, 1)
     fragments = [
-        Fragment(letters[own], fitted(letters[own], lefts[row], rights[row]))
-        for row, own in enumerate(members(row_of[word_of]))
+        Fragment(letters[indices], fitted(letters[indices], lefts[row], rights[row]))
+        for row, indices in enumerate(members(row_of[word_of]))
     ]
-    return mended(fragments, small, gutters, size)
+    return merged_rows(fragments, small, gutters, size)
 
 
 def _untangled(letters: Boxes, size: float) -> Boxes:
@@ -133,9 +133,9 @@ def _words(letters: Boxes, size: float) -> Indices:
     chains = _chains(letters, *neighbours(letters, band=size / 2))
     lengths = np.bincount(chains)
     parts = np.empty(len(letters), np.intp)
-    own_lengths = np.repeat(lengths, lengths)
+    chain_lengths = np.repeat(lengths, lengths)
     parts[np.lexsort((letters.left, chains))] = (
-        places_in_runs(lengths) * (own_lengths // _LETTERS_IN_A_WORD + 1) // own_lengths
+        places_in_runs(lengths) * (chain_lengths // _LETTERS_IN_A_WORD + 1) // chain_lengths
     )
     return np.unique(chains * (parts.max() + 1) + parts, return_inverse=True)[1]
 

@@ -22,7 +22,7 @@ class Fragment(NamedTuple):
     shape: Shape
 
 
-def mended(fragments: list[Fragment], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
+def merged_rows(fragments: list[Fragment], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
     fragments = _joined(fragments, gutters, size)
     shapes = _punctuated(with_room_for_ascenders([fragment.shape for fragment in fragments]), small, gutters, size)
     # Punctuation may have closed a gap.
@@ -68,23 +68,22 @@ def _hosts(shapes: list[Shape], gutters: Gutters, size: float) -> tuple[Indices,
     start, end = np.minimum(a.right, b.right), np.maximum(a.left, b.left)
     gaps, x = end - start, (start + end) / 2
     ascent, ratio = rows.ascent[host], rows.ascent[guest] / rows.ascent[host]
-    base, own_base = rows.baseline(host, x), rows.baseline(guest, x)
-    offset = (own_base - 0.4 * rows.ascent[guest] - base) / ascent + 0.4
+    base, guest_base = rows.baseline(host, x), rows.baseline(guest, x)
+    offset = (guest_base - 0.4 * rows.ascent[guest] - base) / ascent + 0.4
     is_level = (np.abs(offset) < np.where(gaps < ascent, 0.45, 0.3)) & (ratio < 1.8)
     goes_on = is_level & (ratio > 0.55) & (gaps < _WIDEST_GAP * ascent * np.minimum(ratio, 1))
     taller = np.maximum(ascent, rows.ascent[guest])
-    is_on_base = (np.abs(own_base - base) < 0.12 * taller) & (gaps < taller) & (rows.letters[guest] > 1)
+    is_on_base = (np.abs(guest_base - base) < 0.12 * taller) & (gaps < taller) & (rows.letters[guest] > 1)
     goes_on |= is_on_base & (ratio > 0.42) & (ratio < 2.3)
     # Accents, commas and the pieces of broken letters.
     is_part = (rows.letters[guest] <= 4) & (rows.letters[host] >= 3) & (ratio < 1.3) & (gaps < 0.8 * ascent)
     is_part &= (offset > -0.75) & (offset < 0.5 + rows.descent[host] / ascent)
     # Where two share ink, their sizes and baselines may both be off, as in a word of Arabic with no tall letter.
-    own_height, height = rows.ascent[guest] + rows.descent[guest], ascent + rows.descent[host]
-    shared = np.minimum(own_base + rows.descent[guest], base + rows.descent[host]) - np.maximum(
-        own_base - rows.ascent[guest], base - ascent
-    )
-    is_same = (gaps < 0.5 * ascent) & (shared > 0.65 * np.minimum(own_height, height)) & (rows.letters[host] >= 3)
-    is_same &= (own_height > 0.35 * height) & (own_height < np.where(rows.letters[guest] > 1, 2.6, 1.8) * height)
+    guest_height, height = rows.ascent[guest] + rows.descent[guest], ascent + rows.descent[host]
+    bottom = np.minimum(guest_base + rows.descent[guest], base + rows.descent[host])
+    shared = bottom - np.maximum(guest_base - rows.ascent[guest], base - ascent)
+    is_same = (gaps < 0.5 * ascent) & (shared > 0.65 * np.minimum(guest_height, height)) & (rows.letters[host] >= 3)
+    is_same &= (guest_height > 0.35 * height) & (guest_height < np.where(rows.letters[guest] > 1, 2.6, 1.8) * height)
     (fits,) = np.nonzero(goes_on | is_part | is_same)
     fits = fits[(gaps[fits] < 0.6 * ascent[fits]) | ~gutters.cross(start[fits], end[fits], (base - ascent / 3)[fits])]
     fits = fits[cheapest(guest[fits], (np.abs(offset) + gaps.clip(0) / ascent)[fits])]
@@ -94,8 +93,8 @@ def _hosts(shapes: list[Shape], gutters: Gutters, size: float) -> tuple[Indices,
 def _merged(group: list[Fragment]) -> Fragment:
     if len(group) == 1:
         return group[0]
-    left, right = min(each.shape.left for each in group), max(each.shape.right for each in group)
-    letters = reduce(add, (each.letters for each in group))
+    left, right = min(fragment.shape.left for fragment in group), max(fragment.shape.right for fragment in group)
+    letters = reduce(add, (fragment.letters for fragment in group))
     return Fragment(letters, fitted(letters, left, right))
 
 

@@ -24,7 +24,7 @@ def shapes_within(outlines: Sequence[Floats], sheet: Sheet) -> list[Shape]:
         near = level[(x[level] >= left) & (x[level] <= right) & (areas[level] >= 0.002 * thickness**2)]
         inside = boxes[[i for i in near.tolist() if cv2.pointPolygonTest(polygon, (x[i], y[i]), False) >= 0]]
         inside = inside[inside.height < 2 * thickness]
-        shapes.append(_from_ink(inside, thickness) or _from_outline(left, top, right, bottom))
+        shapes.append(_from_ink(inside, thickness) or filling_box(left, top, right, bottom))
     return with_room_for_ascenders(shapes)
 
 
@@ -55,6 +55,6 @@ def _from_ink(inside: Boxes, thickness: float) -> Shape | None:
     return fitted(letters, inside.left.min(), inside.right.max())
 
 
-def _from_outline(left: float, top: float, right: float, bottom: float) -> Shape:
+def filling_box(left: float, top: float, right: float, bottom: float) -> Shape:
     height = max(bottom - top, 1)
     return Shape(left, max(right, left + 1), (top + 0.75 * height, 0, 0), 0.45 * height, 0.65 * height, 0.2 * height)

@@ -11,7 +11,7 @@ _CELL = 5  # letter heights
 _DENSE = 24  # specks in a cell; the dots of Arabic are fewer
 
 
-def cleaned(flat: Pixels, marks: Marks, size: float) -> Pixels | None:
+def despeckled(flat: Pixels, marks: Marks, size: float) -> Pixels | None:
     """None if there is nothing to do. `size` is a letter's height."""
     boxes, areas = marks.boxes, marks.areas
     is_grid = (areas < 0.25 * boxes.width * boxes.height) & (boxes.width > 10 * size) & (boxes.height > 3 * size)
@@ -23,8 +23,8 @@ def cleaned(flat: Pixels, marks: Marks, size: float) -> Pixels | None:
     for index in np.flatnonzero(is_grid):
         left, top, right, bottom = (int(side[index]) for side in boxes.sides)
         box = np.s_[top:bottom, left:right]
-        own = (marks.labels[box] == index + 1).view(np.uint8)
-        rules = _runs(own, 1, 6 * size) | _runs(own, 3 * size, 1)
+        grid = (marks.labels[box] == index + 1).view(np.uint8)
+        rules = _runs(grid, 1, 6 * size) | _runs(grid, 3 * size, 1)
         ruled = cv2.countNonZero(rules)
         if ruled > 0.5 * areas[index] and areas[index] - ruled > size**2 / 2:
             clean = flat.copy() if clean is None else clean
@@ -36,8 +36,8 @@ def _dense_specks(marks: Marks, size: float) -> Mask:
     is_speck = marks.areas <= max((_SPECK * size) ** 2, 2)
     specks = marks.boxes[is_speck]
     cells = (specks.x // (_CELL * size)).astype(np.intp) << 20 | (specks.y // (_CELL * size)).astype(np.intp)
-    _, own, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    is_speck[is_speck] = counts[own] >= _DENSE
+    _, cell_of_speck, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    is_speck[is_speck] = counts[cell_of_speck] >= _DENSE
     # A few dense cells are a picture's, and not worth the time.
     return is_speck & (np.count_nonzero(is_speck) > len(is_speck) / 2)
 

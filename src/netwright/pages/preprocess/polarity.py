@@ -23,9 +23,8 @@ def reduced(grey: Pixels, factor: int) -> Pixels:
     height, width = grey.shape[0] // factor, grey.shape[1] // factor
     if factor == 1 or not (height and width):
         return grey
-    return np.asarray(
-        cv2.resize(grey[: height * factor, : width * factor], (width, height), interpolation=cv2.INTER_AREA)
-    )
+    whole_cells = grey[: height * factor, : width * factor]
+    return np.asarray(cv2.resize(whole_cells, (width, height), interpolation=cv2.INTER_AREA))
 
 
 def dark_panels(grey: Pixels) -> Iterator[tuple[Place, Ink]]:
@@ -47,9 +46,8 @@ def dark_panels(grey: Pixels) -> Iterator[tuple[Place, Ink]]:
         is_whole_page = ground.size > 0.9 * small.size and ground.mean() > 0.7
         filled = np.ones_like(ground) if is_whole_page else _filled(ground)
         around = usual[np.arange(top, top + height) // _CELL][:, np.arange(left, left + width) // _CELL]
-        light, dark = (
-            filled & (cv2.subtract(*pair) > 0.5 * contrast) for pair in ((small[box], around), (around, small[box]))
-        )
+        light = filled & (cv2.subtract(small[box], around) > 0.5 * contrast)
+        dark = filled & (cv2.subtract(around, small[box]) > 0.5 * contrast)
         if not light.any() or 2 * np.count_nonzero(light) < np.count_nonzero(dark):
             continue
         panel = ~_paper(~ground) if is_whole_page else _with_letters(ground, filled, light)
@@ -69,9 +67,9 @@ def _seeds(small: Pixels, usual: Pixels) -> Iterator[tuple[tuple[int, int], int,
     for index in np.argsort(-seeds.areas)[: min(_MOST_SEEDS, np.count_nonzero(seeds.areas >= 6))]:
         left, top, right, bottom = (int(side[index]) for side in seeds.boxes.sides)
         ys, xs = np.nonzero(seeds.labels[top:bottom, left:right] == index + 1)
-        own = ys + top, xs + left
-        y, x = (int(each[len(ys) // 2]) * _CELL for each in own)
-        yield (x, y), int(np.median(level[own])), int(np.median(contrast[own]))
+        seed = ys + top, xs + left
+        y, x = (int(axis[len(ys) // 2]) * _CELL for axis in seed)
+        yield (x, y), int(np.median(level[seed])), int(np.median(contrast[seed]))
 
 
 def _filled(ground: Ink) -> Ink:

@@ -10,7 +10,7 @@ from netwright.imaging.decoding import Pixels
 from netwright.pages.boxes import Floats, Marks
 from netwright.pages.document import Point
 from netwright.pages.lines.find import letter_size
-from netwright.pages.preprocess.despeckle import cleaned
+from netwright.pages.preprocess.despeckle import despeckled
 from netwright.pages.preprocess.lighting import Threshold, evenly_lit, find_ink
 
 MAX_WORKING_PIXELS = 64_000_000  # A0 at 200 dpi. Larger pages are read at this size.
@@ -72,9 +72,8 @@ class Sheet:
         corners = rotation @ np.array([[0, width, 0, width], [0, 0, height, height]])
         forward = np.vstack([np.column_stack([rotation, -corners.min(axis=1)]), [0, 0, 1]])
         if is_square:
-            flat = cv2.rotate(
-                self.flat, (cv2.ROTATE_90_CLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_COUNTERCLOCKWISE)[quarters % 4 - 1]
-            )
+            turns = (cv2.ROTATE_90_CLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_COUNTERCLOCKWISE)
+            flat = cv2.rotate(self.flat, turns[quarters % 4 - 1])
         else:
             # OpenCV counts from the middle of the first pixel.
             shift = forward[:2, 2] + rotation @ [0.5, 0.5] - 0.5
@@ -85,9 +84,9 @@ class Sheet:
             )
         return self._with(np.asarray(flat, np.uint8), self.to_input @ np.linalg.inv(forward))
 
-    def cleaned(self) -> "Sheet":
+    def despeckled(self) -> "Sheet":
         size = letter_size(self.marks.boxes, self.marks.areas, least_letters=3)
-        flat = cleaned(self.flat, self.marks, size) if size else None
+        flat = despeckled(self.flat, self.marks, size) if size else None
         return self if flat is None else self._with(flat, self.to_input)
 
     def _with(self, flat: Pixels, to_input: Floats) -> "Sheet":

@@ -31,7 +31,7 @@ def line_angle(marks: Marks, any_turn: bool) -> float:
     chosen = np.flatnonzero(letters[sampled[ys, xs] - 1])
     random = np.random.default_rng(0)
     # Off the grid of pixels, which would favour level lines.
-    x, y = ((each[chosen] + random.random(len(chosen))) * stride / size for each in (xs, ys))
+    x, y = ((axis[chosen] + random.random(len(chosen))) * stride / size for axis in (xs, ys))
     if not len(x):
         return 0.0
     few = _densest_tiles(x, y)

@@ -1,5 +1,7 @@
 """A picture of what was found: each line's outline and baseline, and its number in the reading order."""
 
+from itertools import cycle
+
 import cv2
 import numpy as np
 
@@ -14,19 +16,18 @@ def overlay(page: Page, pixels: Pixels) -> Pixels:
     zoom = min(1, _LONGEST_SIDE / max(page.width, page.height))
     size = max(1, round(page.width * zoom)), max(1, round(page.height * zoom))
     small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    picture = np.ascontiguousarray(
-        (small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2RGB)) // 3 * 2 + 85
-    )
+    rgb = small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2RGB)
+    picture = np.ascontiguousarray(rgb // 3 * 2 + 85)  # paler, so that the drawing stands out
     stroke = max(size) // 1200 + 1
-    lines = [(line, _COLOURS[i % len(_COLOURS)]) for i, each in enumerate(page.paragraphs) for line in each.lines]
+    coloured = zip(page.paragraphs, cycle(_COLOURS))
+    lines = [(line, colour) for paragraph, colour in coloured for line in paragraph.lines]
     starts = [np.rint(np.array(line.baseline[line.right_to_left]) * zoom).astype(np.int32) for line, _ in lines]
     if starts:
         cv2.polylines(picture, [np.array(starts)], False, (200, 30, 30), 1, cv2.LINE_AA)
     for number, ((line, colour), (x, y)) in enumerate(zip(lines, starts, strict=True), 1):
         for points, width in ((line.outline, stroke), (line.baseline, 1)):
-            cv2.polylines(
-                picture, [np.rint(np.array(points) * zoom).astype(np.int32)], True, colour, width, cv2.LINE_AA
-            )
+            corners = np.rint(np.array(points) * zoom).astype(np.int32)
+            cv2.polylines(picture, [corners], True, colour, width, cv2.LINE_AA)
         scale = min(max(line.ascent * zoom / 30, 0.4), 1.2)
         (width, height), _ = cv2.getTextSize(str(number), cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
         left = min(max(int(x) + 4 if line.right_to_left else int(x) - width - 8, 0), size[0] - width - 4)

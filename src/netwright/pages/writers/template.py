@@ -2,13 +2,13 @@
 
 import html
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import IO
 
 from netwright.pages.document import Page
-from netwright.pages.writers.pictures import Picture
 
 # XML has no way to write these. The surrogates stand for the bytes of a file name that are not UTF-8.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -23,6 +23,12 @@ class Template:
     head: Callable[[Page], str] = lambda _: ""
     tail: str = ""
 
+    @contextmanager
+    def writing(self, stream: IO[bytes]) -> Iterator["TemplateWriter"]:
+        writer = TemplateWriter(self, stream)
+        yield writer
+        writer.finish()
+
 
 class TemplateWriter:
     def __init__(self, template: Template, stream: IO[bytes]) -> None:
@@ -30,7 +36,7 @@ class TemplateWriter:
         self._stream = stream
         self._count = 0
 
-    def add(self, page: Page, picture: Picture | None = None) -> None:
+    def add(self, page: Page, picture: object = None) -> None:
         head = "" if self._count else self._template.head(page)
         self._write(head + "".join(self._template.body(page, self._count)))
         self._count += 1
