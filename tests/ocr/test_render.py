@@ -18,7 +18,7 @@ from netwright.ocr.rendering.fonts import Font
 from netwright.ocr.rendering.job import render
 from netwright.ocr.rendering.raster import Rasteriser
 from netwright.ocr.rendering.shaping import Glyph, shape
-from netwright.ocr.rendering.wrapping import wrap
+from netwright.ocr.rendering.typesetting import wrap
 from netwright.ocr.text import labels_of
 
 ACUTE = "\u0301"

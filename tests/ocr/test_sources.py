@@ -11,7 +11,8 @@ from PIL import Image
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.formats.tesseract.lstmf import Record, line_record, write_lstmf
-from netwright.ocr.data import folders, lists, pairs, transcriptions
+from netwright.ocr.data import folders, lists, pairs
+from netwright.ocr.data import lines as line_faults
 from netwright.ocr.data import lstmf as lstmf_source
 from netwright.ocr.data.lines import BadLine, Line
 from netwright.ocr.data.scanning import is_data, scan
@@ -90,15 +91,15 @@ def test_halves_of_pairs_are_bad_lines(tmp_path):
     [
         ("\ufeff  a\u0308 \t b\u200f\r\n\r\n", "ä b"),
         ("\nab\n\f", "ab"),
-        ("", transcriptions.EMPTY),
-        (" \u200e\n", transcriptions.EMPTY),
-        ("a\nb", transcriptions.SEVERAL_LINES),
-        ("a\rb", transcriptions.SEVERAL_LINES),
-        ("Grüße".encode("cp1252"), transcriptions.NOT_UTF8),
-        ("ab".encode("utf-16"), transcriptions.NOT_UTF8),
-        ("ab".encode("utf-16-le"), transcriptions.CONTROL_CHARACTER),
-        ("a\x1bb", transcriptions.CONTROL_CHARACTER),
-        pytest.param("a" * 10_001, transcriptions.TOO_LONG, id="long"),
+        ("", line_faults.EMPTY),
+        (" \u200e\n", line_faults.EMPTY),
+        ("a\nb", line_faults.SEVERAL_LINES),
+        ("a\rb", line_faults.SEVERAL_LINES),
+        ("Grüße".encode("cp1252"), line_faults.NOT_UTF8),
+        ("ab".encode("utf-16"), line_faults.NOT_UTF8),
+        ("ab".encode("utf-16-le"), line_faults.CONTROL_CHARACTER),
+        ("a\x1bb", line_faults.CONTROL_CHARACTER),
+        pytest.param("a" * 10_001, line_faults.TOO_LONG, id="long"),
     ],
 )
 def test_transcriptions(tmp_path, content, expected):
@@ -172,7 +173,7 @@ def test_an_lstmf_stands_for_the_page_that_it_was_made_from(tmp_path):
     records = [line_record(BLANK, "a"), line_record(BLANK, ""), Record(b"no image", "c")]
     write_lstmf(tmp_path / "exp0.lstmf", records)
     text, empty, unreadable = outcomes(tmp_path)
-    assert (text, empty, unreadable.message) == ("a", transcriptions.EMPTY, pairs.UNREADABLE_IMAGE)
+    assert (text, empty, unreadable.message) == ("a", line_faults.EMPTY, pairs.UNREADABLE_IMAGE)
 
 
 @pytest.mark.parametrize(("small", "sources"), [(0, 4), (10**6, 1)])
@@ -231,4 +232,4 @@ def test_files_that_were_kept_aside_are_no_data(tmp_path):
 def test_invisible_characters_are_dropped_and_a_lost_one_makes_a_bad_line(tmp_path):
     for name, text in enumerate(["mor\u00adning", "mor\u200bning", "m\ufffdrning", "mor\u00ad\n", "\u2060"]):
         pair(tmp_path / str(name), text)
-    assert outcomes(tmp_path) == ["morning", "morning", transcriptions.LOST_CHARACTER, "mor-", transcriptions.EMPTY]
+    assert outcomes(tmp_path) == ["morning", "morning", line_faults.LOST_CHARACTER, "mor-", line_faults.EMPTY]

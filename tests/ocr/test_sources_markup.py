@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import netwright
-from netwright.ocr.data import page_and_alto, pages, transcriptions
+from netwright.ocr.data import lines as line_faults
+from netwright.ocr.data import page_and_alto, pages
 from netwright.ocr.data.lines import Line
 from netwright.ocr.data.scanning import is_data, scan
 
@@ -103,8 +104,8 @@ def test_outside_the_polygon_is_paper(folder, mode):
         (f"<Word>{reading('a')}</Word><Word><Glyph>{reading('b')}</Glyph><Glyph>{reading('c')}</Glyph></Word>", "a bc"),
         (f"<Word>{reading('a')}</Word><Word/>", pages.UNTRANSCRIBED),
         ("", pages.UNTRANSCRIBED),
-        (reading(""), transcriptions.EMPTY),
-        (reading("a\nb"), transcriptions.SEVERAL_LINES),
+        (reading(""), line_faults.EMPTY),
+        (reading("a\nb"), line_faults.SEVERAL_LINES),
     ],
 )
 def test_page_text(folder, content, expected):

@@ -84,10 +84,8 @@ def _mismatched_models(models: Sequence[Model]) -> list[Finding]:
         for other in models:
             if not other.alphabet or other is lone:
                 continue
-            differs = (
-                lone.alphabet is not None
-                and lone.alphabet.unicharset.to_bytes() != other.alphabet.unicharset.to_bytes()
-            )
+            characters = other.alphabet.unicharset.to_bytes()
+            differs = lone.alphabet is not None and lone.alphabet.unicharset.to_bytes() != characters
             if differs or (outputs, lone.recogniser.null) != (other.alphabet.classes, other.alphabet.null):
                 message = f"was not trained with the character set of {other.path}"
                 if outputs != other.alphabet.classes:
@@ -136,15 +134,10 @@ def _check_lines(
 
 def _windows_list(path: Path) -> Finding | None:
     try:
-        if (
-            path.is_file()
-            and not file_sources(path)
-            and looks_like_list(path, head := read_head(path))
-            and b"\r\n" in head
-        ):
-            return note(
-                path, None, "has CRLF line ends", "netwright reads it; lstmtraining would find none of its files."
-            )
+        is_list = path.is_file() and not file_sources(path) and looks_like_list(path, read_head(path))
+        if is_list and b"\r\n" in read_head(path):
+            advice = "netwright reads it; lstmtraining would find none of its files."
+            return note(path, None, "has CRLF line ends", advice)
     except (OSError, NetwrightError):
         pass  # scanning it has said why
     return None

@@ -33,7 +33,7 @@ _MOST_DIGITS = 16
 _MOST_DIGITS_IN_A_GROUP = 4
 _CHARACTERS_SHOWN = 10
 
-_COUNT = re.compile(r"\d[\d., ]*(?:[eE][-+]?\d+)?%?")
+_COUNT = re.compile(r"\d[\d.,\s]*(?:[eE][-+]?\d+)?%?")
 # A frequency list's columns are split at the first of these that most lines have. A comma may also be within a count.
 _COLUMN_SEPARATORS = {"\t": "\t", ";": ";", ",": r"\D,|,\D", " ": " "}
 _AFFIX_FLAGS = re.compile(r"[^\s\\]/\S")

@@ -77,11 +77,11 @@ class Model:
 
     @classmethod
     def assemble(cls, recogniser: Recogniser | None, alphabet: Alphabet, parts: Mapping[int, bytes]) -> "Model":
-        own = {container.UNICHARSET: alphabet.unicharset.to_bytes(), container.RECODER: alphabet.recoder.to_bytes()}
+        unicharset, recoder = alphabet.unicharset.to_bytes(), alphabet.recoder.to_bytes()
         if recogniser:
             # With both parts there, Tesseract would misread a character set inside the lstm part.
             recogniser = replace(recogniser, flags=recogniser.flags | RECODED, unicharset=None, recoder=None)
-        return cls(recogniser, alphabet, {**parts, **own})
+        return cls(recogniser, alphabet, {**parts, container.UNICHARSET: unicharset, container.RECODER: recoder})
 
     def require_recogniser(self) -> Recogniser:
         if self.recogniser:
@@ -168,9 +168,8 @@ def _from_parts(recogniser: Recogniser | None, parts: dict[int, Reader], slots: 
             if container.RECODER not in filled:
                 raise failure(path, None, "has a character set but no recoder", "Copy or download the model again.")
             recoder = read_recoder(filled[container.RECODER])
-    alphabet = (
-        None if unicharset is None else Alphabet.of(unicharset, recoder, recogniser.null if recogniser else None, path)
-    )
+    null = recogniser.null if recogniser else None
+    alphabet = None if unicharset is None else Alphabet.of(unicharset, recoder, null, path)
     if recogniser and alphabet and recogniser.network.last.outputs != alphabet.classes:
         message = f"the network has {recogniser.network.last.outputs} outputs, but its recoder has {alphabet.classes}"
         advice = "Its parts come from different models. Pack the network with the starter that it was trained with."
@@ -184,7 +183,8 @@ def _read_recogniser(reader: Reader) -> Recogniser:
     unicharset = read_unicharset(reader) if embedded else None
     spec = reader.sized_bytes("the spec")
     flags, trained, sampled, null = reader.unpack("4i", "the training counters")
-    if any((each.scales is None) == bool(flags & INT8) for layer in network.walk() for each in layer.matrices):
+    matrices = (matrix for layer in network.walk() for matrix in layer.matrices)
+    if any((matrix.scales is None) == bool(flags & INT8) for matrix in matrices):
         raise reader.failure("the flags and the weights disagree on whether it is int8", offset=reader.offset - 16)
     optimiser = reader.take(12, "the optimiser's settings")
     recoder = read_recoder(reader) if embedded and flags & RECODED else None

@@ -48,9 +48,8 @@ def with_outputs(network: Layer, sources: Sequence[int | None]) -> Layer:
     if layer.kind not in FEEDBACK:
         return layer
     bits = [bit if bit < network.feedback else None for bit in range(layer.feedback)]
-    fed_back = [
-        -1 if each is None else network.inputs + each for each in (sources if layer.kind == "LSTMSoftmax" else bits)
-    ]
+    old_columns = sources if layer.kind == "LSTMSoftmax" else bits
+    fed_back = [-1 if column is None else network.inputs + column for column in old_columns]
     columns = [*range(network.inputs), *fed_back, *range(network.inputs + network.feedback, network.numbers[0] + 1)]
     matrices = tuple(Matrix(np.pad(matrix.values(), ((0, 0), (0, 1)))[:, columns]) for matrix in layer.matrices)
     return replace(layer, matrices=matrices, numbers=(len(columns) - 1,))

@@ -76,9 +76,9 @@ class LineStore:
 
     def twins(self, boundary: int | None) -> Iterator[tuple[Row, Row]]:
         """Each line whose image is also in a later argument, with that twin. `boundary` asks for those across it."""
-        across = (
-            "b.argument > a.argument" if boundary is None else f"a.argument < {boundary} AND b.argument >= {boundary}"
-        )
+        across = f"a.argument < {boundary} AND b.argument >= {boundary}"
+        if boundary is None:
+            across = "b.argument > a.argument"
         twin = f"SELECT b.id FROM lines b WHERE b.digest = a.digest AND {across} LIMIT 1"
         for pair in self._query(f"SELECT * FROM (SELECT a.id, ({twin}) AS twin FROM lines a) WHERE twin"):
             yield self.row(pair[0]), self.row(pair[1])
@@ -191,9 +191,8 @@ def _fill(
                 fault = astuple(line.fault)
                 connection.execute("INSERT INTO bad VALUES (?, ?, ?, ?, ?, ?, ?)", (argument, *place, *fault))
                 continue
-            added = connection.execute(
-                "INSERT INTO lines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", (argument, *line.fields)
-            )
+            row = argument, *line.fields
+            added = connection.execute("INSERT INTO lines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             connection.execute("INSERT INTO pixels VALUES (?, ?)", (added.lastrowid, line.pixels))
     connection.execute("CREATE INDEX by_digest ON lines (digest, argument)")
     connection.commit()
@@ -207,13 +206,5 @@ def _prepared(line: Line, scaling: Scaling | None) -> _Prepared:
     if scaling and scaling.size(size)[1] <= MAX_SCALED_WIDTH:
         packer = zlib.compressobj(strategy=zlib.Z_RLE)  # scans have runs of paper, and little else that repeats
         pixels = packer.compress(scaling.apply(line.image).tobytes()) + packer.flush()
-    # Paths are kept as bytes, because not every file name is valid Unicode.
-    fields = (
-        os.fsencode(line.place.path),
-        line.place.position,
-        line.text,
-        labels_for(line),
-        *size,
-        digest.digest()[:16],
-    )
-    return _Prepared(fields, pixels)
+    path = os.fsencode(line.place.path)  # as bytes, because not every file name is valid Unicode
+    return _Prepared((path, line.place.position, line.text, labels_for(line), *size, digest.digest()[:16]), pixels)

@@ -1,4 +1,4 @@
-"""The lines of an .lstmf file, in stretches that are small enough to hold decoded."""
+"""The lines of an .lstmf file, in chunks that are small enough to hold decoded."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,9 +8,8 @@ from pathlib import Path
 from netwright.diagnostics.findings import NetwrightError, Place
 from netwright.formats.tesseract.lstmf import Record, Span, read_lstmf, split_lstmf
 from netwright.imaging.decoding import decode_image
-from netwright.ocr.data.lines import BadLine, KnownBad, Line, Source, bad_line
+from netwright.ocr.data.lines import BadLine, KnownBad, Line, Source, bad_line, checked_text
 from netwright.ocr.data.pairs import UNREADABLE_IMAGE
-from netwright.ocr.data.transcriptions import checked_text
 from netwright.ocr.text import reading_order
 
 MAX_LINES = 64
@@ -22,7 +21,7 @@ UNREADABLE_LSTMF = "an .lstmf file cannot be read to its end"
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LstmfChunk:
     """Without a span, the whole file."""
 
     path: Path
@@ -33,8 +32,9 @@ class Stretch:
         return (self.path,)
 
     def read(self) -> Iterator[Line | BadLine]:
+        first_number = self.span.first + 1 if self.span else 1
         try:
-            for number, record in enumerate(read_lstmf(self.path, self.span), self.span.first + 1 if self.span else 1):
+            for number, record in enumerate(read_lstmf(self.path, self.span), first_number):
                 yield _line(record, Place(str(self.path), f"line {number}"))
         except NetwrightError as problem:
             yield bad_line(UNREADABLE_LSTMF, problem)
@@ -42,11 +42,11 @@ class Stretch:
 
 def scan_lstmf(path: Path) -> Iterator[Source]:
     if _is_small(path):
-        yield Stretch(path)
+        yield LstmfChunk(path)
         return
     try:
         for span in split_lstmf(path, MAX_LINES, MAX_BYTES):
-            yield Stretch(path, span)
+            yield LstmfChunk(path, span)
     except NetwrightError as problem:
         yield KnownBad((path,), bad_line(UNREADABLE_LSTMF, problem))
 

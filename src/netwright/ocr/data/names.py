@@ -11,19 +11,8 @@ Kind = Literal["image", "text", "lstmf", "xml"]
 TEXT_SUFFIX = ".gt.txt"
 # Both in order of preference, which starts as tesstrain's does.
 IMAGE_SUFFIXES = (
-    ".png",
-    ".tif",
-    ".tiff",
-    ".jpg",
-    ".jpeg",
-    ".jp2",
-    ".webp",
-    ".bmp",
-    ".gif",
-    ".pbm",
-    ".pgm",
-    ".ppm",
-    ".pnm",
+    *(".png", ".tif", ".tiff", ".jpg", ".jpeg", ".jp2", ".webp", ".bmp", ".gif"),
+    *(".pbm", ".pgm", ".ppm", ".pnm"),
 )
 VARIANTS = ("", ".bin", ".nrm", ".raw")
 

@@ -13,7 +13,6 @@ from defusedxml.ElementTree import iterparse
 
 from netwright.diagnostics.findings import failure
 from netwright.files.reading import unreadable
-from netwright.ocr.data import page_and_alto
 
 Schema = Literal["PAGE", "ALTO"]
 Points = tuple[tuple[float, float], ...]
@@ -69,7 +68,7 @@ class Layout:
 def read_header(path: Path) -> Header | None:
     """Reads no further than the image's name. None for XML of another kind."""
     schema = None
-    for event, _, element in page_and_alto.events(path):
+    for event, _, element in events(path):
         schema = schema or _SCHEMAS.get(element.tag)
         if not schema:
             return None
@@ -81,20 +80,20 @@ def read_header(path: Path) -> Header | None:
 
 
 def read_layout(path: Path) -> Layout:
-    root = page_and_alto.parse(path)
+    root = parse(path)
     pages = list(root.iter("Page"))
     if len(pages) != 1:
         raise failure(path, None, f"describes {len(pages)} pages", "Export one page to a file, with its image.")
     page = pages[0]
-    elements, regions = enumerate(page.iter("TextLine"), 1), _regions(page)
-    if _SCHEMAS.get(root.tag) == "PAGE":
-        lines = tuple(
-            TextLine(_position(n, line), _page_text(line), _page_outline(line), regions[line]) for n, line in elements
-        )
-        return Layout(lines, _size(page, "imageWidth", "imageHeight"))
+    is_alto = _SCHEMAS.get(root.tag) != "PAGE"
+    text_of, outline_of = (_alto_text, _alto_outline) if is_alto else (_page_text, _page_outline)
+    regions = _regions(page)
     lines = tuple(
-        TextLine(_position(n, line), _alto_text(line), _alto_outline(line), regions[line]) for n, line in elements
+        TextLine(_position(number, line), text_of(line), outline_of(line), regions[line])
+        for number, line in enumerate(page.iter("TextLine"), 1)
     )
+    if not is_alto:
+        return Layout(lines, _size(page, "imageWidth", "imageHeight"))
     unit = root.findtext("Description/MeasurementUnit", "").strip().lower()
     return Layout(lines, _size(page, "WIDTH", "HEIGHT"), unit or "pixel")
 
@@ -123,16 +122,17 @@ def _position(number: int, line: Element) -> str:
 
 def _page_text(element: Element) -> str | None:
     """The reading of lowest index. Without one, the text of the words, or of a word's glyphs."""
-    readings = sorted(
-        element.findall("TextEquiv"), key=lambda reading: _numbers(reading.get("index", "")) or [math.inf]
-    )
-    own = (readings[0].findtext("Unicode") or readings[0].findtext("PlainText") or "") if readings else None
-    if own and own.strip():
-        return own
+    readings = element.findall("TextEquiv")
+    whole = None
+    if readings:
+        first = min(readings, key=lambda reading: _numbers(reading.get("index", "")) or [math.inf])
+        whole = first.findtext("Unicode") or first.findtext("PlainText") or ""
+        if whole.strip():
+            return whole
     tag, separator = ("Word", " ") if element.tag == "TextLine" else ("Glyph", "")
     parts = [(_page_text(part) or "").strip() for part in element.findall(tag)]
     # A line that lacks a word would teach the network to leave words out.
-    return separator.join(parts) if parts and all(parts) else own
+    return separator.join(parts) if parts and all(parts) else whole
 
 
 def _page_outline(line: Element) -> Outline | None:

@@ -13,9 +13,8 @@ from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import NetwrightError, Place, failure
 from netwright.imaging.decoding import Pixels, read_image
 from netwright.ocr.data import names
-from netwright.ocr.data.lines import BadLine, KnownBad, Line, Source, bad_line
+from netwright.ocr.data.lines import BadLine, KnownBad, Line, Source, bad_line, checked_text
 from netwright.ocr.data.page_and_alto import Header, Layout, Outline, read_header, read_layout
-from netwright.ocr.data.transcriptions import checked_text
 
 # Skewed lines have overlapping boxes, but never this much. It bounds the memory that one page takes.
 MAX_COVERAGE = 16
@@ -130,8 +129,8 @@ def _possible_images(path: Path, name: str) -> Iterator[Path]:
         yield from (folder / stated for folder in folders[:2])
     if stated.suffix:
         yield from (folder / stated.name for folder in folders)
-    own_stem = path.stem.removesuffix(".page").removesuffix(".alto")
-    for stem in filter(None, dict.fromkeys((stated.stem, own_stem))):
+    xml_stem = path.stem.removesuffix(".page").removesuffix(".alto")
+    for stem in filter(None, dict.fromkeys((stated.stem, xml_stem))):
         for folder in folders:
             yield from names.possible_images(folder, stem)
 

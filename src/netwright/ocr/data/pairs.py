@@ -9,8 +9,7 @@ from netwright.diagnostics.findings import NetwrightError, Place
 from netwright.files.reading import read_bytes
 from netwright.imaging.decoding import read_image
 from netwright.ocr.data import names
-from netwright.ocr.data.lines import BadLine, KnownBad, Line, Source, bad_line
-from netwright.ocr.data.transcriptions import checked_text
+from netwright.ocr.data.lines import BadLine, KnownBad, Line, Source, bad_line, checked_text
 
 MAX_TEXT_BYTES = 1 << 20
 

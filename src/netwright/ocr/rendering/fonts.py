@@ -10,7 +10,7 @@ import freetype
 import uharfbuzz
 from PIL import ImageFont
 
-from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Place, counted, failure
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Place, counted, error, failure
 from netwright.files.reading import read_bytes, unreadable
 
 FONT_SUFFIXES = (".ttf", ".otf", ".ttc", ".otc")
@@ -96,10 +96,11 @@ def open_fonts(sources: Sequence[Pathish]) -> tuple[list[Font], list[Finding]]:
                 message = f"takes the fonts past the limit of {MAX_BYTES_OF_ALL_FONTS:,} bytes in all"
                 raise failure(source, None, message, "Give fewer fonts, or render in several runs.")
         if not files:
-            errors += failure(
-                source, None, "holds no TTF, OTF or TTC file", "Name a font, or a folder of them."
-            ).findings
-        (passed_over if is_folder and len(fonts) > before else errors).extend(problems)
+            errors.append(error(source, None, "holds no TTF, OTF or TTC file", "Name a font, or a folder of them."))
+        elif is_folder and len(fonts) > before:
+            passed_over += problems
+        else:
+            errors += problems
     if errors:
         raise NetwrightError(*errors)
     if not passed_over:
@@ -123,7 +124,7 @@ def _faces(file: Path) -> Iterator[Font]:
         yield Font(data, str(file), index)
 
 
-class Rota:
+class FontQueue:
     """Gives each line to the font that has waited longest among those that cover it."""
 
     def __init__(self, fonts: Sequence[Font]) -> None:

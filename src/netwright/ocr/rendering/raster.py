@@ -28,7 +28,7 @@ class Undrawable(Exception):
     """The line would make no useful image. The argument says why."""
 
 
-class _Stamp(NamedTuple):
+class _Bitmap(NamedTuple):
     pixels: NDArray[np.uint8]
     left: int
     top: int
@@ -39,34 +39,34 @@ class Rasteriser:
 
     def __init__(self, em: int) -> None:
         self.em = em
-        self._stamp = lru_cache(_CACHE_BYTES // em**2)(self._draw_glyph)
+        self._bitmap = lru_cache(_CACHE_BYTES // em**2)(self._draw_glyph)
 
     def draw(self, glyphs: Sequence[Glyph], font: Font) -> NDArray[np.uint8]:
         """Coverage (height, width), 255 for ink, measured from the glyphs themselves so that none is clipped."""
-        stamps = []
+        bitmaps = []
         for glyph in glyphs:
             x, step = divmod(round(glyph.x * self.em * _SUBPIXEL_STEPS), _SUBPIXEL_STEPS)
-            pixels, left, top = self._stamp(font, glyph.id, step)
+            pixels, left, top = self._bitmap(font, glyph.id, step)
             if pixels.size:
-                stamps.append((pixels, x + left, round(glyph.y * self.em) + top))
-        if not stamps:
+                bitmaps.append((pixels, x + left, round(glyph.y * self.em) + top))
+        if not bitmaps:
             raise Undrawable("nothing in it is visible")
-        left = min(x for _, x, _ in stamps)
-        top = min(-round(_EMS_ABOVE * self.em), *(y for _, _, y in stamps))
-        width = max(x + pixels.shape[1] for pixels, x, _ in stamps) - left
-        height = max(round(_EMS_BELOW * self.em), *(y + pixels.shape[0] for pixels, _, y in stamps)) - top
+        left = min(x for _, x, _ in bitmaps)
+        top = min(-round(_EMS_ABOVE * self.em), *(y for _, _, y in bitmaps))
+        width = max(x + pixels.shape[1] for pixels, x, _ in bitmaps) - left
+        height = max(round(_EMS_BELOW * self.em), *(y + pixels.shape[0] for pixels, _, y in bitmaps)) - top
         if height > MAX_EMS_HIGH * self.em:
             raise Undrawable(f"it is more than {MAX_EMS_HIGH} ems high")
         if width > MAX_ASPECT * height:
             raise Undrawable(f"it is more than {MAX_ASPECT} times as wide as high")
         ink = np.zeros((height, width), np.uint8)
-        for pixels, x, y in stamps:
+        for pixels, x, y in bitmaps:
             window = ink[y - top : y - top + pixels.shape[0], x - left : x - left + pixels.shape[1]]
             # A saturating sum: where two joined letters each cover half a pixel, a maximum would leave a seam.
             cv2.add(window, pixels, window)
         return ink
 
-    def _draw_glyph(self, font: Font, index: int, step: int) -> _Stamp:
+    def _draw_glyph(self, font: Font, index: int, step: int) -> _Bitmap:
         face = font.outlines
         try:
             face.set_pixel_sizes(0, self.em)
@@ -82,4 +82,4 @@ class Rasteriser:
         # `bitmap.buffer` would build a Python list, one pixel at a time.
         data = ctypes.string_at(bitmap._FT_Bitmap.buffer, bitmap.rows * bitmap.pitch)
         pixels = np.frombuffer(data, np.uint8).reshape(bitmap.rows, bitmap.pitch)[:, : bitmap.width]
-        return _Stamp(pixels, slot.bitmap_left, -slot.bitmap_top)
+        return _Bitmap(pixels, slot.bitmap_left, -slot.bitmap_top)

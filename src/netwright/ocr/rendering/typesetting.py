@@ -9,22 +9,60 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from netwright.diagnostics.findings import Finding, Place, counted
-from netwright.ocr.rendering.fonts import MISSING_GLYPH, Font, Rota
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, counted, error
+from netwright.ocr.rendering.fonts import MISSING_GLYPH, Font, FontQueue
 from netwright.ocr.rendering.raster import Rasteriser, Undrawable
-from netwright.ocr.rendering.settings import MAX_CHARACTERS, Settings
 from netwright.ocr.rendering.shaping import shape
 from netwright.ocr.rendering.wear import spacing
-from netwright.ocr.rendering.wrapping import wrap
 from netwright.ocr.text import REPLACEMENT_CHARACTER, fold
 
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 MAX_PLACES = 10_000
 _CHARACTERS_SHOWN = 12
+MAX_CHARACTERS = 400
+
+_RANGES = {
+    "height": (16, 256),
+    "wear": (0, 1),
+    "copies": (1, 10_000),
+    "max_characters": (1, MAX_CHARACTERS),
+    "seed": (0, 2**63 - 1),
+}
+
+_JOINERS = "\u200c\u200d"
+_VIRAMA = 9  # a canonical combining class
+# Thai and Lao vowels are letters to Unicode, yet belong to the consonant after or before them.
+_LEADING_VOWELS = "เแโใไເແໂໃໄ"
+_TRAILING_VOWELS = "ะาำๅະາຳ"
 
 
 @dataclass(frozen=True)
-class Proof:
+class Settings:
+    """The options that decide what the lines look like."""
+
+    height: int
+    wear: float
+    copies: int
+    max_characters: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        findings = [
+            error(None, None, f"--{name.replace('_', '-')} is {value}", f"Give a value from {low:,} to {high:,}.")
+            for name, (low, high) in _RANGES.items()
+            if not low <= (value := getattr(self, name)) <= high
+        ]
+        if findings:
+            raise NetwrightError(*findings)
+
+    @property
+    def em(self) -> int:
+        """Glyphs are drawn at about twice their final size, so that ink can spread by less than a pixel."""
+        return round(1.5 * self.height)
+
+
+@dataclass(frozen=True)
+class CleanLine:
     """A line in clean ink. `random` is its own, so that any thread may wear it at any time with the same result."""
 
     number: int
@@ -38,7 +76,7 @@ class Proof:
 class Typesetter:
     def __init__(self, source: Path, fonts: Sequence[Font], settings: Settings) -> None:
         self._settings = settings
-        self._rota = Rota(fonts)
+        self._fonts = FontQueue(fonts)
         self._rasteriser = Rasteriser(settings.em)
         self._uncovered = Omissions(
             source,
@@ -56,7 +94,7 @@ class Typesetter:
             "Type the right character, or convert the text to UTF-8 again from its source.",
         )
 
-    def proofs(self, content: str) -> Iterator[Proof]:
+    def clean_lines(self, content: str) -> Iterator[CleanLine]:
         for number, match in enumerate(_LINE.finditer(content), 1):
             paragraph = fold(match[1])
             for part, text in enumerate(wrap(paragraph, self._settings.max_characters), 1):
@@ -72,19 +110,19 @@ class Typesetter:
         return self._uncovered.findings() + self._undrawable.findings() + self._damaged.findings()
 
     def unused_fonts(self) -> list[Finding]:
-        places = tuple(Place(font.path, f"face {font.index}" if font.index else None) for font in self._rota.unused)
+        places = tuple(Place(font.path, f"face {font.index}" if font.index else None) for font in self._fonts.unused)
         if not places:
             return []
         advice = "A font gets only lines that it covers in full. If there are more fonts than lines, raise --copies."
         return [Finding("note", places[0].path, None, f"{counted(len(places), 'font')} drew no line", advice, places)]
 
-    def _copies(self, number: int, part: int, text: str) -> Iterator[Proof]:
+    def _copies(self, number: int, part: int, text: str) -> Iterator[CleanLine]:
         if len(text) > MAX_CHARACTERS:
             raise Undrawable(f"a single cluster has {len(text):,} characters")
         for copy in range(1, self._settings.copies + 1):
-            font = self._rota.take_turn(text)
+            font = self._fonts.take_turn(text)
             if font is None:
-                self._uncovered.add(number, spelled_out(self._rota.fewest_lacking(text)))
+                self._uncovered.add(number, spelled_out(self._fonts.fewest_lacking(text)))
                 return
             random = np.random.default_rng((number, part, copy, self._settings.seed))
             glyphs = shape(text, font, *spacing(self._settings.wear, random))
@@ -92,7 +130,7 @@ class Typesetter:
             if lacking := {text[glyph.cluster] for glyph in glyphs if glyph.id == MISSING_GLYPH}:
                 self._uncovered.add(number, spelled_out(lacking))
                 continue
-            yield Proof(number, part, copy, text, self._rasteriser.draw(glyphs, font), random)
+            yield CleanLine(number, part, copy, text, self._rasteriser.draw(glyphs, font), random)
 
 
 class Omissions:
@@ -126,3 +164,43 @@ def spelled_out(characters: set[str]) -> str:
 def _spelled_out(character: str) -> str:
     code = f"U+{ord(character):04X}"
     return code if unicodedata.category(character)[0] in "CMZ" else f"{character} {code}"
+
+
+def wrap(text: str, limit: int) -> Iterator[str]:
+    """Breaks a paragraph into lines that are short enough to train on.
+
+    `text` has single spaces, and none at its ends. Only a cluster that is longer than `limit` exceeds it.
+    """
+    start = 0
+    while len(text) - start > limit:
+        end = text.rfind(" ", start, start + limit + 1)
+        # An early space, in text that otherwise has none, would leave a stub.
+        if end < 0 or (end < start + limit // 2 and _word_exceeds(text, end + 1, limit)):
+            end = _cluster_boundary(text, start, start + limit)
+        yield text[start:end].rstrip(" ")
+        start = end + text.startswith(" ", end)
+    if start < len(text):
+        yield text[start:]
+
+
+def _word_exceeds(text: str, start: int, limit: int) -> bool:
+    return len(text) - start > limit and text.find(" ", start, start + limit + 1) < 0
+
+
+def _cluster_boundary(text: str, start: int, latest: int) -> int:
+    for candidates in (range(latest, start, -1), range(latest + 1, len(text))):
+        for index in candidates:
+            if not _belong_together(text[index - 1], text[index]):
+                return index
+    return len(text)
+
+
+def _belong_together(first: str, second: str) -> bool:
+    if second == " ":
+        return False
+    return (
+        unicodedata.category(second).startswith("M")
+        or second in _JOINERS + _TRAILING_VOWELS
+        or first in _JOINERS + _LEADING_VOWELS
+        or unicodedata.combining(first) == _VIRAMA
+    )
