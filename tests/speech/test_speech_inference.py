@@ -117,6 +117,17 @@ def test_the_wer_counts_edits_and_is_null_without_a_text(cli):
     assert cli(decode)["wer"] is None
 
 
+def test_an_utterance_without_features_counts_against_the_wer_and_is_named(cli):
+    system("dnn"), write_graph(Path("graph"))
+    decode = "speech decode model --data cv --graph graph --output words"
+    cli(decode)
+    heard = Path("words").read_text()
+    Path("cv/text").write_text(f"lost yes no yes\n{heard}")
+    result = cli(decode)
+    assert (result["errors"], result["words"]) == (3, len(heard.split()) - 12 + 3)
+    assert [finding["position"] for finding in result["findings"]] == ["line 1, utterance lost"]
+
+
 @pytest.fixture
 def recordings():
     Path("audio").mkdir()

@@ -136,6 +136,25 @@ def test_changed_data_does_not_continue_a_run():
         train()
 
 
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("cv/pdf.ark", lambda content: content.replace(b" 1 ", b" 2 ")),
+        ("cv/utt2spk", lambda content: content.replace(b" s1", b" s0")),
+        ("cv/s0.cmvn", lambda _: Path("cv/s1.cmvn").read_bytes()),
+        ("cv/feats.ark", lambda content: content[:-4] + bytes(4)),
+    ],
+)
+def test_an_edit_that_keeps_size_and_time_is_seen(name, edit):
+    train(epochs=0.1)
+    status = (path := Path(name)).stat()
+    path.write_bytes(edit(path.read_bytes()))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert path.stat().st_size == status.st_size
+    with pytest.raises(NetwrightError, match="cv data"):
+        train(epochs=0.1)
+
+
 def test_without_a_budget_it_stops_by_itself():
     assert train(epochs=None, learning_rate=0.02, threads=1).cv_frame_accuracy > 0.98
 

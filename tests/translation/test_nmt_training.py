@@ -88,6 +88,17 @@ def test_other_text_does_not_continue_a_run(cli, corpus):
     assert "the training text was 200 pairs" in cli(f"{TRAIN} -o model --units 4", 1)["said"]
 
 
+def test_an_edit_that_keeps_size_and_time_is_seen(cli, corpus):
+    train = f"{TRAIN} -o model --units 4 --epochs 0.2"
+    cli(train)
+    status = (text := Path("train.en")).stat()
+    text.write_text(text.read_text().replace("word", "term"))
+    os.utime(text, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert "the training text was" in cli(train, 1)["said"]
+    cli(f"{train} --restart")
+    assert lines_of(Path("model", VOCABULARIES[1]))[3].startswith("term")
+
+
 def test_training_goes_on_from_a_model(cli, trained):
     result = cli(f"{TRAIN} -o better --from model --epochs 0.1")
     first = json.loads(Path("better.run/metrics.jsonl").read_text().splitlines()[0])

@@ -63,7 +63,9 @@ def test_it_answers_line_by_line_without_torch(trained):
         ("-i mac.de", "CR alone"),
         ("-i empty.de", "empty.de None is empty"),
         ("-i empty.de.gz", "empty.de.gz None is empty"),
-        ("-i in.de -o in.de", "both the input and the output"),
+        ("-i in.de -o in.de", "is an input of this command"),
+        ("-i in.de -o model/vocab.bpe.32000.en", "is an input of this command"),
+        ("-i in.de -o model/weights/decproj.bin", "is an input of this command"),
         ("-i in.de --beam 2 --n-best 3", "--n-best is 3"),
         ("-i in.de --beam 1000", "--beam is 1000"),
         ("-i in.de --length-penalty 11", "--length-penalty is 11"),
@@ -76,6 +78,28 @@ def test_mistakes(cli, options, expected):
     Path("cut.de.gz").write_bytes(gzip.compress(b"d3\n" * 99)[:-9]), Path("mac.de").write_bytes(b"d3\rd4\r")
     Path("empty.de").touch(), Path("empty.de.gz").write_bytes(gzip.compress(b""))
     assert expected in cli(f"nmt translate model {options}", 1)["said"]
+
+
+@pytest.mark.parametrize("name", ["out.en", "out.en.gz"])
+def test_a_corrected_translation_is_kept_aside(cli, name):
+    write_random_model("model"), write_lines("in.de", ["d3"])
+    translate = f"nmt translate model -i in.de -o {name}"
+    cli(translate), cli(f"{translate} --min-length 3")
+    Path(name).write_text("by hand")
+    cli(f"{translate} --overwrite")
+    assert not list(Path().glob("*~"))
+    Path(name).write_text("by hand")
+    assert "kept aside" in cli(translate)["said"]
+    assert Path(f"{name}.~1~").read_text() == "by hand"
+
+
+def test_the_drop_in_replaces_its_output_but_no_file_of_the_model(trained, sample_nmt):
+    flags = "--data_dir=model", "--data_writer=text", "--max_inference_samples=2"
+    Path("out").write_text("old")
+    sample_nmt(*flags, "--output_file=out")
+    assert len(lines_of("out")) == 2 and not list(Path().glob("*~"))
+    for name in (*TEXTS, *VOCABULARIES):
+        assert "is an input" in sample_nmt(*flags, f"--output_file=model/{name}", status=1).err
 
 
 def test_an_empty_file_is_refused_but_an_empty_pipe_is_not(cli, sample_nmt, monkeypatch):

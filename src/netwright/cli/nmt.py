@@ -129,6 +129,7 @@ def translate(
     trust_vocabulary: TrustVocabulary = False,
     device: options.Device = "auto",
     threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Translate text by beam search."""
@@ -153,6 +154,7 @@ def translate(
             int8=int8,
             device=device,
             threads=threads,
+            overwrite=overwrite,
             listener=lambda finding: output.report([finding]),
         )
         output.take(result)

@@ -120,6 +120,7 @@ def forward(
     allow_pipes: options.AllowPipes = False,
     device: options.Device = "auto",
     threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Write each utterance's log-likelihoods."""
@@ -136,6 +137,7 @@ def forward(
             allow_pipes=allow_pipes,
             device=device,
             threads=threads,
+            overwrite=overwrite,
         )
         output.take(result)
         output.silent = is_quiet
@@ -159,6 +161,7 @@ def decode(
     allow_pipes: options.AllowPipes = False,
     device: options.Device = "auto",
     threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Recognise words, and measure the WER if the data has a `text`."""
@@ -180,6 +183,7 @@ def decode(
             allow_pipes=allow_pipes,
             device=device,
             threads=threads,
+            overwrite=overwrite,
         )
         output.take(result)
         output.silent = is_quiet
@@ -189,7 +193,9 @@ def decode(
 
 def _takes_stdout(name: str, wants_json: bool) -> bool:
     """Nothing else may then be printed there."""
+    from netwright.formats.kaldi.channels import is_output_command
+
     takes = name.rpartition(",")[2] in ("-", "/dev/stdout")
     if takes and wants_json:
         raise typer.BadParameter("--json and --output cannot both go to stdout")
-    return takes or (name.lstrip().startswith("|") and not wants_json)
+    return takes or (is_output_command(name) and not wants_json)

@@ -1,5 +1,6 @@
 """Whole files as bytes or text, with a finding in place of an OSError."""
 
+import hashlib
 import stat
 from collections.abc import Sequence
 from os import PathLike
@@ -41,6 +42,14 @@ def read_text(path: Path, limit: int) -> str:
         return read_bytes(path, limit).decode("utf-8").removeprefix("\ufeff")
     except UnicodeDecodeError as problem:
         raise failure(path, f"byte {problem.start}", "is not UTF-8 text", "Save it as UTF-8.") from None
+
+
+def file_hash(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as problem:
+        raise unreadable(path, problem) from None
 
 
 def read_head(path: Path) -> bytes:

@@ -16,7 +16,7 @@ _PREPROCESSING = (
 
 def export_model(model: Pathish, output: Path, chunked: bool = False) -> list[Finding]:
     """With `chunked`, the caches of `Streamed` are inputs and outputs too."""
-    system = System.of(model)
+    system = System.of(Path(model))
     scorer, preparation = Scorer(system.likelihoods, system.transform, "cpu", 1), system.preparation
     graph, weights, names = scorer.graph, scorer.lowered.weights, ["log_likelihoods"]
     facts: dict[str, object] = {

@@ -57,12 +57,19 @@ class Data:
 
     @property
     def folder(self) -> Path | None:
-        return None if is_specifier(self.name) else Path(self.name)
+        return None if is_specifier(self.name) and not os.path.isdir(self.name) else Path(self.name)  # noqa: PTH112
 
     @property
     def removes_means(self) -> bool:
         recorded = self.preparation.means
         return bool(self.fbank_config or (Path(self.name) / CMVN).exists()) if recorded is None else recorded
+
+    def sources(self) -> list[Pathish | None]:
+        """The table, or the files of the folder that features are made from."""
+        if (folder := self.folder) is None:
+            return [self.name]
+        names = [RECORDINGS, SEGMENTS] if self.fbank_config else [FEATURES]
+        return [self.fbank_config, *(folder / name for name in (*names, CMVN, SPEAKERS))]
 
     def require_listing(self) -> None:
         folder, listing = self.folder, RECORDINGS if self.fbank_config else FEATURES

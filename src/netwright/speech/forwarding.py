@@ -1,12 +1,13 @@
 """`speech forward`."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, Pathish, warning
-from netwright.formats.kaldi.tables import Say, is_specifier, matrix_writer
+from netwright.files.outputs import Outputs
+from netwright.formats.kaldi.inputs import claim
+from netwright.formats.kaldi.tables import Say, is_specifier, matrix_writer, written_names
 from netwright.graph.model import Array
 from netwright.speech.folders import Data, Utterance
 from netwright.speech.kinds import COUNTS
@@ -33,17 +34,21 @@ def forward(
     allow_pipes: bool = False,
     device: str = "auto",
     threads: int | None = None,
+    overwrite: bool = False,
 ) -> Forwarded:
     """Writes each utterance's log-likelihoods to a table such as `ark:out.ark`; a plain path is a binary archive."""
     system, findings = System.of(model, feature_transform, class_frame_counts), list[Finding]()
     source = Data(data, system.preparation, Path(fbank_config) if fbank_config else None, allow_pipes)
+    table = f"ark:{output}" if isinstance(output, str) and not is_specifier(output) else output
+    outputs = Outputs("speech forward", overwrite)
+    claim(outputs, written_names(table)[1:], [*system.sources, *source.sources()])
     utterances = frames = 0
     results = likelihoods(system, source, chunk, device, threads, findings.append)
-    with matrix_writer(str(output) if is_specifier(output) else f"ark:{os.fspath(output)}") as write:
+    with matrix_writer(table, outputs) as write:
         for utterance, scores in results:
             write(utterance.key, scores)
             utterances, frames = utterances + 1, frames + len(scores)
-    return Forwarded(utterances, frames, tuple(findings))
+    return Forwarded(utterances, frames, (*findings, *outputs.take_findings()))
 
 
 def likelihoods(

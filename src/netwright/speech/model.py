@@ -1,5 +1,6 @@
 """What `netwright.load` gives for an nnet1 model."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ class AcousticModel:
     """With the feature transform and class counts that lie beside it. It takes features after CMVN."""
 
     def __init__(self, path: Pathish, *, device: str = "auto", threads: int | None = None) -> None:
-        system = System.of(path)
+        system = System.of(Path(path))
         self._scorer = Scorer(system.likelihoods, system.transform, device, threads)
 
     def log_likelihoods(self, features: ArrayLike) -> Array:

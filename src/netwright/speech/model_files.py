@@ -17,7 +17,7 @@ from netwright.formats.kaldi.proto import read_proto
 from netwright.graph.model import Array
 from netwright.speech import compatibility
 from netwright.speech.kinds import COUNTS, MODEL, TRANSFORM, kind_of
-from netwright.speech.preparation import Preparation
+from netwright.speech.preparation import OPTION_FILES, Preparation
 
 PRIOR_FLOOR = 1e-10
 CHOSEN_COUNTS = "prior_counts"  # which Kaldi's decode.sh prefers
@@ -76,10 +76,13 @@ def after(transform: Network | None, network: Network) -> Network:
 
 @dataclass(frozen=True)
 class System:
+    """`sources` are the names that all this was read from."""
+
     network: Network
     transform: Network | None
     counts: NDArray[np.float64] | None
     preparation: Preparation
+    sources: tuple[Pathish | None, ...] = ()
 
     @classmethod
     def of(cls, model: Pathish, transform: Pathish | None = None, counts: Pathish | None = None) -> "System":
@@ -90,7 +93,10 @@ class System:
     @classmethod
     def around(cls, network: Network, model: Pathish, transform: Pathish | None, counts: Pathish | None) -> "System":
         transform, counts = beside(model, transform, TRANSFORM), beside(model, counts, CHOSEN_COUNTS, COUNTS)
-        return replace(cls.named(network, transform, counts), preparation=Preparation.recorded_in(folder_of(model)))
+        folder = folder_of(model)
+        sources = (model, transform, counts, *(folder / name for name in OPTION_FILES if folder))
+        named = cls.named(network, transform, counts)
+        return replace(named, preparation=Preparation.recorded_in(folder), sources=sources)
 
     @classmethod
     def named(cls, network: Network, transform: Pathish | None, counts: Pathish | None) -> "System":

@@ -11,7 +11,7 @@ from netwright.diagnostics.findings import failure
 from netwright.formats.kaldi.options import parse_options, read_config
 from netwright.graph.model import Array
 
-CMVN_OPTIONS, DELTA_OPTIONS, _ONLINE_OPTIONS = "cmvn_opts", "delta_opts", "online_cmvn_opts"
+CMVN_OPTIONS, DELTA_OPTIONS, _ONLINE_OPTIONS = OPTION_FILES = "cmvn_opts", "delta_opts", "online_cmvn_opts"
 # Kaldi's train.sh leaves these. It writes no cmvn_opts when it applies no CMVN, which is its default.
 _TRACES_OF_A_RECIPE = ("feat_type", "train.scp_non_local")
 Statistics = NDArray[np.float64]  # sums and the count, over sums of squares

@@ -41,6 +41,9 @@ class DecodingGraph:
             raise failure(folder / WORDS, None, message, f"Use the {WORDS} that the graph was made with.")
         return cls(folder / FST, words, transitions)
 
+    def sources(self) -> list[Pathish]:
+        return [self.fst, self.fst.with_name(WORDS), self.transitions.path]
+
 
 def _words(path: Path) -> dict[int, str]:
     words = {}

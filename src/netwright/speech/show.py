@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _UNCOUNTED = ("Rbm", "KlHmm")  # Kaldi counts only what its trainers can update
 
 
 def describe_model(name: Pathish) -> Description:
-    read = read_any_network(name)
+    read = read_any_network(Path(name))
     lowered = lower(initialised(read, None))
     try:
         delay = streamed(lowered.graph, lowered.weights, read.path).delay

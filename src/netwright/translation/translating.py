@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
-from netwright.files.atomic import replacing, require_writable
-from netwright.formats.nmt.names import Generation
+from netwright.files.outputs import Outputs
+from netwright.formats.nmt.names import Generation, files_of
 from netwright.formats.nmt.text import is_compressed, read_lines, stream_lines
 from netwright.translation.compatibility import SAMPLES_LONGEST
 from netwright.translation.load import open_model
@@ -49,6 +50,7 @@ def translate(
     int8: bool = False,
     device: str = "auto",
     threads: int | None = None,
+    overwrite: bool = False,
     listener: Callable[[Finding], None] | None = None,
 ) -> TranslationResult:
     """A `source` of None is stdin. `output` is a file, or takes each line.
@@ -61,6 +63,7 @@ def translate(
     if read_ahead is None:
         read_ahead = 1 if source is None and sys.stdin.isatty() else READ_AHEAD
     reading, findings = Reading(prepared, max_input_length, read_ahead, batch_size), list[Finding]()
+    outputs = Outputs("nmt translate", overwrite)
 
     def say(finding: Finding) -> None:
         findings.append(finding)
@@ -70,18 +73,20 @@ def translate(
     try:
         lines = stream_lines(sys.stdin.buffer, "stdin") if source is None else checked_lines(Path(source))
         if not callable(output):
-            require_other_file(Path(output), source)
+            outputs.claim([Path(output)], [source or "/dev/stdin", *files_of(Path(model))])
         opened = open_model(model, generation, trust_vocabulary)
         for finding in opened.findings:
             say(finding)
         translator = Translator(opened, search, device, threads, int8)
         began, sentences, tokens = time.monotonic(), 0, 0
         with ExitStack() as stack:
-            write = output if callable(output) else line_writer(Path(output), stack)
+            write = output if callable(output) else line_writer(Path(output), outputs, stack)
             for translation in translator.translations(lines, reading, source or "stdin", say):
                 for line in [translation.text] if n_best is None else _listed(sentences, translation):
                     write(line)
                 sentences, tokens = sentences + 1, tokens + translation.steps
+        for finding in outputs.take_findings():
+            say(finding)
     except NetwrightError as problem:
         raise NetwrightError(*findings, *problem.findings) from None
     return TranslationResult(sentences, tokens, time.monotonic() - began, opened.generation, tuple(findings))
@@ -94,16 +99,12 @@ def checked_lines(path: Path) -> Iterator[str]:
     return read_lines(path)
 
 
-def require_other_file(output: Path, source: Pathish | None) -> None:
-    if source is not None and output.resolve() == Path(source).resolve():
-        raise failure(output, None, "is both the input and the output", "Give the output another name.")
-    require_writable(output)
-
-
-def line_writer(path: Path, stack: ExitStack) -> Callable[[str], object]:
+def line_writer(path: Path, outputs: Outputs, stack: ExitStack) -> Callable[[str], object]:
     """The file takes its place when the stack closes without an error."""
-    partial = stack.enter_context(replacing(path))
-    file = stack.enter_context((gzip.open if is_compressed(path) else open)(partial, "wb"))
+    partial = stack.enter_context(outputs.replacing(path))
+    file: IO[bytes] | gzip.GzipFile = stack.enter_context(partial.open("wb"))
+    if is_compressed(path):  # with no name or time in it, so that the same text gives the same bytes
+        file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0))
     return lambda line: file.write(f"{line}\n".encode())
 
 

@@ -10,8 +10,10 @@ from typing import Any
 
 from netwright.cli.dropin.flags import exit_status
 from netwright.cli.streams import to_stderr
-from netwright.diagnostics.findings import Finding, failure
+from netwright.diagnostics.findings import Finding, Pathish, failure
 from netwright.diagnostics.rendering import printable
+from netwright.files.outputs import ALWAYS_REPLACE
+from netwright.formats.kaldi.inputs import claim
 from netwright.formats.kaldi.options import Option, parse_options, read_config
 
 USAGE_STATUS, FAILURE_STATUS = 1, 255
@@ -29,6 +31,7 @@ class Call:
     tool: str
     options: Mapping[str, Any]
     names: Sequence[str]
+    configs: Sequence[Path] = ()
 
     def __getitem__(self, option: str) -> Any:
         return self.options[option]
@@ -37,6 +40,10 @@ class Call:
         if len(self.names) != count:
             raise WrongUsage(f"takes {count} arguments after its options, but has {len(self.names)}")
         return self.names
+
+    def claim(self, outputs: Sequence[Pathish], *inputs: Pathish) -> None:
+        """Like Kaldi's, a tool replaces its outputs. But none may be one of its inputs."""
+        claim(ALWAYS_REPLACE, outputs, [*inputs, *self.configs])
 
     def log(self, text: str, level: str = "LOG") -> None:
         """Scripts count on exactly two fields before the text."""
@@ -83,8 +90,9 @@ def _parsed(name: str, arguments: Sequence[str], defaults: Mapping[str, Any]) ->
     """Options end at the first other argument, or at `--`. Those in config files count less."""
     typed = [Option(text) for text in takewhile(lambda text: text.startswith("--") and text != "--", arguments)]
     names = list(arguments[len(typed) :])
-    configured = [setting for option in typed if option.name == "config" for setting in read_config(Path(option.value))]
-    return Call(name, parse_options([*configured, *typed], defaults), names[names[:1] == ["--"] :])
+    configs = [Path(option.value) for option in typed if option.name == "config"]
+    configured = [option for config in configs for option in read_config(config)]
+    return Call(name, parse_options([*configured, *typed], defaults), names[names[:1] == ["--"] :], configs)
 
 
 def _help(name: str, usage: str, summary: str | None, defaults: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ from netwright.files.parallel import blas_threads
 from netwright.formats.kaldi.arrays import read_matrix
 from netwright.formats.kaldi.lowering import LOG_FLOOR
 from netwright.formats.kaldi.nnet import read_network
-from netwright.formats.kaldi.tables import entries, matrix_writer
+from netwright.formats.kaldi.tables import entries, matrix_writer, written_names
 from netwright.speech import compatibility
 from netwright.speech.folders import Utterance
 from netwright.speech.model_files import PRIOR_FLOOR, System, after, log_priors, without_softmax
@@ -31,6 +31,7 @@ def forward(call: Call) -> None:
     model, features, output = call.arguments(3)
     if call["no-softmax"] and call["apply-log"]:
         raise failure(None, None, "--no-softmax and --apply-log exclude each other", "Give only one of them.")
+    call.claim(written_names(output)[1:], model, features, call["feature-transform"], call["class-frame-counts"])
     network = compatibility.require_finite(read_network(model))
     system = System.named(network, call["feature-transform"], call["class-frame-counts"])
     network = without_softmax(system.network) if call["no-softmax"] else system.network

@@ -23,7 +23,9 @@ def initialize(call: Call) -> None:
     """Makes a model with random weights from a proto."""
     proto, output = call.arguments(2)
     random = np.random.default_rng(call["seed"] % (1 << 32))
-    write_network(initialised(read_proto(proto), random), output, call["binary"])
+    network = read_proto(proto)
+    call.claim([output], proto, *network.files())
+    write_network(initialised(network, random), output, call["binary"])
     call.log(f"Written initialized model to {output}")
 
 
@@ -39,6 +41,7 @@ def info(call: Call) -> None:
 def copy(call: Call) -> None:
     """Copies a model, or a part of it, as text or binary."""
     model, output = call.arguments(2)
+    call.claim([output], model)
     network = read_network(model, may_be_empty=True)
     if call["from-parallel-component"]:
         network = _nested_network(network, call["from-parallel-component"])

@@ -1,12 +1,9 @@
 """The five nnet-train-* tools, which differ in how they make minibatches."""
 
 import math
-from pathlib import Path
 
 from netwright.cli.dropin.kaldi import Call, tool
 from netwright.diagnostics.findings import failure
-from netwright.files.atomic import require_writable
-from netwright.formats.kaldi.channels import is_file
 from netwright.formats.kaldi.nnet import read_network, write_network
 from netwright.speech import compatibility
 from netwright.speech.model_files import System
@@ -86,13 +83,12 @@ def _buffered(call: Call, shuffle: bool) -> Buffered:
 def _train(call: Call, batching: Batching) -> None:
     features, targets, model, *output = call.arguments(3 if call["cross-validate"] else 4)
     update = Update(call["learn-rate"], call["momentum"], call["l1-penalty"], call["l2-penalty"]) if output else None
+    call.claim(output, features, targets, model, call["feature-transform"], call["frame-weights"], call["utt-weights"])
     system = System.named(compatibility.require_finite(read_network(model)), call["feature-transform"], "")
     device = call.device()
     shuffles = isinstance(batching, Buffered) and batching.shuffle
     if shuffles:
         compatibility.refuse(compatibility.shuffling_findings(system.network))
-    if output and is_file(output[0]):
-        require_writable(Path(output[0]))
     longest, seed = call.options.get("max-frames", math.inf), call.options.get("randomizer-seed", _SEED)
     tables = Tables(features, targets, call["frame-weights"], call["utt-weights"], call["length-tolerance"], longest)
 

@@ -12,13 +12,14 @@ from netwright.cli.dropin.flags import Flags, Kind, exit_status, parse
 from netwright.cli.streams import to_stderr, to_stdout
 from netwright.diagnostics.findings import Finding, failure, note
 from netwright.diagnostics.rendering import as_text, printable
+from netwright.files.outputs import ALWAYS_REPLACE
 from netwright.formats.nmt import names
 from netwright.formats.nmt.text import joined, read_lines
 from netwright.translation.bleu import corpus_bleu, require_scorer
 from netwright.translation.load import open_model
 from netwright.translation.search import MAX_LENGTH, Search
 from netwright.translation.show import component_info
-from netwright.translation.translating import checked_lines, line_writer, require_other_file
+from netwright.translation.translating import checked_lines, line_writer
 from netwright.translation.translator import Reading, Translation, Translator
 
 _WRITERS = {"bleu": "BLEU Score Writer, max order = 4", "text": "Text Writer", "benchmark": "Benchmark Writer"}
@@ -75,7 +76,7 @@ def _run(name: str, arguments: Sequence[str]) -> int:
     lines = list(islice(checked_lines(source), most))
     references = _references(opened.folder.path, len(lines)) if flags["data_writer"] == "bleu" else []
     if flags["data_writer"] == "text":
-        require_other_file(Path(flags["output_file"]), source)
+        ALWAYS_REPLACE.claim([Path(flags["output_file"])], names.files_of(folder))
 
     components = component_info(opened.folder.network.sizes, search.beam, _WRITERS[flags["data_writer"]])
     to_stdout("\n".join(["Component Info:", *(f"- {a}: {b}" for a, b in components.items()), "End of Component Info"]))
@@ -88,7 +89,7 @@ def _write(translations: Iterable[Translation], flags: Flags, references: list[s
     texts = (joined(result.candidates[0].tokens, keeps_unfinished=False) for result in translations)
     if flags["data_writer"] == "text":
         with ExitStack() as stack:
-            write = line_writer(Path(flags["output_file"]), stack)
+            write = line_writer(Path(flags["output_file"]), ALWAYS_REPLACE, stack)
             for text in texts:
                 write(text)
     elif flags["data_writer"] == "bleu":

@@ -1,10 +1,14 @@
-"""Kaldi's extended file names: `-`, `file:offset`, `command |` and `| command`. A `Path` is only ever a file."""
+"""Kaldi's extended file names: `-`, `file:offset`, `command |` and `| command`.
+
+A `Path` is only ever a file, and so is a name that exists, whatever it looks like. Only `-` always keeps its meaning.
+"""
 
 import gzip
 import os
 import re
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -14,42 +18,55 @@ from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 from netwright.diagnostics.findings import NetwrightError, Pathish, failure
-from netwright.files.atomic import replacing, unwritable
+from netwright.files.atomic import unwritable
+from netwright.files.outputs import ALWAYS_REPLACE, Outputs
 from netwright.files.reading import unreadable
 from netwright.formats.kaldi.source import Source
 
 Value = TypeVar("Value")
 _OFFSET = re.compile(r"(.+):([0-9]{1,18})")
+_DESCRIPTOR = re.compile(r"/dev/(std(in|out|err)|fd/[0-9]+)|/proc/self/fd/[0-9]+")
 # As after `| head`: a later part of the pipeline wanted no more.
 _CLOSED_EARLY = 128 + getattr(signal, "SIGPIPE", 13)
 _SECONDS_TO_FAIL = 2
 
 
 def is_command(name: Pathish) -> bool:
-    return isinstance(name, str) and name.rstrip().endswith("|")
+    return isinstance(name, str) and name.rstrip().endswith("|") and not os.path.lexists(name)
+
+
+def is_output_command(name: Pathish) -> bool:
+    return isinstance(name, str) and name.lstrip().startswith("|") and not os.path.lexists(name)
 
 
 def is_file(name: Pathish) -> bool:
-    """Whether writing to this name makes a plain file."""
-    if name == "-" or (isinstance(name, str) and name.lstrip().startswith("|")):
+    """Whether this name is, or on writing becomes, a plain file."""
+    if name == "-" or is_output_command(name) or is_descriptor(name):
         return False
-    return not (
-        (path := Path(name)).is_char_device() or path.is_fifo() or path.match("/dev/std*") or path.match("/dev/fd/*")
-    )
+    with suppress(OSError, ValueError):
+        mode = Path(name).stat().st_mode
+        return not (stat.S_ISCHR(mode) or stat.S_ISFIFO(mode))
+    return True
+
+
+def is_descriptor(name: Pathish) -> bool:
+    """Such as /dev/stdin."""
+    return bool(_DESCRIPTOR.fullmatch(os.fspath(name)))
 
 
 def file_of(name: Pathish) -> tuple[Path, int]:
     """The file that a name stands for, and the offset into it."""
-    found = _OFFSET.fullmatch(name) if isinstance(name, str) else None
+    found = _OFFSET.fullmatch(name) if isinstance(name, str) and not os.path.lexists(name) else None
     return (Path(found[1]), int(found[2])) if found else (Path(name), 0)
 
 
 @contextmanager
-def reading(name: Pathish) -> Iterator[Source]:
+def reading(name: Pathish, stdin: int | None = None) -> Iterator[Source]:
+    """`stdin` is for a command, as in `subprocess`."""
     if name == "-":
         yield Source(cast(BufferedIOBase, sys.stdin.buffer), "standard input")
     elif is_command(name):
-        with _running(str(name).rstrip()[:-1], stdout=subprocess.PIPE) as process:
+        with _running(str(name).rstrip()[:-1], stdin=stdin, stdout=subprocess.PIPE) as process:
             yield Source(process.stdout, str(name))
             while process.stdout.read(1 << 20):
                 pass
@@ -69,21 +86,21 @@ def read_object(name: Pathish, read: Callable[[Source], Value]) -> Value:
 
 
 @contextmanager
-def writing(name: Pathish) -> Iterator[IO[bytes]]:
+def writing(name: Pathish, outputs: Outputs = ALWAYS_REPLACE) -> Iterator[IO[bytes]]:
     """A file appears whole or not at all. A reader of stdout that has had enough gives `BrokenPipeError`."""
     try:
         if name == "-":
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
-        elif isinstance(name, str) and name.lstrip().startswith("|"):
-            with _running(name.lstrip()[1:], stdin=subprocess.PIPE) as process:
+        elif is_output_command(name):
+            with _running(str(name).lstrip()[1:], stdin=subprocess.PIPE) as process:
                 yield process.stdin
                 process.stdin.close()
         elif not is_file(name):
             with Path(name).open("wb") as file:
                 yield file
         else:
-            with replacing(Path(name)) as partial, partial.open("wb") as file:
+            with outputs.replacing(Path(name)) as partial, partial.open("wb") as file:
                 is_zipped = _is_zipped(Path(name))
                 with gzip.GzipFile("", "wb", fileobj=file, mtime=0) if is_zipped else nullcontext(file) as stream:
                     yield cast(IO[bytes], stream)

@@ -178,6 +178,15 @@ class Network:
             for network in component.nested:
                 yield from network.walk()
 
+    def files(self) -> Iterator[str]:
+        """Its own file, and those that a proto names."""
+        if self.path:
+            yield self.path
+        for component in self.components:
+            yield from filter(None, map(component.options.get, ("ReadMatrix", "VisibleBiasCmvnFilename")))
+            for network in component.nested:
+                yield from network.files()
+
     def first_of(self, *kinds: str) -> Component | None:
         return next((component for component in self.walk() if component.kind in kinds), None)
 

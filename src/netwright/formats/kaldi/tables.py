@@ -4,6 +4,7 @@ import os
 import pickle
 import re
 import sqlite3
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +13,16 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
-from netwright.formats.kaldi.channels import is_command, reading, writing
+from netwright.files.outputs import ALWAYS_REPLACE, Outputs
+from netwright.formats.kaldi.channels import (
+    file_of,
+    is_command,
+    is_descriptor,
+    is_file,
+    is_output_command,
+    reading,
+    writing,
+)
 from netwright.formats.kaldi.sink import Sink
 from netwright.formats.kaldi.source import MAX_LINE_BYTES, Source, quoted
 from netwright.graph.model import Array
@@ -50,6 +60,12 @@ class Line:
     key: str
     rest: str
 
+    @property
+    def source(self) -> tuple[str, str | None]:
+        """The file or command that a script's line names, and any range after it."""
+        ranged = _RANGED.fullmatch(self.rest)
+        return (ranged[1], ranged[2]) if ranged and not os.path.lexists(self.rest) else (self.rest, None)
+
     def failure(self, message: str, advice: str) -> NetwrightError:
         return failure(self.path, f"line {self.number}, utterance {self.key}", message, advice)
 
@@ -77,8 +93,12 @@ def opened_entry(line: Line, pipes: bool, name: str | None = None) -> Iterator[S
         raise line.failure("has a key, but no file", "Write the file after the key.")
     if is_command(name) and not pipes:
         raise line.failure(f"would run the command `{name}`", "If you trust this file, give --allow-pipes.")
+    if name == "-" or is_descriptor(path := file_of(name)[0]):
+        raise line.failure(f"names {quoted(name)}, and would wait for standard input", "Name a file.")
+    if not (pipes or is_file(path)):
+        raise line.failure(f"names {quoted(name)}, which is a pipe or a device", "Name a file, or give --allow-pipes.")
     try:
-        with reading(name) as source:
+        with reading(name, stdin=subprocess.DEVNULL) as source:
             yield source
     except NetwrightError as problem:
         first = problem.findings[0]
@@ -88,11 +108,11 @@ def opened_entry(line: Line, pipes: bool, name: str | None = None) -> Iterator[S
 
 
 def read_entry(line: Line, read: Callable[[Source], Value], pipes: bool) -> Value:
-    ranged = _RANGED.fullmatch(line.rest)
-    with opened_entry(line, pipes, ranged[1] if ranged else None) as source:
+    name, ranges = line.source
+    with opened_entry(line, pipes, name) as source:
         source.begin_object()
         value = read(source)
-    return _part(value, ranged[2], line) if ranged else value
+    return value if ranges is None else _part(value, ranges, line)
 
 
 def _part(value: Any, ranges: str, line: Line) -> Any:
@@ -182,16 +202,27 @@ def shelved(specifier: str, read: Callable[[Source], Value], say: Say) -> Iterat
         yield shelf
 
 
+def written_names(table: Pathish) -> tuple[list[str], Pathish, str]:
+    """The options, the archive and any script. A `Path` is a binary archive."""
+    if not isinstance(table, str):
+        return [], table, ""
+    options, name = _parsed(table, _WRITE_OPTIONS)
+    if "scp" not in options:
+        return options, name, ""
+    name, _, script = name.partition(",")
+    is_same = os.path.realpath(name) == os.path.realpath(script)
+    if "ark" not in options or not script or name == "-" or is_output_command(name) or is_same:
+        advice = "Write ark:ARCHIVE, or ark,scp:ARCHIVE,SCRIPT with a file of its own as the archive."
+        raise failure(None, None, f"{quoted(table)} is not a table that can be written", advice)
+    return options, name, script
+
+
 @contextmanager
-def matrix_writer(specifier: str) -> Iterator[Callable[[str, Array], None]]:
-    options, name = _parsed(specifier, _WRITE_OPTIONS)
-    name, _, script_name = name.partition(",") if "scp" in options else (name, "", "")
-    if "scp" in options and ("ark" not in options or not script_name or name == "-" or name.lstrip()[:1] == "|"):
-        advice = "Write ark:ARCHIVE, or ark,scp:ARCHIVE,SCRIPT with a file as the archive."
-        raise failure(None, None, f"{quoted(specifier)} is not a table that can be written", advice)
+def matrix_writer(table: Pathish, outputs: Outputs = ALWAYS_REPLACE) -> Iterator[Callable[[str, Array], None]]:
+    options, name, script_name = written_names(table)
     with ExitStack() as stack:
-        script = stack.enter_context(writing(script_name)) if script_name else None
-        file, written = stack.enter_context(writing(name)), 0
+        script = stack.enter_context(writing(script_name, outputs)) if script_name else None
+        file, written = stack.enter_context(writing(name, outputs)), 0
 
         def write(key: str, matrix: Array) -> None:
             nonlocal written

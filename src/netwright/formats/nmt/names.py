@@ -15,6 +15,7 @@ WEIGHTS = {
     part: f"weights/{part}.bin" for part in ("encembed", "encrnn", "decembed", "decrnn", "decmem", "decatt", "decproj")
 }
 RECORD = "weights/netwright.json"
+FILES = (*VOCABULARIES, *TEXTS, MERGES, *WEIGHTS.values(), RECORD)
 FOOTER = b"trtsamplenmt"
 
 Kind = Literal["folder", "weights", "vocabulary", "merges", "text"]
@@ -45,6 +46,11 @@ def folder_of(path: Path) -> Path:
     if path.match(RECORD) or path.match("weights/*.bin"):
         return path.parent.parent
     return path.parent if path.name == "weights" and not os.path.lexists(path / "weights") else path
+
+
+def files_of(path: Path) -> list[Path]:
+    """All that may be read of the model at this path."""
+    return [folder_of(path) / name for name in FILES]
 
 
 def _has_footer(path: Path) -> bool:

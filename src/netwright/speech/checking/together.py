@@ -33,7 +33,7 @@ class _Check:
         self._read(read_labels, "fst")
         self._read(check_matrix, "matrix")
         transitions = self._read(read_transitions, "transitions")
-        named = transitions[0].path if transitions else None
+        named = Path(transitions[0].path) if transitions else None
         transitions += [graph.transitions for graph in self._read(lambda path: DecodingGraph.of(path, named), "graph")]
         aligned = self._read(lambda path: targets_in(path, transitions, self.findings.append), "alignments")
         transitions += [targets.transitions for targets in aligned if targets.transitions]

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from netwright.diagnostics.findings import Finding, NetwrightError, has_errors
-from netwright.formats.kaldi.channels import file_of, is_command
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, has_errors
+from netwright.files.reading import file_hash
+from netwright.formats.kaldi.channels import is_command, is_file
+from netwright.formats.kaldi.inputs import named_in
 from netwright.formats.kaldi.nnet import network_bytes
-from netwright.formats.kaldi.tables import lines
 from netwright.speech.folders import CMVN, SPEAKERS, Utterance
 from netwright.speech.kinds import FEATURES
 from netwright.speech.scoring import Scorer
@@ -50,8 +51,8 @@ def prepared(part: Part, start: Start, width: int | None, cache: Path, run_mark:
     digest = hashlib.sha256(repr((_VERSION, part.data, width, start.network.inputs, start.network.outputs)).encode())
     digest.update(network_bytes(start.transform, binary=True) if start.transform else b"")
     digest.update(part.targets.transitions.pdfs.tobytes() if part.targets.transitions else b"")
-    for name in _sources(part):
-        digest.update(ascii((name, run_mark if is_command(name) else _state(name))).encode())
+    for state in _states(part, run_mark):
+        digest.update(ascii(state).encode())
     return cached(cache, part.name, digest.hexdigest()[:20], fill)
 
 
@@ -72,20 +73,25 @@ def _require_width(utterance: Utterance, start: Start, training_width: int | Non
         raise utterance.failure(message, f"Give it an odd multiple of {width} inputs, or give a --feature-transform.")
 
 
-def _sources(part: Part) -> Iterator[str]:
-    """Each file or command that the cache is made from. Neighbouring lines mostly name the same."""
-    folder, last = Path(part.data.name), ""
-    yield from map(str, (*part.targets.files, *(folder / name for name in (FEATURES, CMVN, SPEAKERS))))
-    for script in (folder / FEATURES, folder / CMVN):
-        for line in lines(script) if script.exists() else ():
-            name = line.rest.rpartition("[")[0] if line.rest.endswith("]") else line.rest
-            if (name := name if is_command(name) else str(file_of(name)[0])) != last:
-                yield (last := name)
+def _states(part: Part, run_mark: str) -> Iterator[object]:
+    """Of each file or command that the cache is made from. Only the features are too large to be hashed."""
+    folder = Path(part.data.name)
+    for path in (*part.targets.files, *(folder / name for name in (FEATURES, CMVN, SPEAKERS))):
+        yield _state(path, run_mark, by_content=True)
+    for script in filter(Path.exists, (folder / FEATURES, folder / CMVN)):
+        for name in named_in(script):
+            yield _state(name, run_mark, by_content=script.name == CMVN)
 
 
-def _state(name: str) -> tuple[int, ...] | None:
+def _state(name: Pathish, run_mark: str, by_content: bool) -> object:
+    if is_command(name) or not is_file(name):
+        return run_mark
+    path = Path(name)
     try:
-        status = os.stat(name)  # noqa: PTH116
+        status = path.stat()
     except (OSError, ValueError):
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if by_content:
+        return os.fspath(path), file_hash(path)
+    # The change time moves even if an edit keeps the size and puts the modification time back.
+    return os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns

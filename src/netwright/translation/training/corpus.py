@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from netwright.files.atomic import write_bytes
-from netwright.formats.nmt.text import read_lines
+from netwright.files.reading import file_hash
+from netwright.formats.nmt.text import is_compressed, read_lines
 from netwright.formats.nmt.vocabulary import Vocabulary
 from netwright.translation.preparation import Preparer
 
@@ -87,5 +89,6 @@ def read_side(path: Path, preparer: Preparer, cache: Path) -> Side:
 
     if not path.is_file():
         return read()
-    status = path.stat()
-    return cached(cache, (path.resolve(), status.st_size, status.st_mtime_ns, preparer), read)
+    # By content: an edit may keep the size and the time, and hashing takes far less than tokenising.
+    tokeniser = version("sacremoses") if preparer.language else None
+    return cached(cache, (file_hash(path), is_compressed(path), preparer, tokeniser), read)

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,8 @@ def _merges(sides: list[Side], most: int, cache: Path) -> str:
     """Learnt on both languages together, so that a name is split alike in both."""
     counts = Counter(sides[0].counts()) + Counter(sides[1].counts())
     # Held as a corpus whose words are the lines of the file.
-    lines = cached(cache, (counts, most), lambda: Side.of([learnt_merges(counts, most).split("\n")[:-1]]))
+    key = counts, most, version("subword-nmt")
+    lines = cached(cache, key, lambda: Side.of([learnt_merges(counts, most).split("\n")[:-1]]))
     return "".join(f"{lines.words[number]}\n" for number in lines.ids)
 
 
