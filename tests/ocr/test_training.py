@@ -229,7 +229,7 @@ def test_a_refusal_leaves_nothing_behind(tmp_path, monkeypatch, lines, train, sp
 
 
 def test_the_start_model_is_never_overwritten(lines, model, train):
-    with pytest.raises(NetwrightError, match="both the model to start from and the output"):
+    with pytest.raises(NetwrightError, match="is an input of this command"):
         train(lines, model.name, from_model=model, spec=None)
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +17,7 @@ from training.curve import fit
 from netwright import ocr
 from netwright.cli.main import main
 from netwright.diagnostics.findings import NetwrightError, failure
-from netwright.training.distributed.launch import Seat, peer_lost
+from netwright.training.distributed.launch import RankInfo, peer_lost
 from netwright.training.state import Progress
 
 PATIENCE = 180
@@ -83,6 +84,7 @@ def command(folder, arguments):
     for descriptor, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
     os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "TMPDIR": str(folder)}
+    tempfile.tempdir = None  # so that TMPDIR is read again
     sys.argv = ["netwright", *arguments]
     main()
 
@@ -103,12 +105,12 @@ def until_killed(train, step, delay):
     train(listener=listen, checkpoint_seconds=0)
 
 
-def _rank(folder, task, seat, options):
+def _rank(folder, task, rank_info, options):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     try:
-        outcome = fit(folder, task, Seat(*seat), **options)
+        outcome = fit(folder, task, RankInfo(*rank_info), **options)
     except NetwrightError as problem:
-        (folder / f"error-{seat[0]}").write_text(str(problem))
+        (folder / f"error-{rank_info[0]}").write_text(str(problem))
         sys.exit(1)
     sys.exit(outcome.signal and 128 + outcome.signal)
 
@@ -117,7 +119,7 @@ def fit_together(folders, tasks, **options):
     """A rank for each folder and task. Gives their exit statuses."""
     for folder in folders:
         folder.mkdir(exist_ok=True)
-    place, size = (folders[0] / f"store-{time.monotonic_ns()}").as_uri(), len(tasks)
+    place, size = folders[0] / f"store-{time.monotonic_ns()}", len(tasks)
     with ExitStack() as stack:
         ranks = [
             stack.enter_context(forked(_rank, folder, task, (rank, size, rank, size, place), options))
@@ -126,10 +128,10 @@ def fit_together(folders, tasks, **options):
         return list(map(status_of, ranks))
 
 
-def fail(seat):
-    raise failure(None, None, f"rank {seat.rank} has its own trouble", "Mend it.")
+def fail(rank_info):
+    raise failure(None, None, f"rank {rank_info.rank} has its own trouble", "Mend it.")
 
 
-def wait_for_followers(seat):
-    wait_until(lambda: not seat.others_live())
+def wait_for_followers(rank_info):
+    wait_until(lambda: not rank_info.others_live())
     raise peer_lost()

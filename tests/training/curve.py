@@ -13,17 +13,17 @@ import torch
 from netwright.diagnostics.findings import Finding
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.module import GraphModule
-from netwright.files.atomic import write_bytes
 from netwright.graph import ops
 from netwright.graph.builder import Builder
 from netwright.graph.model import Origin
 from netwright.training import checkpoints
-from netwright.training.distributed.launch import Seat
+from netwright.training.distributed.launch import RankInfo
 from netwright.training.options import RunOptions
+from netwright.training.run import Job
 from netwright.training.sampler import SampleOrder
 from netwright.training.schedule import FittedSchedule
 from netwright.training.session import open_session
-from netwright.training.task import Evaluation, Loss, MicroBatch, Terms
+from netwright.training.task import Evaluation, Loss, MicroBatch, Task, Terms
 
 POINTS, RATE, EVALUATION_STEPS = 64, 0.02, 16
 X = torch.linspace(-1, 1, POINTS)[:, None]
@@ -47,7 +47,7 @@ def network(cut):
 
 
 @dataclass
-class Curve:
+class Curve(Task):
     """Faults given as ranges go by position in the stream. `trace` is a file that lists what the steps took."""
 
     batch_size: int = 8
@@ -110,8 +110,9 @@ class Curve:
         spike = 50.0 * len(samples) * any(position in spike for spike in self.spikes)
         return Loss((y - batch.tensors["y"]).square().sum() + spike, len(samples), run.statistics)
 
-    def adjust_gradient(self, gradient, weight):
+    def set_gradient(self, gradient, weight):
         gradient /= gradient.norm().clamp(min=1)
+        super().set_gradient(gradient, weight)
 
     def evaluate(self, everywhere):
         device = self.module.get_parameter("top_bias").device
@@ -123,20 +124,35 @@ class Curve:
         loss = sum(everywhere(squares, [0, 1])) / POINTS if self.learnable else 0.5
         return Evaluation(round(min(loss, 1.0), 2), loss, loss < 0.1, f"<p>Loss of the best: {loss}</p>")
 
-    def write_model(self, weights, path):
-        write_bytes(path, safetensors.numpy.save(weights))
+    def write_model(self, weights, path, outputs):
+        outputs.write(path, safetensors.numpy.save(weights))
 
     def sample_name(self, sample):
         return f"point-{sample:02}"
 
 
-def fit(folder, task=None, seat=None, listener=None, **options):
+@dataclass(frozen=True)
+class CurveJob(Job):
+    name = "curve"
+
+    task: Curve
+
+    def settings(self):
+        return {"seed": self.options.seed, "learning_rate": self.options.learning_rate}
+
+    def check(self):
+        return []
+
+    def train(self, session):
+        return session.train(self.task.prepare(self.options), {"curve": "sine"})
+
+
+def fit(folder, task=None, rank_info=None, listener=None, **options):
     """Trains into `folder`/model and `folder`/run. Gives the outcome."""
-    defaults = {"epochs": 10, "threads": 1, "device": "cpu"}
-    options = RunOptions(folder / "run", time.monotonic(), **defaults | options)
-    settings = {"seed": options.seed, "learning_rate": options.learning_rate}
-    with open_session("curve", settings, options, seat or Seat(), listener or (lambda _: None)) as session:
-        return session.train((task or Curve()).prepare(options), {"curve": "sine"}, folder / "model")
+    defaults = {"epochs": 10, "threads": 1, "device": "cpu", "started": time.monotonic()}
+    job = CurveJob(task or Curve(), output=folder / "model", options=RunOptions(folder / "run", **defaults | options))
+    with open_session(job, rank_info or RankInfo(), listener or (lambda _: None)) as session:
+        return job.train(session)
 
 
 def newest(folder):

@@ -16,6 +16,7 @@ from training.children import command, forked, is_gone, saved_step, status_of, t
 from netwright.diagnostics.findings import NetwrightError
 from netwright.formats.tesseract.model import read_model
 from netwright.training.distributed.launch import launch
+from netwright.training.signals import stop_requests
 
 STOPPED = "stopped by a signal"
 ENDLESS = ("--epochs", "100000", "--checkpoint-seconds", "0.1", "--threads", "1", "--device", "cpu", "--json")
@@ -40,7 +41,9 @@ def messages(folder):
     return [finding["message"] for finding in json.loads((folder / "out").read_text())["findings"]]
 
 
-@pytest.mark.parametrize(("number", "processes"), [(signal.SIGINT, 1), (signal.SIGTERM, 1), (signal.SIGINT, 2)])
+@pytest.mark.parametrize(
+    ("number", "processes"), [(signal.SIGINT, 1), (signal.SIGTERM, 1), (signal.SIGHUP, 1), (signal.SIGINT, 2)]
+)
 def test_a_signal_gives_a_checkpoint_the_model_and_its_status(lines, tmp_path, number, processes):
     with endless(lines, tmp_path, processes) as process:
         until_training(tmp_path)
@@ -114,3 +117,20 @@ def test_a_follower_that_dies_ends_the_run(lines, tmp_path, training):
 def test_a_followers_own_error_is_reported_by_the_leader():
     with pytest.raises(NetwrightError, match=r"(?s)rank 1 has its own trouble.*another process"):
         launch(2, children.wait_for_followers, children.fail)
+
+
+def test_processes_meet_in_a_temporary_folder_of_any_name(lines, tmp_path):
+    (folder := tmp_path / "my tmp é%20").mkdir()
+    with endless(lines, folder, 2):  # which makes it the temporary folder
+        until_training(folder)
+        assert list(folder.glob("netwright-*"))
+
+
+def test_under_nohup_a_hangup_stays_ignored():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        with stop_requests() as request:
+            signal.raise_signal(signal.SIGHUP)
+        assert request.signal == 0
+    finally:
+        signal.signal(signal.SIGHUP, before)

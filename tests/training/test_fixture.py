@@ -4,11 +4,13 @@ Before a format's first release, `PYTHONPATH=tests python tests/training/test_fi
 """
 
 import json
+import re
 import shutil
 from contextlib import chdir
 from pathlib import Path
 
 import pytest
+from lstm_tools import tool
 from toy import write_lines
 from training.curve import Heard
 
@@ -49,6 +51,20 @@ def test_a_run_of_each_format_version_is_finished(tmp_path, version):
     assert max(each.loss for each in heard.progress) < 1.5 * losses[-1] < losses[0]
     assert result.cer <= heard.progress[0].score
     assert (folder / result.output).exists()
+
+
+def test_a_run_of_the_lstmtraining_drop_in_is_finished(tmp_path):
+    """Release 0.1.0 was stopped by SIGTERM just after iteration 800 of these 1,600."""
+    folder = shutil.copytree(FIXTURES / "lstmtraining-1", tmp_path / "copy")
+    shutil.copytree(FIXTURES / "format-1/lines", folder / "lines")
+    flags = ["--traineddata", "starter.traineddata", "--train_listfile", "list.train", "--model_output", "toy"]
+    with chdir(folder):
+        status, log = tool("lstmtraining", *flags, "--max_iterations", 1600)
+    reports = re.findall(r"At iteration \d+/(\d+)/.* BCER train=([\d.]+)%", log)
+    assert status == 0 and "continuing from step 100" in log
+    assert [int(iteration) for iteration, _ in reports] == list(range(900, 1601, 100))
+    assert float(reports[-1][1]) < float(reports[0][1])
+    assert ocr.evaluate(folder / "toy_checkpoint", folder / "lines").cer < 0.3
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from training.curve import POINTS, Curve, fit, newest
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.training.distributed import rendezvous
-from netwright.training.distributed.launch import Seat, launcher_seat
+from netwright.training.distributed.launch import RankInfo, rank_from_environment
 from netwright.training.guard import STRIKES
 
 
@@ -67,7 +67,7 @@ def test_the_leaders_error_reaches_every_rank(tmp_path):
 
 
 def test_a_meeting_ignores_what_an_earlier_attempt_left_in_the_store(tmp_path):
-    seats = [Seat(rank, 2, meeting_place=(tmp_path / "store").as_uri()) for rank in (1, 0)]
+    seats = [RankInfo(rank, 2, store_file=tmp_path / "store") for rank in (1, 0)]
     with ThreadPoolExecutor(2) as pool:
         (old_follower, _), (old_leader, first_was_retry) = pool.map(rendezvous.meet, seats)
         old_leader.set("address", "dead")
@@ -81,11 +81,11 @@ def test_a_meeting_ignores_what_an_earlier_attempt_left_in_the_store(tmp_path):
 def test_a_rank_that_never_comes_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setattr(rendezvous, "MINUTES_TO_MEET", 0)
     with pytest.raises(NetwrightError, match="could not meet: not all 2 came"):
-        fit(tmp_path, seat=Seat(0, 2, meeting_place=(tmp_path / "store").as_uri()))
+        fit(tmp_path, rank_info=RankInfo(0, 2, store_file=tmp_path / "store"))
 
 
 @pytest.mark.parametrize("wrong", [{"RANK": "x"}, {"RANK": "2"}, {"LOCAL_WORLD_SIZE": "0"}])
 def test_senseless_launcher_variables_are_an_error(monkeypatch, wrong):
     monkeypatch.setattr(os, "environ", {"RANK": "0", "WORLD_SIZE": "2"} | wrong)
     with pytest.raises(NetwrightError, match="WORLD_SIZE"):
-        launcher_seat()
+        rank_from_environment()

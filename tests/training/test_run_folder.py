@@ -12,7 +12,7 @@ from training.curve import Heard, fit, newest
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.training import checkpoints
-from netwright.training.distributed.launch import Seat
+from netwright.training.distributed.launch import RankInfo
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +155,7 @@ def test_restart_sets_each_earlier_run_aside(tmp_path):
 def test_a_launchers_retry_does_not_restart_again(tmp_path):
     heard = Heard()
     fit(tmp_path, listener=Heard(stop_after=20), restart=True)
-    fit(tmp_path, seat=Seat(is_retry=True), listener=heard, restart=True)
+    fit(tmp_path, rank_info=RankInfo(is_retry=True), listener=heard, restart=True)
     assert heard.saying("continuing from step 21")
 
 

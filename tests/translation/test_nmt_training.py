@@ -105,13 +105,13 @@ def test_training_goes_on_from_a_model(cli, trained):
     assert first["held_out_loss"] == pytest.approx(samples_loss("model", True), abs=1e-4)
     assert result["valid_bleu"] >= first["held_out_score"] > 80
     assert "--units cannot be given" in cli(f"{TRAIN} -o other --from model --units 8", 1)["said"]
-    assert "both --from and --output" in cli(f"{TRAIN} -o model --from model", 1)["said"]
+    assert "is an input of this command" in cli(f"{TRAIN} -o model --from model", 1)["said"]
 
 
-def test_foreign_weights_are_not_replaced(cli, corpus):
+def test_foreign_weights_are_kept_aside(cli, corpus):
     before = Path(write_random_model("model"), "weights/decmem.bin").read_bytes()
-    assert "netwright did not write" in cli(f"{TRAIN} -o model --epochs 0.1", 1)["said"]
-    assert Path("model/weights/decmem.bin").read_bytes() == before
+    assert "kept aside" in cli(f"{TRAIN} -o model --epochs 0.1")["said"]
+    assert Path("model/weights/decmem.bin.~1~").read_bytes() == before
 
 
 def test_the_report_has_attention_pictures(trained):

@@ -13,12 +13,11 @@ from netwright import vision
 from netwright.cli import options
 from netwright.cli.output import command
 from netwright.cli.streams import to_stderr
-from netwright.cli.training import conclude, training_command
+from netwright.cli.training import conclude, training_command, with_run_options
 from netwright.diagnostics.findings import Finding
 from netwright.formats.caffe.paths import exists
 from netwright.formats.caffe.users_code import UsersCode
 from netwright.graph.sizes import describe
-from netwright.training.options import CHECKPOINT_SECONDS
 from netwright.vision.glog import log_lines
 
 app = typer.Typer(help="Train and run Caffe's nets, on samples of any size.", no_args_is_help=True)
@@ -58,6 +57,7 @@ def log(event: str | Finding) -> None:
 
 
 @app.command()
+@with_run_options(has_schedule=False)
 def train(
     solver: Annotated[Path, typer.Option(metavar="F", help="The solver's prototxt.", readable=False)],
     weights: Weights = None,
@@ -70,13 +70,8 @@ def train(
     plugins: Plugins = None,
     seed: Annotated[int, typer.Option(min=0, help="For a solver without a random_seed.")] = 0,
     run_dir: Annotated[Path | None, typer.Option(help="By default <snapshot_prefix>.run.")] = None,
-    restart: options.Restart = False,
-    checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
-    tensorboard: options.Tensorboard = False,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    processes: options.Processes = 1,
     json: options.Json = False,
+    **run_options: Any,
 ) -> None:
     """Train as a solver says. The same command again continues the run."""
     if weights and snapshot:
@@ -92,14 +87,9 @@ def train(
             plugins=plugins or (),
             seed=seed,
             run_dir=run_dir,
-            restart=restart,
-            checkpoint_seconds=checkpoint_seconds,
-            processes=processes,
-            threads=threads,
-            device=device,
-            tensorboard=tensorboard,
             listener=lambda event: output.report([event] if isinstance(event, Finding) else []),
             log=log,
+            **run_options,
         )
         wrote = f"Wrote {result.output}" if result.output else "Wrote no snapshot"
         conclude(output, result, f"{wrote} at iteration {result.iterations:,}", *_output_lines(result.outputs))

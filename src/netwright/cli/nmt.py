@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,10 +10,9 @@ from netwright import translation
 from netwright.cli import options
 from netwright.cli.output import command
 from netwright.cli.streams import to_stdout
-from netwright.cli.training import conclude, training_command
+from netwright.cli.training import conclude, training_command, with_run_options
 from netwright.diagnostics.findings import counted
 from netwright.formats.nmt.names import Generation
-from netwright.training.options import CHECKPOINT_SECONDS
 
 app = typer.Typer(help="Train and run the translation model of TensorRT's sampleNMT.", no_args_is_help=True)
 
@@ -26,6 +25,7 @@ TrustVocabulary = Annotated[
 
 
 @app.command()
+@with_run_options()
 def train(
     source: Annotated[Path, typer.Option(metavar="F", help="Sentences, one on each line; .gz too.", readable=False)],
     target: Annotated[Path, typer.Option(metavar="F", help="Their translations, line for line.", readable=False)],
@@ -48,18 +48,8 @@ def train(
     batch_tokens: Annotated[int | None, typer.Option(min=1, help="Target tokens in a step.")] = None,
     dropout: Annotated[float | None, typer.Option(min=0, help="By default it rises as the text repeats.")] = None,
     label_smoothing: Annotated[float | None, typer.Option(min=0, help="By default 0.1.")] = None,
-    max_minutes: options.MaxMinutes = None,
-    epochs: options.Epochs = None,
-    learning_rate: options.LearningRate = None,
-    seed: options.Seed = 0,
-    run_dir: options.RunDir = None,
-    restart: options.Restart = False,
-    checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
-    tensorboard: options.Tensorboard = False,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    processes: options.Processes = 1,
     json: options.Json = False,
+    **run_options: Any,
 ) -> None:
     """Train a model on parallel text. The same command again continues the run."""
     with training_command(json) as output:
@@ -86,18 +76,8 @@ def train(
                 batch_tokens=batch_tokens,
                 dropout=dropout,
                 label_smoothing=label_smoothing,
-                learning_rate=learning_rate,
-                epochs=epochs,
-                max_minutes=max_minutes,
-                seed=seed,
-                run_dir=run_dir,
-                restart=restart,
-                checkpoint_seconds=checkpoint_seconds,
-                processes=processes,
-                threads=threads,
-                device=device,
-                tensorboard=tensorboard,
                 listener=listener,
+                **run_options,
             )
         loss, bleu = result.valid_loss, result.valid_bleu
         figures = "" if loss is None else f": validation BLEU {bleu:.2f} (greedy), loss {loss:.4f}"

@@ -2,16 +2,15 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from netwright import ocr
 from netwright.cli import devices, ocr_read, options
 from netwright.cli.output import command
-from netwright.cli.training import conclude, training_command
+from netwright.cli.training import conclude, training_command, with_run_options
 from netwright.diagnostics.findings import counted
-from netwright.training.options import CHECKPOINT_SECONDS
 
 app = typer.Typer(help="Train and evaluate Tesseract's models, and read pages with them.", no_args_is_help=True)
 
@@ -24,6 +23,7 @@ Data = Annotated[
 
 
 @app.command()
+@with_run_options()
 def train(
     data: Data,
     output_path: Annotated[Path, typer.Option("--output", "-o", help="The .traineddata file to write.")],
@@ -43,18 +43,8 @@ def train(
         int | None, typer.Option(min=1, help="Lines in a step; by default 4 for each thread.")
     ] = None,
     augment: Annotated[bool, typer.Option(help="Change each line a little each time it is used.")] = True,
-    max_minutes: options.MaxMinutes = None,
-    epochs: options.Epochs = None,
-    learning_rate: options.LearningRate = None,
-    seed: options.Seed = 0,
-    run_dir: options.RunDir = None,
-    restart: options.Restart = False,
-    checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
-    tensorboard: options.Tensorboard = False,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    processes: options.Processes = 1,
     json: options.Json = False,
+    **run_options: Any,
 ) -> None:
     """Train a model, from scratch or from another. The same command again continues the run."""
     with training_command(json) as output:
@@ -71,18 +61,8 @@ def train(
                 wordlist=wordlist,
                 batch_size=batch_size,
                 augment=augment,
-                learning_rate=learning_rate,
-                epochs=epochs,
-                max_minutes=max_minutes,
-                seed=seed,
-                run_dir=run_dir,
-                restart=restart,
-                checkpoint_seconds=checkpoint_seconds,
-                processes=processes,
-                threads=threads,
-                device=device,
-                tensorboard=tensorboard,
                 listener=listener,
+                **run_options,
             )
         score = "" if result.cer is None else f": CER {result.cer:.2%} on the held-out lines"
         wrote = f"Wrote {result.output}{score}" if result.output else f"Left {output_path} as it was"

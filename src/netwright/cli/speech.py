@@ -2,16 +2,15 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from netwright import speech
 from netwright.cli import options
 from netwright.cli.output import command
-from netwright.cli.training import conclude, training_command
+from netwright.cli.training import conclude, training_command, with_run_options
 from netwright.diagnostics.findings import counted
-from netwright.training.options import CHECKPOINT_SECONDS
 
 app = typer.Typer(help="Train and run Kaldi's nnet1 and FSMN acoustic models.", no_args_is_help=True)
 
@@ -34,6 +33,7 @@ class Rule(StrEnum):
 
 
 @app.command()
+@with_run_options()
 def train(
     data: Annotated[Path, typer.Option(metavar="DIR", help="The data folder to train on.")],
     cv: Annotated[Path, typer.Option(metavar="DIR", help="The data folder that chooses the best model.")],
@@ -52,18 +52,8 @@ def train(
     l2_penalty: Annotated[float, typer.Option(help="For --rule kaldi.")] = 0.0,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Frames in a step.")] = None,
     allow_pipes: options.AllowPipes = False,
-    max_minutes: options.MaxMinutes = None,
-    epochs: options.Epochs = None,
-    learning_rate: options.LearningRate = None,
-    seed: options.Seed = 0,
-    run_dir: options.RunDir = None,
-    restart: options.Restart = False,
-    checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
-    tensorboard: options.Tensorboard = False,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    processes: options.Processes = 1,
     json: options.Json = False,
+    **run_options: Any,
 ) -> None:
     """Train a model from data folders. The same command again continues the run."""
     if (proto is None) == (from_model is None):
@@ -88,18 +78,8 @@ def train(
                 l2_penalty=l2_penalty,
                 batch_size=batch_size,
                 allow_pipes=allow_pipes,
-                learning_rate=learning_rate,
-                epochs=epochs,
-                max_minutes=max_minutes,
-                seed=seed,
-                run_dir=run_dir,
-                restart=restart,
-                checkpoint_seconds=checkpoint_seconds,
-                processes=processes,
-                threads=threads,
-                device=device,
-                tensorboard=tensorboard,
                 listener=listener,
+                **run_options,
             )
         loss, accuracy = result.cv_loss, result.cv_frame_accuracy
         score = "" if loss is None else f": cv loss {loss:.4f}, frame accuracy {accuracy:.2%}"

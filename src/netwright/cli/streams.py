@@ -7,6 +7,7 @@ import sys
 from typing import TextIO
 
 from netwright.diagnostics.findings import failure
+from netwright.training.signals import stop_signals
 
 CLOSED_PIPE_STATUS = 128 + 13  # what a shell reports for SIGPIPE
 
@@ -15,8 +16,8 @@ def prepare_process() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # Unwinding removes half-written files. Training takes both signals over, to write a checkpoint first.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    # Unwinding removes half-written files. Training takes the signals over, to write a checkpoint first.
+    for number in stop_signals():
         signal.signal(number, lambda got, _: sys.exit(128 + got))
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, failure, note
+from netwright.diagnostics.flags import flag
 from netwright.formats.tesseract import surgery
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.layers import DENSE, Layer
 from netwright.formats.tesseract.lowering import Lowered
 from netwright.formats.tesseract.model import Model
 from netwright.formats.tesseract.naming import spec_of
-from netwright.formats.tesseract.vgsl import SPEC_PATH, parse_spec, with_excerpt
+from netwright.formats.tesseract.vgsl import parse_spec, with_excerpt
 from netwright.graph.model import Node
 from netwright.ocr.network_check import checked
 
@@ -49,8 +50,9 @@ class Start:
     def of(cls, model: Model | None, spec: str | None, append_index: int | None) -> "Start":
         if append_index is not None:
             if not model or not spec:
-                advice = "Give --from MODEL and the new top as --spec, such as '[Lfx192 O1c]'."
-                raise failure(None, None, "--append-index needs a model to cut and a spec to put on it", advice)
+                advice = f"Give {flag('from')} MODEL and the new top as {flag('spec')}, such as '[Lfx192 O1c]'."
+                message = f"{flag('append_index')} needs a model to cut and a spec to put on it"
+                raise failure(None, None, message, advice)
             model.require_recogniser()
         elif model and model.recogniser:
             if spec:
@@ -68,7 +70,7 @@ class Start:
         # A model's own character set only grows, so that its outputs and dictionaries keep their meaning.
         alphabet = model.alphabet.extended(characters) if model and model.alphabet else Alphabet.build(characters)
         classes = alphabet.classes if characters or (model and model.alphabet) else None
-        path, findings = model.path if model else SPEC_PATH, []
+        path, findings = model.path if model else flag("spec"), []
         bottom = model.recogniser.network if model and model.recogniser else None
         if bottom:
             checked(bottom, path)
@@ -82,7 +84,7 @@ class Start:
             if classes is None and (stated := parsed.network.last).outputs > _FEWEST_CLASSES:
                 message = f"the spec states {stated.outputs} classes, but the data decides how many there are"
                 advice = "Name the lines too, to compare the two; or leave the count out, as in O1c."
-                findings.append(with_excerpt(note(SPEC_PATH, stated.position, message, advice), self.spec))
+                findings.append(with_excerpt(note(flag("spec"), stated.position, message, advice), self.spec))
             network, trained = (surgery.joined(bottom, top), len(bottom.children)) if bottom else (top, 0)
         else:
             assert model is not None and bottom is not None

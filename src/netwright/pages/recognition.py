@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from netwright.diagnostics.findings import Pathish
+from netwright.engines.devices import require_options
 from netwright.formats.tesseract.container import VERSION
 from netwright.formats.tesseract.pixels import normalise
 from netwright.formats.tesseract.tessdata import model_names
@@ -24,7 +25,6 @@ from netwright.ocr.geometry import MAX_SCALED_WIDTH
 from netwright.ocr.recognition import LineNetwork
 from netwright.pages.boxes import quantile
 from netwright.pages.lines.dewarp import Shape, Strip
-from netwright.training.options import require_options
 
 INVERT_BELOW = 0.7  # stock's invert_threshold
 # These were chosen on pages made of the shared training lines and of rendered text.

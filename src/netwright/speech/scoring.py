@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netwright.diagnostics.findings import failure
+from netwright.engines.devices import require_options
 from netwright.files.parallel import parallel_map
 from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.lowering import lower
@@ -17,7 +18,6 @@ from netwright.graph.sizes import resolved
 from netwright.graph.streaming import Streamed, streamed
 from netwright.speech.folders import Utterance
 from netwright.speech.validate import first_not_finite, width_problem
-from netwright.training.options import require_options
 
 Run = Callable[[Sequence[Array], Mapping[str, Sequence[int]]], list[Array]]
 

@@ -10,10 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import Pathish, failure
-from netwright.files.atomic import write_bytes
-from netwright.files.reading import read_bytes
 from netwright.formats.kaldi.labels import read_alignment
-from netwright.formats.kaldi.source import MAX_OBJECT_BYTES
 from netwright.formats.kaldi.tables import Shelf, archive
 from netwright.formats.kaldi.transitions import Transitions, read_transitions
 from netwright.speech.kinds import ALIGNMENTS, PDFS, TRANSITION_MODEL
@@ -42,12 +39,13 @@ class Targets:
             raise failure(folder, None, f"has alignments, but no {TRANSITION_MODEL} to turn them into pdf ids", advice)
         raise failure(folder, None, f"has neither {ALIGNMENTS} nor {PDFS}", "Name their folder with --ali or --cv-ali.")
 
-    def copy_system(self, folder: Path) -> None:
-        """Kaldi's scripts look for the transition model and its tree beside the network."""
-        if self.transitions and (model := Path(self.transitions.path)).is_file():
-            for source, name in ((model, TRANSITION_MODEL), (model.with_name(_TREE), _TREE)):
-                if source.is_file():
-                    write_bytes(folder / name, read_bytes(source, MAX_OBJECT_BYTES))
+    def model_files(self) -> dict[str, Path]:
+        """The transition model and its tree, under the names that Kaldi's scripts look for beside a network."""
+        if not (self.transitions and (model := Path(self.transitions.path)).is_file()):
+            return {}
+        return {
+            name: path for name, path in ((TRANSITION_MODEL, model), (_TREE, model.with_name(_TREE))) if path.is_file()
+        }
 
     @contextmanager
     def opened(self) -> Iterator[Shelf[tuple[int, Labels]]]:

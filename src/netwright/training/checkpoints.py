@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from netwright.diagnostics.findings import Finding, failure, warning
+from netwright.diagnostics.flags import flag
 from netwright.files.atomic import write_bytes
 from netwright.training.state import RunState
 
@@ -73,7 +74,7 @@ def load_newest(folder: Path, say: Callable[[Finding], None]) -> Checkpoint | No
                 say(warning(damaged, None, "this checkpoint is damaged", advice))
             return checkpoint
     if paths:
-        advice = "Put back a copy of one, or add --restart. The best model in the folder can be given to --from."
+        advice = f"Put back a copy of one, or add --restart. The model in the folder can be given to {flag('from')}."
         raise failure(folder, None, "every checkpoint in this run folder is damaged", advice)
     return None
 

@@ -20,7 +20,7 @@ from netwright.diagnostics.findings import failure
 from netwright.engines.torch import kernels
 from netwright.engines.torch.devices import limit_operator_caches
 from netwright.training.distributed.ranks import Ranks
-from netwright.training.task import Conduct, Loss, MicroBatch, Task, Watch
+from netwright.training.task import Execution, Loss, MicroBatch, Task, Watch, by_parameter
 
 _BATCHES_AHEAD_OF_A_GPU = 4
 _OUT_OF_MEMORY = ("allocate memory", "out of memory", "ALLOC_FAILED", "bad_alloc")
@@ -48,9 +48,9 @@ def _done_at_once(load: Callable[[list[int]], MicroBatch], samples: list[int]) -
 
 
 @contextmanager
-def thread_pool(threads: int, conduct: Conduct) -> Iterator[ThreadPoolExecutor]:
+def thread_pool(threads: int, execution: Execution) -> Iterator[ThreadPoolExecutor]:
     """If the work `is_serial`, this thread does it, and the pool only loads."""
-    per_operator, is_serial = conduct.operator_threads, conduct.is_serial
+    per_operator, is_serial = execution.operator_threads, execution.is_serial
 
     def prepare() -> None:
         torch.set_num_threads(per_operator)
@@ -72,21 +72,21 @@ def thread_pool(threads: int, conduct: Conduct) -> Iterator[ThreadPoolExecutor]:
 class Workers:
     """`sums` gives one vector: the gradient, then the weighted statistics, then the loss and its weight."""
 
-    def __init__(self, task: Task, ranks: Ranks, pool: ThreadPoolExecutor, threads: int, conduct: Conduct) -> None:
+    def __init__(self, task: Task, ranks: Ranks, pool: ThreadPoolExecutor, threads: int) -> None:
         self.task = task
         self.ranks = ranks
         self.parameters = list(task.module.parameters())
-        self.buffers = {name: own for name, own in task.module.named_buffers() if name not in conduct.constants}
+        self.buffers = task.running_statistics()
         self.device = self.parameters[0].device
         self.on_cpu = self.device.type == "cpu"
-        self._loads_ahead = conduct.loads_ahead or not self.on_cpu
+        self._loads_ahead = task.execution.prefetches or not self.on_cpu
         self.batches_ahead = int(self._loads_ahead) if self.on_cpu else _BATCHES_AHEAD_OF_A_GPU
-        self._side_by_side = self.on_cpu and not conduct.is_serial
+        self._side_by_side = self.on_cpu and not task.execution.is_serial
         self.parts = threads if self._side_by_side else 1
         self.gradient_size = sum(parameter.numel() for parameter in self.parameters)
         self._pool = pool
         self._loading: dict[Batch, list[Future[MicroBatch]]] = {}
-        may_round = conduct.may_round and self.device.type == "cuda"
+        may_round = task.execution.mixed_precision and self.device.type == "cuda"
         self._bfloat16 = may_round and torch.cuda.is_bf16_supported(including_emulation=False)
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -104,13 +104,13 @@ class Workers:
             # Outside the handler, whose traceback holds on to the tensors.
             self._loading.clear()
             gc.collect()
-            if len(loading) >= len(own := self.own_samples(batch)):
-                names = ", ".join(map(self.task.sample_name, own[:5]))
+            if len(loading) >= len(samples := self.local_samples(batch)):
+                names = ", ".join(map(self.task.sample_name, samples[:5]))
                 message = f"there is not enough memory for one {self.task.terms.sample} at a time, among: {names}"
                 raise failure(None, None, message, "Use a smaller network, fewer --threads, or smaller samples.")
             self.parts = 2 * len(loading)
 
-    def own_samples(self, batch: Batch) -> list[int]:
+    def local_samples(self, batch: Batch) -> list[int]:
         return list(batch.samples[self.ranks.rank :: self.ranks.size])
 
     def gradients(self, batch: MicroBatch, watch: Watch | None = None) -> tuple[Loss, Sequence[Tensor]]:
@@ -119,17 +119,11 @@ class Workers:
             loss = self.task.loss(replace(batch, tensors=tensors), watch)
         return loss, torch.autograd.grad(loss.total, self.parameters, materialize_grads=True)
 
-    def by_parameter(self, gradient: Tensor) -> list[Tensor]:
-        """The first part of `sums`."""
-        pieces = gradient.split([parameter.numel() for parameter in self.parameters])
-        return [piece.view_as(parameter) for parameter, piece in zip(self.parameters, pieces, strict=True)]
-
     def statistics(self, means: Tensor) -> dict[str, Tensor]:
         """The middle part of `sums`, once divided by the weight."""
-        pieces = means.split([buffer.numel() for buffer in self.buffers.values()])
-        return {
-            name: piece.view_as(buffer) for (name, buffer), piece in zip(self.buffers.items(), pieces, strict=False)
-        }
+        if not self.buffers:
+            return {}
+        return dict(zip(self.buffers, by_parameter(means, list(self.buffers.values())), strict=True))
 
     def _sums(self, loading: list[Future[MicroBatch]], upcoming: Sequence[Batch]) -> Tensor:
         running = [self._pool.submit(self._one, future) for future in loading] if self._side_by_side else []
@@ -150,9 +144,9 @@ class Workers:
             with torch.cuda.device(self.device):
                 return replace(loaded, tensors={name: tensor.pin_memory() for name, tensor in loaded.tensors.items()})
 
-        own = self.own_samples(batch)
+        share = self.local_samples(batch)
         submit = self._pool.submit if self._loads_ahead else _done_at_once
-        return [submit(load, samples) for samples in self.task.split(own, self.parts)] if own else []
+        return [submit(load, samples) for samples in self.task.split(share, self.parts)] if share else []
 
     def _one(self, loading: Future[MicroBatch]) -> Tensor:
         loss, gradients = self.gradients(loading.result())

@@ -9,7 +9,7 @@ from netwright.diagnostics.findings import Finding, NetwrightError, counted, err
 from netwright.graph.model import Node
 from netwright.training.gradients import Batch, Workers
 from netwright.training.state import RunState
-from netwright.training.task import Evaluation, Task
+from netwright.training.task import Evaluation, Task, by_parameter
 
 STRIKES = 2
 BAD_STREAK = 10
@@ -24,63 +24,70 @@ _NAMES_SHOWN = 8
 class Guard:
     """It decides from sums over all ranks, so they agree without a vote."""
 
-    def __init__(self, workers: Workers, state: RunState, say: Callable[[Finding], None], trusts_user: bool) -> None:
-        self._trusts_user = trusts_user
+    def __init__(self, workers: Workers, state: RunState, say: Callable[[Finding], None]) -> None:
         self._workers = workers
         self._task = workers.task
         self._run = state
-        self._own = state.guard
+        self._state = state.guard
         self._say = say
         self._diagnosis = Diagnosis(workers)
 
     @property
     def has_diverged(self) -> bool:
-        return self._own.bad_streak >= BAD_STREAK
+        return self._state.bad_streak >= BAD_STREAK
 
-    @property
-    def watches_gradients(self) -> bool:
-        return self._own.without_gradient != []
+    def is_spike(self, loss: float, lowest: float) -> bool:
+        return _is_far_above(loss, lowest)
 
-    def accept(self, batch: Batch, loss: float) -> None:
-        own = self._own
-        if own.smooth_loss is None or own.lowest_loss is None:
-            own.smooth_loss = own.lowest_loss = loss
-        if _is_far_above(loss, own.lowest_loss) and not self._trusts_user:
-            own.bad_streak += 1
-            own.cause = f"the loss rose from {own.lowest_loss:.3g} to {loss:.3g}"
+    def conclude(self, folder: Path) -> None:
+        """Judges a run that has used up its budget."""
+        if _has_failed(self._run):
+            raise divergence(self._task, self._run, folder)
+        if finding := _disappointment(self._task, self._run):
+            self._say(finding)
+
+    def accept(self, batch: Batch, loss: float, gradient: Tensor) -> None:
+        state = self._state
+        if state.smooth_loss is None or state.lowest_loss is None:
+            state.smooth_loss = state.lowest_loss = loss
+        if self.is_spike(loss, state.lowest_loss):
+            state.bad_streak += 1
+            state.cause = f"the loss rose from {state.lowest_loss:.3g} to {loss:.3g}"
         else:
-            own.bad_streak = 0
-        own.smooth_loss += _SMOOTHING * (loss - own.smooth_loss)
-        own.lowest_loss = min(own.lowest_loss, own.smooth_loss)
-        own.sound_sample = batch.samples[0]
-        self._watch_gradients()
+            state.bad_streak = 0
+        state.smooth_loss += _SMOOTHING * (loss - state.smooth_loss)
+        state.lowest_loss = min(state.lowest_loss, state.smooth_loss)
+        state.sound_sample = batch.samples[0]
+        if state.without_gradient != []:
+            self._watch_gradients(gradient)
 
-    def reject(self, batch: Batch, gradients: Sequence[Tensor]) -> None:
+    def reject(self, batch: Batch, gradient: Tensor) -> None:
         """Counts a step that was not finite, and tries its samples one by one to find the cause."""
-        own, noun = self._own, self._task.terms.sample
-        witnesses = [] if own.sound_sample is None else [own.sound_sample]
+        state, noun = self._state, self._task.terms.sample
+        witnesses = [] if state.sound_sample is None else [state.sound_sample]
         tried = {
             sample: self._diagnosis.of_sample(sample, batch.start)
-            for sample in (*self._workers.own_samples(batch), *witnesses * self._workers.ranks.leads)
+            for sample in (*self._workers.local_samples(batch), *witnesses * self._workers.ranks.leads)
         }
         verdicts = {sample: cause for part in self._workers.ranks.gather(tried) for sample, cause in part.items()}
         causes = {sample: cause for sample in sorted(batch.samples) if (cause := verdicts[sample])}
         # The weights are at fault if they fail on everything, or were already failing in the step before.
-        culprits = [] if all(verdicts.values()) or own.bad_streak else list(causes)
-        own.skipped_steps += 1
-        own.bad_streak += not culprits
+        culprits = [] if all(verdicts.values()) or state.bad_streak else list(causes)
+        state.skipped_steps += 1
+        state.bad_streak += not culprits
+        gradients = by_parameter(gradient, self._workers.parameters)
         overall = self._diagnosis.of_gradients(gradients) or "the loss or the gradient was too large"
-        own.cause = next(iter(causes.values()), overall)
+        state.cause = next(iter(causes.values()), overall)
 
         named = list(causes or batch.samples)
         names = ", ".join(map(self._task.sample_name, named[:_NAMES_SHOWN])) + ", ..." * (len(named) > _NAMES_SHOWN)
         which = f"{counted(len(named), noun)}{'' if causes else ', of which none fails alone'}"
-        message = f"step {self._run.step:,} was skipped: {own.cause}. {which}: {names}"
+        message = f"step {self._run.step:,} was skipped: {state.cause}. {which}: {names}"
         self._say(warning(None, None, message, "The weights are untouched, and training goes on."))
         for sample in culprits:
-            own.strikes[str(sample)] = own.strikes.get(str(sample), 0) + 1
-            if own.strikes[str(sample)] == STRIKES:
-                own.set_aside.append(sample)
+            state.strikes[str(sample)] = state.strikes.get(str(sample), 0) + 1
+            if state.strikes[str(sample)] == STRIKES:
+                state.set_aside.append(sample)
                 message = f"this {noun} is set aside after failing {STRIKES} times: {causes[sample]}"
                 self._say(warning(self._task.sample_name(sample), None, message, "Look at it, and mend or remove it."))
 
@@ -88,7 +95,7 @@ class Guard:
         """A finite gradient at a huge rate can still overflow them. That is a divergence at once."""
         finite = all(values.isfinite().all() for values in self._task.module.state_dict().values())
         if not finite:
-            self._own.bad_streak, self._own.cause = BAD_STREAK, "the weights overflowed"
+            self._state.bad_streak, self._state.cause = BAD_STREAK, "the weights overflowed"
         return finite
 
     def is_best(self, evaluation: Evaluation) -> bool:
@@ -96,9 +103,9 @@ class Guard:
         best = self._run.best
         if best is None:
             return True
-        self._own.evaluated_badly = _is_far_above(evaluation.loss, best[1])
-        if self._own.evaluated_badly:
-            self._own.cause = f"the held-out loss rose from {best[1]:.3g} to {evaluation.loss:.3g}"
+        self._state.evaluated_badly = _is_far_above(evaluation.loss, best[1])
+        if self._state.evaluated_badly:
+            self._state.cause = f"the held-out loss rose from {best[1]:.3g} to {evaluation.loss:.3g}"
             return False
         if (evaluation.usable or self._run.best_is_usable) and not evaluation.by_loss:
             return (evaluation.score, evaluation.loss) < best
@@ -106,33 +113,31 @@ class Guard:
 
     def review(self, evaluation: Evaluation) -> None:
         steps = self._run.step - self._run.fresh_step
-        if steps >= STEPS_TO_START_LEARNING and not (self._run.best_is_usable or self._own.warned_of_stall):
-            self._own.warned_of_stall = True
+        if steps >= STEPS_TO_START_LEARNING and not (self._run.best_is_usable or self._state.warned_of_stall):
+            self._state.warned_of_stall = True
             terms, rate = self._task.terms, self._task.schedule.peak_rate * self._run.rate_factor
             message = f"the run is not learning: {terms.stated(evaluation.score)} after {steps:,} steps"
-            advice = f"Check that each {terms.sample} has its own label, and the learning rate of {rate:g}."
+            advice = f"Check that each {terms.sample} has its state label, and the learning rate of {rate:g}."
             self._say(warning(None, None, message, advice))
 
-    def _watch_gradients(self) -> None:
-        own, layers = self._own, self._diagnosis.layers
-        if not self.watches_gradients:
-            return
-        gradients = {name: each.grad for name, each in zip(layers, self._workers.parameters, strict=True)}
-        suspects = own.without_gradient or layers
-        own.without_gradient = [name for name in suspects if (values := gradients[name]) is None or not values.any()]
+    def _watch_gradients(self, gradient: Tensor) -> None:
+        state, layers = self._state, self._diagnosis.layers
+        gradients = dict(zip(layers, by_parameter(gradient, self._workers.parameters), strict=True))
+        suspects = state.without_gradient or layers
+        state.without_gradient = [name for name in suspects if not gradients[name].any()]
         if self._run.step >= STEPS_WATCHED_FOR_GRADIENTS:
-            for layer in dict.fromkeys(layers[name] for name in own.without_gradient):
-                names = ", ".join(name for name in own.without_gradient if layers[name] == layer)
+            for layer in dict.fromkeys(layers[name] for name in state.without_gradient):
+                names = ", ".join(name for name in state.without_gradient if layers[name] == layer)
                 message = f"layer {layer} got no gradient in {self._run.step} steps for: {names}"
                 self._say(warning(None, None, message, "Those weights cannot learn. The rest of the network trains."))
-            own.without_gradient = []
+            state.without_gradient = []
 
 
 def _is_far_above(loss: float, earlier: float) -> bool:
     return loss > BAD_FACTOR * abs(earlier) + BAD_MARGIN
 
 
-def has_failed(state: RunState) -> bool:
+def _has_failed(state: RunState) -> bool:
     """At the end of the budget, which can come before the guard has seen enough to give up."""
     gained = state.best_step and state.best_is_usable
     guard = state.guard
@@ -154,11 +159,11 @@ def divergence(task: Task, state: RunState, folder: Path) -> NetwrightError:
         lowest = rate * state.rate_factor
         message += f". Lowering the rate {counted(guard.returns, 'time')}, to {lowest:g}, did not help"
     kept = folder / Path(task.terms.model_name).parts[0]
-    advice = f"{task.terms.lowering_the_rate}, with --restart. The best model so far is intact in {kept}."
+    advice = f"{task.terms.lowering_the_rate}, with --restart. The best weights so far are intact in {kept}."
     return NetwrightError(error(None, None, message, advice))
 
 
-def disappointment(task: Task, state: RunState) -> Finding | None:
+def _disappointment(task: Task, state: RunState) -> Finding | None:
     assert state.best is not None
     score = task.terms.stated(state.best[0])
     effort = f"{counted(state.step, 'step')} at a learning rate of {task.schedule.peak_rate:g}"
@@ -198,6 +203,7 @@ class Diagnosis:
         return f"the {'input' if from_input else 'output'} of layer {broken[0].origin.layer} was not finite"
 
     def of_gradients(self, gradients: Sequence[Tensor]) -> str | None:
-        bad = [layer for layer, own in zip(self.layers.values(), gradients, strict=True) if not own.isfinite().all()]
+        layers = zip(self.layers.values(), gradients, strict=True)
+        bad = [layer for layer, gradient in layers if not gradient.isfinite().all()]
         # Gradients flow from the output down, so the last layer with a bad one is where it arose.
         return f"the gradient was not finite, first in layer {bad[-1]}" if bad else None

@@ -6,17 +6,17 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from netwright.diagnostics.findings import Finding, NetwrightError, warning
 from netwright.files.atomic import require_writable, write_bytes
+from netwright.files.outputs import ALWAYS_REPLACE, Outputs
 from netwright.graph.model import Weights
 from netwright.training import checkpoints
 from netwright.training.checkpoints import Checkpoint
-from netwright.training.options import RunOptions
 from netwright.training.report.html import render_report
 from netwright.training.report.tensorboard import Board
+from netwright.training.run import Job
 from netwright.training.state import Listener, RunState
 from netwright.training.task import Task
 
@@ -30,11 +30,15 @@ _DISK_PER_WEIGHT_BYTE = 24
 class Journal:
     """On the other ranks, `leads` is false and nothing is written."""
 
-    def __init__(self, task: Task, options: RunOptions, settings: Mapping[str, Any], listener: Listener, leads: bool):
-        self.folder = options.run_dir
+    def __init__(
+        self, task: Task, job: Job, outputs: Outputs, settings: Mapping[str, Any], listener: Listener, leads: bool
+    ) -> None:
+        self.folder = job.options.run_dir
+        self.model_file = job.model_file
         self.listener = listener
         self._task = task
-        self._options = options
+        self._options = job.options
+        self._outputs = outputs
         self._settings = settings
         self._leads = leads
         self._unwritten: list[str] = []
@@ -43,11 +47,12 @@ class Journal:
         self._failed_saves = 0
         self._board: Board | None = None
 
-    def open(self, output: Path) -> Checkpoint | None:
+    def open(self) -> Checkpoint | None:
         size = sum(parameter.nbytes for parameter in self._task.module.parameters())
         checkpoint = checkpoints.load_newest(self.folder, self.listener)
         require_writable(self.folder / METRICS, size * _DISK_PER_WEIGHT_BYTE // (3 if checkpoint else 1))
-        require_writable(output, 2 * size)
+        if self.model_file:
+            self._outputs.claim([self.model_file], [], 2 * size)
         if self._options.tensorboard:
             self._board = Board(self.folder / "tensorboard", checkpoint.state.step + 1 if checkpoint else 0)
         return checkpoint
@@ -97,10 +102,19 @@ class Journal:
         if not self._leads:
             return
         if state.best_step != self._written_best_step:
-            self._task.write_model(best, self.folder / self._task.terms.model_name)
+            self._task.write_model(best, self.folder / self._task.terms.model_name, ALWAYS_REPLACE)
             self._written_best_step = state.best_step
         page = render_report(self._task, state, status, self._settings)
         write_bytes(self.folder / REPORT, page.encode(errors="backslashreplace"))
+
+    def write_output(self, best: Weights) -> None:
+        if not (self._leads and self.model_file):
+            return
+        try:
+            self._task.write_model(best, self.model_file, self._outputs)
+        finally:
+            for finding in self._outputs.take_findings():
+                self.listener(finding)
 
     def _log(self, state: RunState, values: Mapping[str, object]) -> None:
         if self._leads:

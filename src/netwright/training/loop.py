@@ -17,11 +17,10 @@ from netwright.engines.torch.module import GraphModule
 from netwright.graph.model import Weights
 from netwright.training.checkpoints import Checkpoint, Tensors
 from netwright.training.gradients import Batch, Workers
-from netwright.training.guard import Guard, disappointment, divergence, has_failed
+from netwright.training.guard import Guard, divergence
 from netwright.training.journal import Journal
 from netwright.training.signals import StopRequest, stop_requests
 from netwright.training.state import Progress, RunState
-from netwright.training.task import Conduct
 
 MAX_RETURNS = 3
 RETURN_RATE_FACTOR = 0.25
@@ -39,40 +38,41 @@ class Outcome:
 
     state: RunState
     signal: int
-    wrote_output: bool = True
+    wrote_output: bool
+    set_aside: tuple[str, ...]
 
 
 class Trainer:
     """Every rank runs the same steps and reaches the same decisions; only the clock, the leader's, is passed round."""
 
-    def __init__(self, workers: Workers, journal: Journal, output: Path, started: float, conduct: Conduct) -> None:
+    def __init__(self, workers: Workers, journal: Journal, guard_type: type[Guard], started: float) -> None:
         self.task, self.ranks, self.module = workers.task, workers.ranks, workers.task.module
-        self.workers, self.journal, self.output, self.conduct = workers, journal, output, conduct
+        self.workers, self.journal = workers, journal
         self.optimiser = self.task.new_optimiser(workers.map)
         self.state, self.best = RunState(), self.module.weights()
-        if checkpoint := self.ranks.from_leader(lambda: journal.open(output)):
+        if checkpoint := self.ranks.from_leader(journal.open):
             self.state, self.best = checkpoint.state, restore(checkpoint, self.module, self.optimiser, journal.folder)
         self.say = partial(journal.say, self.state)
-        self.guard = Guard(workers, self.state, self.say, conduct.trusts_user)
+        self.guard = guard_type(workers, self.state, self.say)
         self._request, self._signal = StopRequest(), 0
         self._zero = started - self.state.seconds
         self._recorded = (self.state.position, self.state.training_seconds)
 
     def run(self) -> Outcome:
         state, schedule = self.state, self.task.schedule
-        self._follow()
+        self.task.follow(state)
         if state.finished_budget == schedule.budget:
             advice = "Give a longer budget to train on, or --restart to begin anew."
             self.journal.listener(note(self.journal.folder, None, "this run has already finished", advice))
             # A kill may have come between the last checkpoint and these.
-            self._write_output()
+            self.journal.write_output(self.best)
             self.journal.publish(state, self.best, "finished")
-            return Outcome(state, 0)
+            return self._outcome(0, wrote_output=True)
         if state.step:
             self.say(note(self.journal.folder, None, f"continuing from step {state.step:,}", "--restart begins anew."))
         if state.finished_budget is not None:
             state.finished_budget, state.fresh_step = None, state.step  # the rate has fallen to zero
-        with stop_requests(self.conduct.stop_signals) as self._request:
+        with stop_requests(self.task.stop_signals) as self._request:
             try:
                 self._train()
                 state.finished_budget = schedule.budget
@@ -84,40 +84,40 @@ class Trainer:
                     self._close("failed", with_output=state.best_is_usable and state.best_step > 0)
                 raise
             # A run that is stopped before it has gained anything does not replace a model that is there.
-            with_output = bool(state.finished_budget or state.best_step) or not self.output.exists()
+            has_older = self.journal.model_file is not None and self.journal.model_file.exists()
+            with_output = bool(state.finished_budget or state.best_step) or not has_older
             self._close("finished" if state.finished_budget else "stopped", with_output)
-        return Outcome(state, 0 if state.finished_budget else self._signal, with_output)
+        return self._outcome(0 if state.finished_budget else self._signal, with_output)
 
     def step(self) -> None:
         state, size = self.state, self.workers.gradient_size
         batch, *upcoming = self._batches(1 + self.workers.batches_ahead)
         parts = self.workers.parts
-        own = self.workers.sums(batch, upcoming)
+        local_sums = self.workers.sums(batch, upcoming)
         if self.workers.parts != parts:
             message = f"memory ran out, so each batch is now taken in {self.workers.parts} pieces"
             self.say(note(None, None, message, "The steps stay the same, but may be slower."))
         notices = [self._request.signal != 0, (time.monotonic() - self._zero - state.seconds) * self.ranks.leads]
         # The one point in a step where a GPU is waited for.
-        sums = self.ranks.add_up(torch.cat([own, own.new_tensor(notices)]))
+        sums = self.ranks.add_up(torch.cat([local_sums, local_sums.new_tensor(notices)]))
         # Any NaN or infinity shows in the norm.
         norm, loss, weight, stops, elapsed = torch.cat([sums[:-4].norm()[None], sums[-4:]]).tolist()
 
         if not (math.isfinite(norm) and math.isfinite(loss)):
-            self.guard.reject(batch, self.workers.by_parameter(sums[:size]))
+            self.guard.reject(batch, sums[:size])
             self.guard.check_weights()
         elif weight:
             means = sums[:-4] / weight
             self._update(means[:size], means[size:], weight)
-            self.guard.accept(batch, loss / weight)
+            self.guard.accept(batch, loss / weight, means[:size])
         state.step, state.position = state.step + 1, batch.end
         state.seconds, state.training_seconds = state.seconds + elapsed, state.training_seconds + elapsed
         if stops:
             self._signal = max(self.ranks.gather(self._request.signal))
-        self._follow()
+        self.task.follow(state)
 
-    def _follow(self) -> None:
-        if self.conduct.follow:
-            self.conduct.follow(self.state)
+    def _outcome(self, signal: int, wrote_output: bool) -> Outcome:
+        return Outcome(self.state, signal, wrote_output, tuple(map(self.task.sample_name, self.state.guard.set_aside)))
 
     def _train(self) -> None:
         state, schedule = self.state, self.task.schedule
@@ -141,32 +141,27 @@ class Trainer:
             self.journal.save_if_due(self._snapshot, self.best)
             self.step()
             self._tell_progress()
-        if state.guard.never_stepped if self.conduct.trusts_user else has_failed(state):
-            raise divergence(self.task, state, self.journal.folder)
-        if not self.conduct.trusts_user and (finding := disappointment(self.task, state)):
-            self.say(finding)
+        self.guard.conclude(self.journal.folder)
 
     def _close(self, status: str, with_output: bool) -> None:
         try:
             self.journal.save(self._snapshot(), self.best, status)
         finally:  # the output may be on a disk that is not full
             if with_output:
-                self._write_output()
+                self.journal.write_output(self.best)
 
     def _batches(self, count: int) -> list[Batch]:
         batches, start, last = [], self.state.position, self.task.schedule.last_position
         set_aside = set(self.state.guard.set_aside)
         for _ in range(count):
             samples = self.task.batch_at(start)[: None if last is None else max(last - start, 0)]
-            batches.append(Batch(start, start + len(samples), tuple(each for each in samples if each not in set_aside)))
+            usable = tuple(sample for sample in samples if sample not in set_aside)
+            batches.append(Batch(start, start + len(samples), usable))
             start += len(samples)
         return batches
 
     def _update(self, gradient: torch.Tensor, statistics: torch.Tensor, weight: float) -> None:
-        self.task.adjust_gradient(gradient, weight)
-        if self.conduct.sets_grad or self.guard.watches_gradients:
-            for parameter, own in zip(self.workers.parameters, self.workers.by_parameter(gradient), strict=True):
-                parameter.grad = own
+        self.task.set_gradient(gradient, weight)
         for group in self.optimiser.param_groups:
             group["lr"] = self.task.schedule.rate(self.state) * group.get("rate_multiplier", 1.0)
         self.optimiser.step()
@@ -202,8 +197,8 @@ class Trainer:
         # In rounds, since a signal may reach only one rank.
         for start in range(0, len(items), per_round := size * self.workers.parts * _ITEMS_PER_THREAD_AND_ROUND):
             shared = items[start : start + per_round]
-            own = self.workers.map(function, shared[self.ranks.rank :: size])
-            shares = self.ranks.gather((self._request.signal, own))
+            local_results = self.workers.map(function, shared[self.ranks.rank :: size])
+            shares = self.ranks.gather((self._request.signal, local_results))
             self._signal = max(signal for signal, _ in shares)
             if self._signal:
                 raise _Interrupted
@@ -242,19 +237,21 @@ class Trainer:
         fraction = schedule.fraction(state)
         steps_in_fraction = state.step - (0 if any(schedule.budget) else state.stalled_step or 0)
         left = state.training_seconds * steps_in_fraction / state.step * (1 / fraction - 1) if fraction else None
-        speed = state.position / max(state.training_seconds, 1e-6)
         score = self.task.terms.shown(state.best[0]) if state.best else None
         progress = Progress(
-            state.step, state.position, speed, state.seconds, fraction, left, state.guard.smooth_loss, score
+            state.step,
+            state.position,
+            state.samples_per_second,
+            state.seconds,
+            fraction,
+            left,
+            state.guard.smooth_loss,
+            score,
         )
         self.journal.listener(progress)
 
     def _snapshot(self) -> Checkpoint:
         return snapshot(self.state, self.module, self.optimiser, self.best)
-
-    def _write_output(self) -> None:
-        if self.ranks.leads and self.conduct.writes_output:
-            self.task.write_model(self.best, self.output)
 
 
 def snapshot(state: RunState, module: GraphModule, optimiser: Optimizer, best: Weights) -> Checkpoint:

@@ -45,9 +45,10 @@ def layer_groups(module: GraphModule) -> list[dict[str, Any]]:
     for _, node in module.graph.all_nodes():
         names = [name for name in dict.fromkeys(node.inputs) if name in unclaimed]
         is_dense = isinstance(node.op, ops.Linear | ops.Conv | ops.Lstm)
-        for own in [names] if names and is_dense else [[name] for name in names]:
-            rate = module.graph.parameters[own[0]].rate
-            groups.append({"params": [unclaimed.pop(name) for name in own], "rate_multiplier": rate, "dense": is_dense})
+        for members in [names] if names and is_dense else [[name] for name in names]:
+            rate = module.graph.parameters[members[0]].rate
+            parameters = [unclaimed.pop(name) for name in members]
+            groups.append({"params": parameters, "rate_multiplier": rate, "dense": is_dense})
     return groups
 
 
@@ -65,13 +66,13 @@ class WhitenedAdam(QuickOptimizer):
         self._parallel, self._tuning = parallel, tuning
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        largest_first = sorted(self.param_groups, key=lambda group: -sum(each.numel() for each in group["params"]))
+        largest_first = sorted(self.param_groups, key=lambda group: -sum(map(Tensor.numel, group["params"])))
         self._parallel(self._update, largest_first)
 
     @torch.no_grad()
     def _update(self, group: dict[str, Any]) -> None:
         parameters, (beta1, beta2), tuning = group["params"], group["betas"], self._tuning
-        gradient = torch.cat([each.grad.reshape(len(each), -1) for each in parameters], dim=1)
+        gradient = torch.cat([parameter.grad.reshape(len(parameter), -1) for parameter in parameters], dim=1)
         state = self.state[parameters[0]]
         if not state:
             state.update(
@@ -91,11 +92,10 @@ class WhitenedAdam(QuickOptimizer):
         correction = (1 - beta2**step) ** 0.5
         change = state["mean"] / state["square"].sqrt().add_(group["eps"] * correction)
         change = change if basis is None else tuning.multiply(change, basis.T)
-        for parameter, own in zip(
-            parameters, change.split([each[0].numel() for each in parameters], dim=1), strict=True
-        ):
+        pieces = change.split([parameter[0].numel() for parameter in parameters], dim=1)
+        for parameter, piece in zip(parameters, pieces, strict=True):
             parameter.mul_(1 - group["lr"] * group["weight_decay"] * (parameter.ndim > 1))
-            parameter.add_(own.reshape(parameter.shape), alpha=-group["lr"] * correction / (1 - beta1**step))
+            parameter.add_(piece.reshape(parameter.shape), alpha=-group["lr"] * correction / (1 - beta1**step))
 
         is_early = step < tuning.first_steps
         if basis is not None and (is_early or step % tuning.steps_per_covariance == 0):

@@ -2,14 +2,17 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-from netwright.diagnostics.findings import NetwrightError, error, failure, missing_extra
+from netwright.diagnostics.findings import NetwrightError, error, missing_extra
+from netwright.diagnostics.flags import flag
+from netwright.engines.devices import DEVICE_PATTERN
 
-DEVICE_PATTERN = r"auto|cpu|cuda(:[0-9]{1,4})?"
 CHECKPOINT_SECONDS = 30.0
 MAX_WORKERS = 1024
 MAX_RATE = 1e30  # beyond it, an optimiser's own factors overflow a float
@@ -20,8 +23,8 @@ class RunOptions:
     """`started` is the `time.monotonic()` from which `max_minutes` counts."""
 
     run_dir: Path
-    started: float
     restart: bool = False
+    overwrite: bool = False
     checkpoint_seconds: float = CHECKPOINT_SECONDS
     processes: int = 1
     threads: int | None = None
@@ -31,6 +34,12 @@ class RunOptions:
     epochs: float | None = None
     max_minutes: float | None = None
     tensorboard: bool = False
+    started: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any], default_run_dir: Path) -> "RunOptions":
+        """From the keyword arguments of a `train` function."""
+        return cls(**{**keywords, "run_dir": Path(keywords.get("run_dir") or default_run_dir)})
 
     def __post_init__(self) -> None:
         wrong = [
@@ -64,16 +73,3 @@ def refuse_options(options: object, wrong: Sequence[tuple[str, str]]) -> None:
 def run_dir_beside(folder: Path) -> Path:
     """For a model that is a folder, which may be named as `.` or `..`."""
     return Path(f"{folder if folder.name.strip('.') else folder.resolve()}.run")
-
-
-def require_options(device: str, threads: int | None) -> None:
-    """For inference, which has no `RunOptions`."""
-    if not re.fullmatch(DEVICE_PATTERN, device):
-        raise failure(None, None, f"--device is {device}", "Give auto, cpu, cuda or cuda:N.")
-    if threads is not None and threads < 1:
-        raise failure(None, None, f"--threads is {threads}", "Give 1 or more.")
-
-
-def flag(name: str) -> str:
-    """A setting that is no option has a name in words."""
-    return f"--{name.replace('_', '-')}" if name.isidentifier() else name

@@ -10,9 +10,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from netwright.diagnostics.findings import Finding, NetwrightError, error, failure, note
+from netwright.diagnostics.flags import flag
 from netwright.files.atomic import remove_partials, unwritable, write_bytes
 from netwright.files.reading import read_text
-from netwright.training.options import flag
 
 FORMAT_VERSION = 1
 DESCRIPTION, LOCK, CACHE = "run.json", "lock", "cache"
@@ -54,7 +54,7 @@ def require_same_settings(folder: Path, job: str, settings: Values) -> dict[str,
         return {}
     earlier = read_description(folder)
     if earlier.get("job") != job:
-        raise failure(folder, None, f"holds a run of `{earlier.get('job')}`", "Choose another --run-dir.")
+        raise failure(folder, None, f"holds a run of `{earlier.get('job')}`", f"Choose another {flag('run_dir')}.")
     changes = [
         f"{flag(name)} was {_shown(earlier['settings'].get(name))} and is now {_shown(value)}"
         for name, value in settings.items()
@@ -100,12 +100,12 @@ def _lock(folder: Path) -> FileLock:
         names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
         if DESCRIPTION not in names and names - {LOCK, CACHE}:
             message = f"holds other files and no {DESCRIPTION}, so it is not a run folder"
-            raise failure(folder, None, message, "Give --run-dir a new or empty folder.")
+            raise failure(folder, None, message, f"Give {flag('run_dir')} a new or empty folder.")
         lock = FileLock(folder / LOCK)
         # A moment's patience, for the processes of a run that was just killed.
         lock.acquire(timeout=1)
     except Timeout:
-        advice = "Wait for it or stop it, or give this run another --output or --run-dir."
+        advice = f"Wait for it or stop it, or give this run another {flag('output')}."
         raise failure(folder, None, "another run is using this run folder", advice) from None
     except OSError as problem:
         raise unwritable(folder, problem) from None

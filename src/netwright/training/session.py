@@ -1,84 +1,116 @@
 """One process's part in a run, from taking the run folder to the trained model."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from netwright.diagnostics.findings import failure
+from netwright.csrc import missing_kernels
+from netwright.diagnostics.findings import Finding, failure
 from netwright.engines.torch.devices import select_device
+from netwright.files.outputs import Outputs
 from netwright.files.parallel import available_cores
 from netwright.training import run_folder
-from netwright.training.distributed.launch import Seat
+from netwright.training.distributed.launch import RankInfo
 from netwright.training.distributed.ranks import Ranks, joined
 from netwright.training.gradients import Workers, is_out_of_memory, thread_pool
+from netwright.training.guard import Guard
 from netwright.training.journal import Journal
 from netwright.training.loop import Outcome, Trainer
 from netwright.training.options import RunOptions
+from netwright.training.run import Job, TrainingResult
 from netwright.training.run_folder import Values
 from netwright.training.state import Listener
-from netwright.training.task import USUAL_CONDUCT, Conduct, Task
+from netwright.training.task import Task
 
 
 @dataclass
 class Session:
-    """`settings` are those that the user gave; a run continues only with the same."""
+    """`settings` are the job's. `local_ranks` counts the run's processes on this machine."""
 
-    job: str
+    job: Job
     settings: Values
-    options: RunOptions
     ranks: Ranks
+    local_ranks: int
     device: torch.device
     threads: int
     listener: Listener
-    _resolved: dict[str, Any] = field(default_factory=dict)
+    _resolved: dict[str, Any]
+
+    @property
+    def options(self) -> RunOptions:
+        return self.job.options
 
     @property
     def cache_folder(self) -> Path:
         return self.options.run_dir / run_folder.CACHE
 
+    def report(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self.listener(finding)
+
     def resolve(self, name: str, default: Any) -> Any:
         """A setting's value. A default is chosen once, so another machine or release continues the same run."""
-        given = self.settings.get(name)
-        chosen = self.ranks.from_leader(lambda: default if given is None else given)
+        setting = self.settings.get(name)
+        chosen = self.ranks.from_leader(lambda: default if setting is None else setting)
         return self._resolved.setdefault(name, chosen)
 
-    def train(self, task: Task, data: Values, output: Path, conduct: Conduct = USUAL_CONDUCT) -> Outcome:
+    def outputs(self, data: Values) -> Outputs:
+        """Only a run with the same settings and data replaces a model without keeping it aside."""
+        return Outputs(json.dumps([self.job.name, self.settings, data], sort_keys=True), self.options.overwrite)
+
+    def describe_run(self, data: Values) -> None:
+        """Writes run.json for a new run, and refuses to continue an old one on other data."""
+        folder, name = self.options.run_dir, self.job.name
+        self.ranks.from_leader(lambda: run_folder.require_same_data(folder, name, self.settings, self._resolved, data))
+
+    def train(self, task: Task, data: Values, guard_type: type[Guard] = Guard) -> Outcome:
         """`data` has a fingerprint for each named part of the data."""
         if any(theirs != data for theirs in self.ranks.gather(data)):
             raise failure(None, None, "the machines of this run have different data", "Give each the same files.")
-        folder = self.options.run_dir
-        self.ranks.from_leader(
-            lambda: run_folder.require_same_data(folder, self.job, self.settings, self._resolved, data)
-        )
+        job, options = self.job, self.options
+        self.describe_run(data)
         self.ranks.expect_prompt_answers()
-        with thread_pool(self.threads, conduct) as pool, _explaining_lack_of_memory():
+        if self.device.type == "cpu" and (finding := missing_kernels()):
+            self.listener(finding)
+        with thread_pool(self.threads, task.execution) as pool, _explaining_lack_of_memory():
             task.module.to(self.device)
             machine = {"device": str(self.device), "processes": self.ranks.size, "threads": self.threads}
-            budget = {"epochs": self.options.epochs, "max_minutes": self.options.max_minutes}
-            # A model that is a folder is written by way of a file in it.
-            whole = [output, *output.parents][len(Path(task.terms.model_name).parts) - 1]
-            shown = {"output": str(whole), **self.settings, **self._resolved, **budget, **data, **machine}
-            journal = Journal(task, self.options, shown, self.listener, self.ranks.leads)
-            workers = Workers(task, self.ranks, pool, self.threads, conduct)
-            return Trainer(workers, journal, output, self.options.started, conduct).run()
+            budget = {"epochs": options.epochs, "max_minutes": options.max_minutes}
+            shown = {"output": str(job.output), **self.settings, **self._resolved, **budget, **data, **machine}
+            journal = Journal(task, job, self.outputs(data), shown, self.listener, self.ranks.leads)
+            workers = Workers(task, self.ranks, pool, self.threads)
+            return Trainer(workers, journal, guard_type, options.started).run()
+
+    def result(self, outcome: Outcome, **figures: Any) -> TrainingResult:
+        return TrainingResult(
+            output=self.job.output if outcome.wrote_output else None,
+            run_dir=self.options.run_dir,
+            figures=figures,
+            skipped_steps=outcome.state.guard.skipped_steps,
+            set_aside=outcome.set_aside,
+            signal=outcome.signal,
+        )
 
 
 @contextmanager
-def open_session(job: str, settings: Values, options: RunOptions, seat: Seat, listener: Listener) -> Iterator[Session]:
-    device = select_device(options.device, seat.local_rank)
-    threads = options.threads or max(available_cores() // seat.local_size, 1)
-    with joined(seat, device) as ranks, ExitStack() as stack:
+def open_session(job: Job, rank_info: RankInfo, listener: Listener) -> Iterator[Session]:
+    options, settings = job.options, job.settings()
+    device = select_device(options.device, rank_info.local_rank)
+    threads = options.threads or max(available_cores() // rank_info.local_size, 1)
+    with joined(rank_info, device) as ranks, ExitStack() as stack:
 
         def take_folder() -> dict[str, Any]:
             # torchrun repeats the command line after a failure, and that must not begin anew each time.
             stack.enter_context(run_folder.locked(options.run_dir, options.restart and not ranks.is_retry, listener))
-            return run_folder.require_same_settings(options.run_dir, job, settings)
+            return run_folder.require_same_settings(options.run_dir, job.name, settings)
 
-        yield Session(job, settings, options, ranks, device, threads, listener, ranks.from_leader(take_folder))
+        resolved = ranks.from_leader(take_folder)
+        yield Session(job, settings, ranks, rank_info.local_size, device, threads, listener, resolved)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM as a request to stop at the end of the step."""
+"""Ctrl-C, SIGTERM and a closed terminal as a request to stop at the end of the step."""
 
 import signal
 import threading
@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+def stop_signals() -> list[int]:
+    numbers: list[int] = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGHUP, and under nohup it must stay ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    return numbers
 
 
 @dataclass
@@ -27,9 +33,9 @@ def handled(numbers: Sequence[int], take: Callable[[int], None]) -> Iterator[Non
 
 
 @contextmanager
-def stop_requests(numbers: Sequence[int] = STOP_SIGNALS) -> Iterator[StopRequest]:
+def stop_requests(numbers: Sequence[int] | None = None) -> Iterator[StopRequest]:
     request = StopRequest()
-    with handled(numbers, lambda got: setattr(request, "signal", got)):
+    with handled(stop_signals() if numbers is None else numbers, lambda got: setattr(request, "signal", got)):
         yield request
 
 

@@ -64,6 +64,10 @@ class RunState:
     curves: dict[str, list[list[float]]] = field(default_factory=dict)
     events: list[tuple[int, str, str]] = field(default_factory=list)
 
+    @property
+    def samples_per_second(self) -> float:
+        return self.position / max(self.training_seconds, 1e-6)
+
     def plot(self, curve: str, value: float) -> None:
         """Adds a point. Older ones are thinned out evenly, so that a run of any length keeps a few hundred."""
         points = self.curves.setdefault(curve, [])

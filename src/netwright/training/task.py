@@ -1,6 +1,7 @@
 """What a job gives the loop."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,8 +10,8 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from netwright.engines.torch.module import GraphModule
+from netwright.files.outputs import Outputs
 from netwright.graph.model import Node, Weights
-from netwright.training.signals import STOP_SIGNALS
 from netwright.training.state import RunState
 
 # Applies a function to each item, in parallel, and gives the results in order.
@@ -66,31 +67,18 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Conduct:
-    """Where a job departs from the loop's usual ways.
+class Execution:
+    """How a task's micro-batches use the machine.
 
-    `is_serial`: micro-batches run in turn on the loop's own thread, where `operator_threads` share each operator.
-    `loads_ahead`: false for data in memory, which is quicker to take than to hand over from another thread.
-    `sets_grad`: false if the optimiser takes the one vector that `adjust_gradient` is given.
-    `may_round`: a GPU computes in bfloat16.
-    `constants` are the module's buffers that have no statistics.
-    `trusts_user`: only what is not finite counts as a divergence, and the result is not judged.
-    `follow` is called before the first step, and after each.
+    `is_serial`: they run in turn on the loop's thread, where `operator_threads` share each operator.
+    `prefetches`: false for data in memory, which is quicker to take than to hand over from another thread.
+    `mixed_precision`: a GPU computes in bfloat16.
     """
 
     is_serial: bool = False
     operator_threads: int = 1
-    loads_ahead: bool = True
-    sets_grad: bool = True
-    may_round: bool = True
-    constants: Collection[str] = ()
-    trusts_user: bool = False
-    writes_output: bool = True
-    stop_signals: tuple[int, ...] = STOP_SIGNALS
-    follow: Callable[[RunState], None] | None = None
-
-
-USUAL_CONDUCT = Conduct()
+    prefetches: bool = True
+    mixed_precision: bool = True
 
 
 class Schedule(Protocol):
@@ -120,36 +108,57 @@ class Schedule(Protocol):
         """Whether training is to go on from the best weights so far, with a fresh optimiser."""
 
 
-class Task(Protocol):
+class Task(ABC):
     """Samples are numbers. `load`, and `loss` unless serial, run on several threads and must not change the task."""
 
-    @property
-    def module(self) -> GraphModule: ...
+    module: GraphModule
+    schedule: Schedule
+    terms: Terms
+    execution = Execution()
+    stop_signals: Sequence[int] | None = None  # None for the usual ones
 
-    @property
-    def schedule(self) -> Schedule: ...
-
-    @property
-    def terms(self) -> Terms: ...
-
+    @abstractmethod
     def new_optimiser(self, parallel: Map) -> Optimizer: ...
 
+    @abstractmethod
     def batch_at(self, position: int) -> list[int]:
         """The samples of the step that starts at this position in the stream."""
 
+    @abstractmethod
     def split(self, samples: Sequence[int], parts: int) -> list[list[int]]:
         """Micro-batches of about equal cost: `parts` of them if there are enough samples, or more to save memory."""
 
+    @abstractmethod
     def load(self, samples: Sequence[int], position: int) -> MicroBatch: ...
 
+    @abstractmethod
     def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss: ...
 
-    def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
-        """Clips or rescales, in place, the finite gradient of all the parameters, which was divided by `weight`."""
-
+    @abstractmethod
     def evaluate(self, everywhere: Map) -> Evaluation | None:
         """None if the job has no test here. Until it has had one, the latest weights count as the best."""
 
-    def write_model(self, weights: Weights, path: Path) -> None: ...
+    @abstractmethod
+    def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None: ...
 
+    @abstractmethod
     def sample_name(self, sample: int) -> str: ...
+
+    def running_statistics(self) -> dict[str, Tensor]:
+        """The buffers that a pass may report new values for."""
+        return dict(self.module.named_buffers())
+
+    def set_gradient(self, gradient: Tensor, weight: float) -> None:
+        """Hands the optimiser the finite gradient of all the parameters, which was divided by `weight`."""
+        parameters = list(self.module.parameters())
+        for parameter, piece in zip(parameters, by_parameter(gradient, parameters), strict=True):
+            parameter.grad = piece
+
+    def follow(self, state: RunState) -> None:  # noqa: B027 (most tasks need not)
+        """Called before the first step, and after each."""
+
+
+def by_parameter(vector: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
+    """Views of a vector that holds a value for each of the parameters' values."""
+    pieces = vector.split([parameter.numel() for parameter in parameters])
+    return [piece.view_as(parameter) for parameter, piece in zip(parameters, pieces, strict=True)]

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, overload
 
 from netwright.diagnostics.findings import Finding, Pathish
+from netwright.engines.devices import require_options
 from netwright.formats.nmt.lowering import forced_graph
 from netwright.formats.nmt.names import Generation
 from netwright.graph.hosting import pruned
-from netwright.training.options import require_options
 from netwright.translation.load import open_model
 from netwright.translation.search import Search
 from netwright.translation.translator import Reading, Translator

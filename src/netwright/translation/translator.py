@@ -8,10 +8,10 @@ from itertools import chain
 
 from netwright.diagnostics.faults import Fault, Faults
 from netwright.diagnostics.findings import Finding, Pathish, Place, failure
+from netwright.engines.devices import require_options
 from netwright.files.parallel import available_cores, chunked, parallel_map
 from netwright.formats.nmt.text import joined, tokens_of
 from netwright.formats.nmt.vocabulary import END, START
-from netwright.training.options import require_options
 from netwright.translation import compatibility
 from netwright.translation.decoder import Decoder
 from netwright.translation.load import Opened

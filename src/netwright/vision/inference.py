@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from netwright.engines.devices import require_options
 from netwright.files.parallel import available_cores
 from netwright.graph.model import Array, Graph, Weights
-from netwright.training.options import require_options
 from netwright.vision.batches import Engine, Values
 from netwright.vision.network import Network
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netwright.diagnostics.findings import Finding, Pathish, failure
+from netwright.engines.devices import require_options
 from netwright.files.reading import as_paths
 from netwright.formats.caffe.definition import NetDefinition, State
 from netwright.formats.caffe.deployment import fed_with, needed_for, predictions
 from netwright.formats.caffe.schema import TEST
 from netwright.formats.caffe.users_code import UsersCode
 from netwright.graph.model import Array, Graph, Weights
-from netwright.training.options import require_options
 from netwright.vision.batches import Engine, run_batch, shapes_of
 from netwright.vision.inference import inference_engine
 from netwright.vision.load import open_net, states_with_data, weights_for

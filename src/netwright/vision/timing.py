@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, failure
+from netwright.engines.devices import require_options
 from netwright.files.outputs import Outputs
 from netwright.formats.caffe.data.feed import Part
 from netwright.formats.caffe.deployment import has_loss
 from netwright.formats.caffe.schema import TEST, TRAIN
 from netwright.formats.caffe.users_code import UsersCode
 from netwright.graph.model import Graph, Weights
-from netwright.training.options import require_options
 from netwright.vision.batches import Engine, Values, run_batch, shapes_of
 from netwright.vision.evaluation import Log, as_plain, checked_batch, outputs_of, reported
 from netwright.vision.inference import inference_engine

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -99,8 +98,8 @@ def _train(flags: Flags) -> int:
     device, count = _gpus(flags)
     options = RunOptions(
         default_run_dir(start),
-        time.monotonic(),
         restart=flags.get("restart", False),
+        overwrite=True,
         processes=count,
         threads=flags.get("threads"),
         device=device,

@@ -1,9 +1,6 @@
 """`lstmtraining` and `lstmeval`, with their flags and their log."""
 
-import re
-import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,9 +9,11 @@ from netwright.cli.dropin import TESSERACT_VERSION
 from netwright.cli.dropin.flags import Flags, Kind, exit_status, parse, required
 from netwright.cli.streams import to_stderr, to_stdout
 from netwright.diagnostics.findings import Finding, failure, warning
+from netwright.diagnostics.flags import flags_spelled
 from netwright.diagnostics.rendering import as_text, printable
+from netwright.engines.devices import require_options
 from netwright.files.parallel import blas_threads
-from netwright.training.options import RunOptions, require_options
+from netwright.training.options import RunOptions
 
 if TYPE_CHECKING:
     from netwright.ocr.lstmtraining.lstmeval import Scored
@@ -43,15 +42,14 @@ _TRAINING: dict[str, Kind] = {
 _WITHOUT_TRAINING = {"debug_network": (), "stop_training": ("model_output", "convert_to_int")}
 _EVALUATION: dict[str, Kind] = {"model": str, "traineddata": str, "eval_listfile": str, "verbosity": int}
 # Findings that are shared with `ocr train` name its options.
-_OWN_NAMES = {
-    "--spec": "--net_spec",
-    "--from": "--continue_from",
-    "--eval": "--eval_listfile",
-    "--append-index": "--append_index",
-    "--run-dir": "--model_output",
-    "--output or --run-dir": "--model_output",
+_SPELLINGS = {
+    "spec": "--net_spec",
+    "from": "--continue_from",
+    "eval": "--eval_listfile",
+    "append_index": "--append_index",
+    "run_dir": "--model_output",
+    "output": "--model_output",
 }
-_OPTION = re.compile(rf"(?<!ocr train )(?:{'|'.join(_OWN_NAMES)})(?![\w-])")
 
 
 def lstmtraining(name: str, arguments: Sequence[str]) -> int:
@@ -63,23 +61,20 @@ def lstmeval(name: str, arguments: Sequence[str]) -> int:
 
 
 def _main(
-    name: str, arguments: Sequence[str], own: Mapping[str, Kind], body: Callable[[Flags, Callable[[object], None]], int]
+    name: str,
+    arguments: Sequence[str],
+    known: Mapping[str, Kind],
+    body: Callable[[Flags, Callable[[object], None]], int],
 ) -> int:
     said: set[Finding] = set()
 
     def say(event: object) -> None:
         if isinstance(event, Finding) and event not in said:
             said.add(event)
-            message, advice = (
-                _OPTION.sub(lambda old: _OWN_NAMES[old[0]], text) for text in (event.message, event.advice)
-            )
-            path = _OWN_NAMES.get(event.path or "", event.path)
-            # tesstrain's plots take any line with these two words for a checkpoint's.
-            text = as_text(replace(event, path=path, message=message, advice=advice), every_place=True)
-            to_stderr(text.replace("best model", "best network"))
+            to_stderr(as_text(event, every_place=True))
 
     def run() -> int:
-        words, flags = parse(arguments, kinds := {**own, **_COMMON})
+        words, flags = parse(arguments, kinds := {**known, **_COMMON})
         if flags.get("version") or flags.get("v"):
             to_stdout(f"{TESSERACT_VERSION} (netwright)")
         elif flags.get("help") or flags.get("h") or not arguments:
@@ -92,7 +87,8 @@ def _main(
             return body(flags, say)
         return 0
 
-    return exit_status(run, say)
+    with flags_spelled(_SPELLINGS):
+        return exit_status(run, say)
 
 
 def _path(flags: Flags, name: str) -> Path | None:
@@ -125,19 +121,17 @@ def _training(flags: Flags, say: Callable[[object], None]) -> int:
         advice = "It is for the orientation model. Train that with stock's lstmtraining."
         raise failure(None, None, "--randomly_rotate is not supported", advice)
 
-    from netwright.ocr.lstmtraining.job import train
-    from netwright.ocr.lstmtraining.request import Request
+    from netwright.ocr.lstmtraining.job import Arguments, train
 
     options = RunOptions(
         Path(f"{output}.run"),
-        time.monotonic(),
         restart=flags.get("restart", False),
         checkpoint_seconds=_CHECKPOINT_SECONDS,
         threads=_threads(flags),
         device=flags.get("device", "auto"),
         seed=flags.get("seed", 0),
     )
-    request = Request(
+    arguments = Arguments(
         traineddata=starter,
         model_output=output,
         train_listfile=Path(required(flags, "train_listfile")),
@@ -153,7 +147,7 @@ def _training(flags: Flags, say: Callable[[object], None]) -> int:
         shows_each_line=bool(flags.get("debug_interval")),
         options=options,
     )
-    signal = train(request, say, _log)
+    signal = train(arguments, say, _log)
     return 128 + signal if signal else 0
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from netwright.diagnostics.findings import Finding, NetwrightError, error, failure, has_errors
-from netwright.files.atomic import replacing
+from netwright.files.outputs import Outputs
 from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import Blob, read_blob
 from netwright.formats.nmt.network import Network
@@ -73,7 +73,9 @@ def read_folder(named: Path) -> Folder:
     return Folder(path, network, (vocabularies[0], vocabularies[1]), record, merges, tuple(findings))
 
 
-def write_folder(folder: Folder, generation: names.Generation, steps: Steps, texts: Sequence[Sequence[str]]) -> None:
+def write_folder(
+    folder: Folder, generation: names.Generation, steps: Steps, texts: Sequence[Sequence[str]], outputs: Outputs
+) -> None:
     """`texts` are the lines for the sample to translate, and their reference.
 
     No file takes its place until all are written, so a full disk leaves the older model whole.
@@ -88,7 +90,7 @@ def write_folder(folder: Folder, generation: names.Generation, steps: Steps, tex
     }
     with ExitStack() as stack:
         for name, content in contents.items():
-            stack.enter_context(replacing(folder.path / name)).write_bytes(bytes(content))
+            stack.enter_context(outputs.replacing(folder.path / name)).write_bytes(bytes(content))
 
 
 def _hash(blob: Blob) -> str:

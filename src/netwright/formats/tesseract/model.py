@@ -87,7 +87,7 @@ class Model:
         if self.recogniser:
             return self.recogniser
         if self.alphabet:
-            advice = "Use the finished model (tesstrain's is data/NAME.traineddata), or train --from this one."
+            advice = "Use the finished model (tesstrain's is data/NAME.traineddata), or train from this one."
             raise failure(self.path, None, "is a starter: it has a character set but no network", advice)
         advice = "Use a model from tessdata_best or tessdata_fast."
         raise failure(self.path, None, "has no LSTM network; it is for Tesseract's legacy engine alone", advice)

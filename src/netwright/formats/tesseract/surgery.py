@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from netwright.diagnostics.findings import Pathish, failure
+from netwright.diagnostics.flags import flag
 from netwright.formats.tesseract.layers import DENSE, FEEDBACK, Layer, group
 from netwright.formats.tesseract.lowering import lower
 from netwright.formats.tesseract.matrix import Matrix
@@ -59,7 +60,7 @@ def cut(network: Layer, index: int, path: Pathish | None) -> tuple[Layer, Extent
     """Top-level layers 0 to `index`, and what they give."""
     if not 0 <= index < len(network.children) - 1:
         listed = ", ".join(f"{number} {spec_of(layer)}" for number, layer in enumerate(network.children))
-        message = f"--append-index {index} is not a layer below this model's output: {listed}"
+        message = f"{flag('append_index')} {index} is not a layer below this model's output: {listed}"
         raise failure(path, None, message, "Give the number of the last layer to keep.")
     bottom = group("Series", "Series", *network.children[: index + 1])
     graph = lower(bottom, path).graph

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Severity
+from netwright.diagnostics.flags import flag
 from netwright.formats.tesseract import layers
 from netwright.formats.tesseract.layers import ACTIVATIONS, Layer, group
 from netwright.formats.tesseract.matrix import Matrix
 
-SPEC_PATH = "--spec"
 MAX_CHARACTERS = 10_000
 MAX_NESTING = 16
 
@@ -58,7 +58,7 @@ def with_excerpt(finding: Finding, spec: str) -> Finding:
     column = int(str(finding.position).split()[1]) - 1
     start = max(column - 90, 0)
     shown = re.sub(r"\s", " ", spec[start : column + 90])
-    return replace(finding, path=SPEC_PATH, excerpt=f"{shown}\n{' ' * (column - start)}^")
+    return replace(finding, path=flag("spec"), excerpt=f"{shown}\n{' ' * (column - start)}^")
 
 
 class _Parser:
@@ -280,7 +280,7 @@ class _Parser:
         if word[0] in ")]":
             return self.error(self.at, f"this {word[0]} closes nothing", "Check that the brackets match.")
         if word[0].isdigit():
-            advice = "Remove it. With --append-index, the spec holds only the new top, such as [Lfx192 O1c]."
+            advice = f"Remove it. With {flag('append_index')}, the spec holds only the new top, such as [Lfx192 O1c]."
             return self.error(self.at, f"{word} looks like an input, but the network already has one", advice)
         foreign = [
             f"Tesseract's VGSL has no {what}." for start, what in _OTHER_DIALECTS.items() if word.startswith(start)
@@ -300,7 +300,7 @@ class _Parser:
         return [int(match[number]) for number in groups]
 
     def finding(self, severity: Severity, at: int, message: str, advice: str) -> Finding:
-        return with_excerpt(Finding(severity, SPEC_PATH, f"column {at + 1}", message, advice), self.text)
+        return with_excerpt(Finding(severity, flag("spec"), f"column {at + 1}", message, advice), self.text)
 
     def say(self, severity: Severity, at: int, message: str, advice: str) -> None:
         self.findings[self.finding(severity, at, message, advice)] = None

@@ -135,7 +135,7 @@ def cached(data: Sequence[Path], scaling: Scaling, folder: Path, threads: int) -
     except OSError as problem:
         raise unwritable(folder, problem) from None
     except sqlite3.OperationalError as problem:
-        advice = "Free some space, or put --run-dir on another disk. A line takes 5 to 30 kB."
+        advice = "Free some space, or put the run folder on another disk. A line takes 5 to 30 kB."
         raise failure(folder, None, f"the cache of lines cannot be written: {problem}", advice) from None
     with closing(connection):
         yield LineStore(connection, scaling, path)

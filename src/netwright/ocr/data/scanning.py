@@ -1,7 +1,7 @@
 """From a DATA argument to its sources, whichever form it has."""
 
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from netwright.diagnostics.findings import NetwrightError, failure
@@ -55,3 +55,11 @@ def _at_least_one(sources: Iterable[Source], otherwise: NetwrightError) -> Itera
         yield source
     if not found:
         raise otherwise
+
+
+def files_of(paths: Sequence[Path]) -> Iterator[Path]:
+    """Every file that the lines of these DATA arguments are read from."""
+    for path in paths:
+        yield path
+        for source in scan(path):
+            yield from source.files

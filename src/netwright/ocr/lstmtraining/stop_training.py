@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from netwright.diagnostics.findings import Finding, failure
-from netwright.files.atomic import write_bytes
+from netwright.diagnostics.findings import Finding
+from netwright.files.outputs import ALWAYS_REPLACE
+from netwright.formats.tesseract.model import model_files
 from netwright.formats.tesseract.naming import spec_of
 from netwright.ocr.conversion import in_int8
 from netwright.ocr.lstmtraining.starter import Saved, packed, read_starter
@@ -14,13 +15,12 @@ from netwright.ocr.network_check import checked
 
 
 def finish(checkpoint: Path, starter: Path, output: Path, int8: bool) -> list[Finding]:
-    if output.resolve() == checkpoint.resolve():
-        raise failure(output, None, "is both the checkpoint and the output", "Give --model_output another name.")
+    ALWAYS_REPLACE.claim([output], [*model_files(checkpoint), starter])
     model, findings = packed(Saved.read(checkpoint), read_starter(starter)), list[Finding]()
     checked(model.require_recogniser().network, checkpoint)
     if int8:
         model, findings = in_int8(model)
-    write_bytes(output, model.to_bytes())
+    ALWAYS_REPLACE.write(output, model.to_bytes())
     return findings
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from netwright.files.atomic import write_bytes
+from netwright.files.outputs import ALWAYS_REPLACE, Outputs
 from netwright.formats.tesseract.checkpoint import Counters, Trainer, checkpoint_bytes
 from netwright.graph.model import Array, Weights
 from netwright.ocr.lstmtraining.error_rates import character_error, eval_line, word_error, words_of
@@ -102,7 +102,7 @@ class StockTask(LineTask):
             self.history.evaluated(eval_line(characters, words))
         return evaluation
 
-    def write_model(self, weights: Weights, path: Path) -> None:
+    def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None:
         self._save(weights, path, path.name == Path(f"{self.settings.prefix}_checkpoint").name)
 
     def _save_latest(self, path: Path, is_current: bool) -> None:
@@ -111,7 +111,7 @@ class StockTask(LineTask):
     def _save(self, weights: Weights, path: Path, is_current: bool) -> None:
         recogniser = self.package(self._normalised.fold(weights)).require_recogniser()
         trainer = Trainer(self.history.counters, self.start.alphabet, self.settings.run * is_current)
-        write_bytes(path, checkpoint_bytes(recogniser, trainer, self.settings.rate))
+        ALWAYS_REPLACE.write(path, checkpoint_bytes(recogniser, trainer, self.settings.rate))
 
     def _summed_loss(self, logits: Tensor, batch: MicroBatch) -> Tensor:
         outputs = self._geometry.sequences(logits.detach().float().cpu().numpy(), batch.host.sizes)

@@ -1,42 +1,31 @@
-"""`netwright ocr train`."""
+"""`netwright ocr train`: what was asked for, and the checks on it that need neither the data nor torch."""
 
-import time
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from netwright.diagnostics.findings import Finding, Pathish
+from netwright.diagnostics.findings import Finding, Pathish, failure, warning
+from netwright.files.outputs import Outputs
 from netwright.files.reading import as_paths
+from netwright.formats.tesseract.model import model_files, read_model
 from netwright.formats.tesseract.tessdata import find_model
-from netwright.ocr.training.request import Request
-from netwright.training.distributed.launch import Seat
-from netwright.training.job import run_job
-from netwright.training.options import CHECKPOINT_SECONDS, RunOptions
+from netwright.ocr.conversion import ending_findings
+from netwright.ocr.data.scanning import files_of, scan
+from netwright.ocr.dictionary import read_wordlist
+from netwright.ocr.initial_network import Start
+from netwright.training.options import RunOptions
+from netwright.training.run import Job, TrainingResult, run
 from netwright.training.state import Listener
 
 if TYPE_CHECKING:
-    from netwright.ocr.training.rank import Trained
+    from netwright.training.session import Session
 
-
-@dataclass(frozen=True)
-class TrainingResult:
-    """`cer` is the written model's on the held-out lines. `signal` is what stopped the run before its end, or 0.
-
-    `output` is None if the run was stopped before it had gained anything, and an older file there was left alone.
-    """
-
-    output: Path | None
-    run_dir: Path
-    cer: float | None
-    lines_seen: int
-    lines_per_second: float
-    skipped_steps: int
-    skipped_lines: int
-    set_aside: tuple[str, ...]
-    signal: int
-    findings: tuple[Finding, ...]
+MAX_BATCH_SIZE = 4096
+SCRATCH_RATE, FINE_TUNING_RATE = 0.007, 0.005
+RISKY_RATE = 0.05
 
 
 def train(
@@ -50,66 +39,82 @@ def train(
     wordlist: Pathish | None = None,
     batch_size: int | None = None,
     augment: bool = True,
-    learning_rate: float | None = None,
-    epochs: float | None = None,
-    max_minutes: float | None = None,
-    seed: int = 0,
-    run_dir: Pathish | None = None,
-    restart: bool = False,
-    checkpoint_seconds: float = CHECKPOINT_SECONDS,
-    processes: int = 1,
-    threads: int | None = None,
-    device: str = "auto",
-    tensorboard: bool = False,
     listener: Listener | None = None,
+    **run_options: Any,
 ) -> TrainingResult:
-    """Trains a model, or continues the run in `run_dir`. `listener` gets each finding and each step's progress."""
-    options = RunOptions(
-        run_dir=Path(run_dir or f"{Path(output)}.run"),
-        started=time.monotonic(),
-        restart=restart,
-        checkpoint_seconds=checkpoint_seconds,
-        processes=processes,
-        threads=threads,
-        device=device,
-        seed=seed,
-        learning_rate=learning_rate,
-        epochs=epochs,
-        max_minutes=max_minutes,
-        tensorboard=tensorboard,
+    """Trains a model, or continues its run. `run_options` are the fields of `RunOptions`."""
+    job = OcrJob(
+        options=RunOptions.of(run_options, Path(f"{Path(output)}.run")),
+        output=Path(output),
+        data=as_paths(data),
+        held_out=as_paths(eval_data),
+        spec=spec,
+        from_model=None if from_model is None else find_model(from_model),
+        append_index=append_index,
+        wordlist=None if wordlist is None else Path(wordlist),
+        batch_size=batch_size,
+        augment=augment,
     )
-    model = None if from_model is None else find_model(from_model)
-    words = None if wordlist is None else Path(wordlist)
-    request = Request(
-        as_paths(data),
-        as_paths(eval_data),
-        Path(output),
-        spec,
-        model,
-        append_index,
-        words,
-        batch_size,
-        augment,
-        options,
-    )
-    trained, findings = run_job(options, request.output, request.check, partial(_run_rank, request), listener)
-    state = trained.outcome.state
-    return TrainingResult(
-        output=request.output if trained.outcome.wrote_output else None,
-        run_dir=options.run_dir,
-        cer=state.best[0] if state.best else None,
-        lines_seen=state.position,
-        lines_per_second=state.position / state.training_seconds if state.position else 0.0,
-        skipped_steps=state.guard.skipped_steps,
-        skipped_lines=trained.skipped_lines,
-        set_aside=trained.set_aside,
-        signal=trained.outcome.signal,
-        findings=findings,
-    )
+    return run(job, listener)
 
 
-def _run_rank(request: Request, listener: Listener, seat: Seat) -> "Trained":
-    # Torch takes seconds to load, so mistakes that show without it are reported first.
-    from netwright.ocr.training.rank import run_rank
+@dataclass(frozen=True)
+class OcrJob(Job):
+    name = "ocr train"
 
-    return run_rank(request, seat, listener)
+    data: list[Path]
+    held_out: list[Path]
+    spec: str | None
+    from_model: Path | None
+    append_index: int | None
+    wordlist: Path | None
+    batch_size: int | None
+    augment: bool
+
+    @cached_property
+    def start(self) -> Start:
+        return Start.of(read_model(self.from_model) if self.from_model else None, self.spec, self.append_index)
+
+    def words(self) -> list[str] | None:
+        return read_wordlist(self.wordlist) if self.wordlist else None
+
+    def settings(self) -> dict[str, Any]:
+        model = self.start.model
+        return {
+            "spec": self.spec and " ".join(self.spec.split()),
+            "from": model and f"a model with checksum {hashlib.sha256(model.to_bytes()).hexdigest()[:16]}",
+            "append_index": self.append_index,
+            "batch_size": self.batch_size,
+            "augment": self.augment,
+            "seed": self.options.seed,
+            "learning_rate": self.options.learning_rate,
+        }
+
+    def check(self) -> list[Finding]:
+        if not self.data:
+            raise failure(None, None, "there is no training data", "Name a folder, a list or a file of lines.")
+        if self.batch_size is not None and not 1 <= self.batch_size <= MAX_BATCH_SIZE:
+            raise failure(None, None, f"--batch-size is {self.batch_size}", f"Give 1 to {MAX_BATCH_SIZE}.")
+        self.start.network_for(set(), self.options.seed)
+        for path in (*self.data, *self.held_out):
+            next(scan(path))
+        self.words()
+        Outputs(self.name).claim(model_files(self.output), self._inputs())
+        return ending_findings(self.output)
+
+    def train(self, session: "Session") -> TrainingResult:
+        from netwright.ocr.training import trainer
+
+        return trainer.train(self, session)
+
+    def _inputs(self) -> Iterator[Path | None]:
+        yield self.wordlist
+        yield from model_files(self.from_model) if self.from_model else ()
+        yield from files_of([*self.data, *self.held_out])
+
+
+def rate_findings(rate: float | None) -> list[Finding]:
+    if rate is None or rate <= RISKY_RATE:
+        return []
+    advice = f"Training is likely to diverge. The default is {SCRATCH_RATE:g}, or {FINE_TUNING_RATE:g} with --from."
+    return [warning(None, None, f"a learning rate of {rate:g} is very high", advice)]

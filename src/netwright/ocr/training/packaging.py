@@ -5,19 +5,30 @@ from importlib.metadata import version
 
 from netwright.diagnostics.findings import Finding, Pathish
 from netwright.formats.tesseract import container
+from netwright.formats.tesseract.config import parse_config, write_config
 from netwright.formats.tesseract.layers import with_bookkeeping
 from netwright.formats.tesseract.model import Model, Recogniser
 from netwright.graph.model import Weights
 from netwright.ocr import dictionary
 from netwright.ocr.initial_network import StartingNetwork
 
-_KEEP_SPACES = b"preserve_interword_spaces"
+# These name other files by the start model's name and folder, or would let another recogniser overrule the new one.
+_NOT_INHERITED = ("tessedit_load_sublangs", "tessedit_ocr_engine_mode", "user_words_suffix", "user_patterns_suffix")
+_DICTIONARY_SWITCHES = ("load_system_dawg", "load_punc_dawg", "load_number_dawg")
+_BLACKLIST, _WHITELIST = "tessedit_char_blacklist", "tessedit_char_whitelist"
 
 
 def packager(
-    start: StartingNetwork, source: Model | None, words: list[str] | None, wordlist: Pathish | None
+    start: StartingNetwork,
+    characters: set[str],
+    source: Model | None,
+    words: list[str] | None,
+    wordlist: Pathish | None,
 ) -> tuple[Callable[[Weights], Model], list[Finding]]:
-    """The parts of `source` are carried along, with its dictionaries made valid for the grown character set."""
+    """The parts of `source` are carried along, with its dictionaries made valid for the grown character set.
+
+    `characters` are those of the training data.
+    """
     alphabet = start.alphabet
     findings: list[Finding] = []
     parts = dict(source.parts) if source else {}
@@ -26,10 +37,12 @@ def packager(
     if words:
         built, findings = dictionary.build_dictionaries(words, alphabet, wordlist)
         parts |= built
-    config = parts.get(container.CONFIG, b"")
-    if alphabet.has_unspaced_script and _KEEP_SPACES not in config:
+    config = _inherited(parse_config(parts.pop(container.CONFIG, b"")), characters, has_new_dictionary=bool(words))
+    if alphabet.has_unspaced_script:
         # Otherwise Tesseract prints a space after every Han, Hangul, kana or Thai character.
-        parts[container.CONFIG] = b"\n".join([*config.splitlines(), _KEEP_SPACES + b" 1", b""])
+        config.setdefault("preserve_interword_spaces", "1")
+    if config:
+        parts[container.CONFIG] = write_config(config)
     parts[container.VERSION] = f"netwright {version('netwright')}:{start.spec}".encode()
 
     def package(weights: Weights) -> Model:
@@ -37,3 +50,14 @@ def packager(
         return Model.assemble(Recogniser(network, start.spec.encode(), alphabet.null), alphabet, parts)
 
     return package, findings
+
+
+def _inherited(config: dict[str, str], characters: set[str], has_new_dictionary: bool) -> dict[str, str]:
+    """The start model's settings that still hold. None may keep Tesseract from printing what was trained."""
+    dropped = _NOT_INHERITED + (_DICTIONARY_SWITCHES if has_new_dictionary else ())
+    config = {name: value for name, value in config.items() if name not in dropped}
+    if blacklist := "".join(character for character in config.pop(_BLACKLIST, "") if character not in characters):
+        config[_BLACKLIST] = blacklist
+    if whitelist := config.get(_WHITELIST):
+        config[_WHITELIST] = whitelist + "".join(sorted(characters - set(whitelist)))
+    return config

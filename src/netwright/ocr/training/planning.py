@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from netwright.diagnostics.findings import NetwrightError, error
+from netwright.diagnostics.flags import flag
 from netwright.ocr.data import validate
 from netwright.ocr.initial_network import StartingNetwork
 from netwright.ocr.training.splitting import Split
@@ -29,7 +30,7 @@ def require_usable(vetted: validate.Vetted, data: Path, held_out: Path | None) -
         message = f"most lines are bad: {bad:,} of {good + bad:,}" if good else "there is no usable line to train on"
         problem = error(data, None, message, "Mend the faults above, or name only the good lines in a list.")
     elif held_out and not vetted.evaluation:
-        problem = error(held_out, None, "has no usable line", "Mend the faults above, or leave out --eval.")
+        problem = error(held_out, None, "has no usable line", f"Mend the faults above, or leave out {flag('eval')}.")
     if problem:
         raise NetwrightError(*vetted.bad.findings("error"), problem)
 

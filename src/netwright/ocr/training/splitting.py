@@ -37,7 +37,7 @@ def split_given(vetted: Vetted, in_both: Sequence[int], twins: Faults) -> Split:
         findings = twins.findings("warning", "left out of training")
     chosen = np.argsort(evaluation.image_keys, kind="stable")[:MOST_HELD_OUT]
     if len(chosen) < len(evaluation):
-        message = f"{MOST_HELD_OUT:,} of the {len(evaluation):,} evaluation lines choose the best model"
+        message = f"{MOST_HELD_OUT:,} of the {len(evaluation):,} evaluation lines choose the best weights"
         findings.append(note(None, None, message, "`ocr eval` measures the finished model on all of them."))
     return _split(training, kept, evaluation, chosen, findings)
 

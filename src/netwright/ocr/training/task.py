@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.ctc import ctc_losses
 from netwright.engines.torch.module import GraphModule
+from netwright.files.outputs import Outputs
 from netwright.formats.tesseract.lowering import IMAGE
 from netwright.formats.tesseract.model import Model, write_model
 from netwright.formats.tesseract.pixels import normalise
@@ -30,7 +31,7 @@ from netwright.ocr.training.report import details_html
 from netwright.ocr.training.splitting import Split
 from netwright.training.optimiser import WhitenedAdam, layer_groups, limit_norm
 from netwright.training.sampler import SampleOrder
-from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
+from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Task, Terms, Watch
 
 GRADIENT_LIMIT = 1.0
 USABLE_CER = 0.9
@@ -54,7 +55,7 @@ class _Lines:
 
 
 @dataclass
-class LineTask:
+class LineTask(Task):
     """A sample is an index into `split.training`. `package` makes the model file for the plain graph's weights."""
 
     start: StartingNetwork
@@ -111,8 +112,9 @@ class LineTask:
         (logits,) = self.module.compute(run, batch.tensors[IMAGE])
         return Loss(self._summed_loss(logits, batch), sum(batch.host.label_counts), run.statistics)
 
-    def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
+    def set_gradient(self, gradient: Tensor, weight: float) -> None:
         limit_norm(gradient, GRADIENT_LIMIT)
+        super().set_gradient(gradient, weight)
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         self._plain.to(self._device).set_weights(self._normalised.fold(self.module.weights()))
@@ -125,8 +127,8 @@ class LineTask:
         loss = sum(total for _, total in results) / tally.characters
         return Evaluation(tally.cer, loss, tally.cer < USABLE_CER, details_html(tally, rows, self.store))
 
-    def write_model(self, weights: Weights, path: Path) -> None:
-        write_model(self.package(self._normalised.fold(weights)), path)
+    def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None:
+        write_model(self.package(self._normalised.fold(weights)), path, outputs)
 
     def sample_name(self, sample: int) -> str:
         return str(self.store.row(int(self.lines.training[sample])).place())
@@ -149,8 +151,8 @@ class LineTask:
     def _micro_batch(self, ids: list[int], images: list[Array], codes: list[list[int]]) -> MicroBatch:
         batch, sizes = self._geometry.batch(images)
         labels = np.full((len(codes), max(map(len, codes))), self.start.alphabet.null, np.int64)
-        for target, own in zip(labels, codes, strict=True):
-            target[: len(own)] = own
+        for target, line_codes in zip(labels, codes, strict=True):
+            target[: len(line_codes)] = line_codes
         # Copied into torch's own aligned memory: sums can round differently at other alignments.
         tensors = {IMAGE: torch.tensor(batch), "labels": torch.tensor(labels)}
         return MicroBatch(tensors, _Lines(ids, sizes, codes))

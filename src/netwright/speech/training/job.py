@@ -1,41 +1,35 @@
-"""`netwright speech train`."""
+"""`netwright speech train`: what was asked for, and the checks on it that need neither all the data nor torch."""
 
-import time
-from dataclasses import dataclass
-from functools import partial
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from netwright.diagnostics.findings import Finding, Pathish, failure
-from netwright.speech.kinds import MODEL
+import numpy as np
+
+from netwright.diagnostics.findings import Finding, Pathish, failure, note, warning
+from netwright.files.outputs import Outputs, file_identity
+from netwright.formats.kaldi.components import SOFTMAX_KINDS, Network
+from netwright.formats.kaldi.initialisation import initialised
+from netwright.formats.kaldi.lowering import lower
+from netwright.formats.kaldi.nnet import network_bytes, read_network
+from netwright.formats.kaldi.proto import read_proto
+from netwright.speech import compatibility
+from netwright.speech.folders import Data
+from netwright.speech.kinds import COUNTS, MODEL, TRANSFORM
+from netwright.speech.model_files import CHOSEN_COUNTS, System, folder_of, model_file
+from netwright.speech.preparation import CMVN_OPTIONS, DELTA_OPTIONS, Preparation
 from netwright.speech.settings import KALDI_RATE, Update
-from netwright.speech.training.request import Request, Start, parts_of
-from netwright.training.distributed.launch import Seat
-from netwright.training.job import run_job
-from netwright.training.options import CHECKPOINT_SECONDS, RunOptions, run_dir_beside
+from netwright.speech.targets import Targets
+from netwright.training.options import RunOptions, run_dir_beside
+from netwright.training.run import Job, TrainingResult, run
 from netwright.training.state import Listener
 
 if TYPE_CHECKING:
-    from netwright.speech.training.rank import Trained
+    from netwright.training.session import Session
 
-
-@dataclass(frozen=True)
-class TrainingResult:
-    """The cv figures are the written model's. `signal` is what stopped the run before its end, or 0.
-
-    `output` is None if the run was stopped before it had gained anything, and an older model there was left alone.
-    """
-
-    output: Path | None
-    run_dir: Path
-    cv_loss: float | None
-    cv_frame_accuracy: float | None
-    frames_seen: int
-    frames_per_second: float
-    skipped_steps: int
-    set_aside: tuple[str, ...]
-    signal: int
-    findings: tuple[Finding, ...]
+MAX_BATCH_SIZE = 1 << 20
 
 
 def train(
@@ -55,61 +49,165 @@ def train(
     l2_penalty: float = 0.0,
     batch_size: int | None = None,
     allow_pipes: bool = False,
-    learning_rate: float | None = None,
-    epochs: float | None = None,
-    max_minutes: float | None = None,
-    seed: int = 0,
-    run_dir: Pathish | None = None,
-    restart: bool = False,
-    checkpoint_seconds: float = CHECKPOINT_SECONDS,
-    processes: int = 1,
-    threads: int | None = None,
-    device: str = "auto",
-    tensorboard: bool = False,
     listener: Listener | None = None,
+    **run_options: Any,
 ) -> TrainingResult:
-    """Trains a model into the folder `output`, or continues the run in `run_dir`."""
-    folder = Path(output)
-    options = RunOptions(
-        run_dir=Path(run_dir or run_dir_beside(folder)),
-        started=time.monotonic(),
-        restart=restart,
-        checkpoint_seconds=checkpoint_seconds,
-        processes=processes,
-        threads=threads,
-        device=device,
-        seed=seed,
-        learning_rate=learning_rate,
-        epochs=epochs,
-        max_minutes=max_minutes,
-        tensorboard=tensorboard,
-    )
+    """Trains a model into the folder `output`, or continues its run. `run_options` are the fields of `RunOptions`."""
+    options = RunOptions.of(run_options, run_dir_beside(Path(output)))
     if rule not in ("default", "kaldi"):
         raise failure(None, None, f"--rule is {rule}", "Give default or kaldi.")
     if rule != "kaldi" and (momentum or l1_penalty or l2_penalty):
         raise failure(None, None, "--momentum and the penalties belong to Kaldi's update", "Add --rule kaldi.")
-    update = Update(learning_rate or KALDI_RATE, momentum, l1_penalty, l2_penalty) if rule == "kaldi" else None
-    start = Start.read(proto, from_model, feature_transform, seed)
+    update = Update(options.learning_rate or KALDI_RATE, momentum, l1_penalty, l2_penalty) if rule == "kaldi" else None
+    start = Start.read(proto, from_model, feature_transform, options.seed)
     alignments = Path(ali or data), Path(cv_ali or cv)
-    training, held_out = parts_of(start, (Path(data), Path(cv)), alignments, transition_model, allow_pipes)
-    request = Request(start, training, held_out, folder, update, batch_size, options)
-    trained, findings = run_job(options, folder / MODEL, request.check, partial(_run_rank, request), listener)
-    state = trained.outcome.state
-    return TrainingResult(
-        output=folder if trained.outcome.wrote_output else None,
-        run_dir=options.run_dir,
-        cv_loss=state.best[1] if state.best else None,
-        cv_frame_accuracy=1 - state.best[0] if state.best else None,
-        frames_seen=trained.frames_seen,
-        frames_per_second=trained.frames_seen / state.training_seconds if state.position else 0.0,
-        skipped_steps=state.guard.skipped_steps,
-        set_aside=trained.set_aside,
-        signal=trained.outcome.signal,
-        findings=findings,
-    )
+    training, held_out = _parts_of(start, (Path(data), Path(cv)), alignments, transition_model, allow_pipes)
+    return run(SpeechJob(start, training, held_out, update, batch_size, output=Path(output), options=options), listener)
 
 
-def _run_rank(request: Request, listener: Listener, seat: Seat) -> "Trained":
-    from netwright.speech.training.rank import run_rank
+@dataclass(frozen=True)
+class Start:
+    """The files that a run begins with. They are read once, since each may come from a pipe.
 
-    return run_rank(request, listener, seat)
+    `companions` are the files that the transform and the preparation came from, by their names beside a model.
+    """
+
+    network: Network
+    is_new: bool
+    transform: Network | None
+    preparation: Preparation
+    checksum: str
+    companions: dict[str, Pathish]
+
+    @classmethod
+    def read(cls, proto: Pathish | None, model: Pathish | None, transform: Pathish | None, seed: int) -> "Start":
+        if (proto is None) == (model is None):
+            raise failure(None, None, "there must be one network to start from", "Give either --proto or --from.")
+        if model is not None:
+            system = System.of(model, transform, counts="")
+            companions = _companions(system.transform, folder_of(model_file(model)))
+            checksum = _checksum(system.network)
+            return cls(system.network, False, system.transform, system.preparation, checksum, companions)
+        assert proto is not None
+        described, first = (
+            read_proto(proto),
+            compatibility.require_finite(read_network(transform)) if transform else None,
+        )
+        if first:
+            compatibility.refuse(compatibility.transform_findings(first, described))
+        network = initialised(described, np.random.default_rng(seed))
+        # By what it says, and not by the weights drawn from it, which another NumPy might draw differently.
+        lines = [
+            (own.kind, own.inputs, own.outputs, own.numbers, sorted(own.options.items())) for own in described.walk()
+        ]
+        folder, checksum = folder_of(transform or proto), hashlib.sha256(repr(lines).encode()).hexdigest()[:16]
+        return cls(network, True, first, Preparation.recorded_in(folder), checksum, _companions(first, folder))
+
+
+@dataclass(frozen=True)
+class Part:
+    """The training data or the held-out data."""
+
+    name: str
+    data: Data
+    targets: Targets
+
+
+@dataclass(frozen=True)
+class SpeechJob(Job):
+    """With `update` the rule is Kaldi's."""
+
+    name = "speech train"
+
+    start: Start
+    training: Part
+    held_out: Part
+    update: Update | None
+    batch_size: int | None
+
+    @property
+    def model_file(self) -> Path:
+        return self.output / MODEL
+
+    def companions_in_place(self) -> set[Path]:
+        """Files that belong beside the model, and that this run took from just there. They stay as they are."""
+        sources = {**self.start.companions, **self.training.targets.model_files()}
+        taken = {self.output / name: file_identity(source) for name, source in sources.items()}
+        return {path for path, identity in taken.items() if identity and identity == file_identity(path)}
+
+    def settings(self) -> dict[str, Any]:
+        start, update = self.start, self.update or Update()
+        return {
+            "proto" if start.is_new else "from": f"a file with checksum {start.checksum}",
+            "feature_transform": start.transform and f"a file with checksum {_checksum(start.transform)}",
+            "rule": "kaldi" if self.update else None,
+            "momentum": update.momentum,
+            "l1_penalty": update.l1,
+            "l2_penalty": update.l2,
+            "batch_size": self.batch_size,
+            "seed": self.options.seed,
+            "learning_rate": self.options.learning_rate,
+        }
+
+    def check(self) -> list[Finding]:
+        network = self.start.network
+        if self.batch_size is not None and not 1 <= self.batch_size <= MAX_BATCH_SIZE:
+            raise failure(None, None, f"--batch-size is {self.batch_size}", f"Give 1 to {MAX_BATCH_SIZE:,} frames.")
+        compatibility.refuse(compatibility.softmax_findings(network))
+        if (last := network.components[-1]).kind not in SOFTMAX_KINDS:
+            advice = "Train it with the nnet-train-frmshuff drop-in and a multitask objective."
+            raise failure(network.path, last.position, "has several outputs, but alignments label only one", advice)
+        if not any(parameter.rate for parameter in lower(network).graph.parameters.values()):
+            raise failure(network.path, None, "has nothing to train", "Give a layer a <LearnRateCoef> above 0.")
+        for part in (self.training, self.held_out):
+            if part.targets.transitions:
+                compatibility.refuse(compatibility.pdf_findings(network, part.targets.transitions))
+        names = (MODEL, TRANSFORM, COUNTS, CMVN_OPTIONS, DELTA_OPTIONS, *self.training.targets.model_files())
+        written = {self.output / name for name in names} - self.companions_in_place()
+        Outputs(self.name).claim(sorted(written), self._inputs())
+        return list(self._remarks())
+
+    def train(self, session: "Session") -> TrainingResult:
+        from netwright.speech.training import trainer
+
+        return trainer.train(self, session)
+
+    def _inputs(self) -> Iterator[Pathish | None]:
+        yield self.start.network.path
+        yield from self.start.companions.values()
+        for part in (self.training, self.held_out):
+            yield from part.targets.files
+            yield from part.targets.model_files().values()
+
+    def _remarks(self) -> Iterator[Finding]:
+        network = self.start.network
+        if not self.update and (limited := next((own for own in network.walk() if own["MaxNorm"] > 0), None)):
+            yield note(network.path, limited.position, "<MaxNorm> has no effect", "It belongs to --rule kaldi.")
+        if (stale := self.output / CHOSEN_COUNTS).exists():
+            message = "is from an earlier model, and decoding prefers it to the new one's counts"
+            yield warning(stale, None, message, "Remove it, or make it again with steps/nnet/make_priors.sh.")
+
+
+def _parts_of(
+    start: Start, folders: tuple[Path, Path], alignments: tuple[Path, Path], model: Pathish | None, pipes: bool
+) -> list[Part]:
+    """Both are prepared in the same way, which the start's own files decide, or else the training data."""
+    means = Data(folders[0], start.preparation).removes_means
+    sets = [Data(folder, replace(start.preparation, means=means), pipes=pipes) for folder in folders]
+    for data in sets:
+        data.require_listing()
+    return [
+        Part(name, data, Targets.find(folder, model))
+        for name, data, folder in zip(("training", "cv"), sets, alignments, strict=True)
+    ]
+
+
+def _companions(transform: Network | None, folder: Path | None) -> dict[str, Pathish]:
+    files: dict[str, Pathish] = {name: folder / name for name in (CMVN_OPTIONS, DELTA_OPTIONS) if folder}
+    if transform and transform.path:
+        files[TRANSFORM] = transform.path
+    return files
+
+
+def _checksum(network: Network) -> str:
+    return hashlib.sha256(network_bytes(network, binary=True)).hexdigest()[:16]

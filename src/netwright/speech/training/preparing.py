@@ -16,7 +16,7 @@ from netwright.speech.folders import CMVN, SPEAKERS, Utterance
 from netwright.speech.kinds import FEATURES
 from netwright.speech.scoring import Scorer
 from netwright.speech.training.cache import FrameStore, cached, write_store
-from netwright.speech.training.request import Part, Start
+from netwright.speech.training.job import Part, Start
 from netwright.speech.training.transform import Stages, can_splice
 from netwright.speech.validate import Labelled, Vetter, width_problem
 

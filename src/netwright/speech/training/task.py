@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 from netwright.engines.torch import dense
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.module import GraphModule
-from netwright.files.atomic import write_bytes
+from netwright.files.outputs import Outputs
 from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.lowering import lower, with_weights
 from netwright.formats.kaldi.nnet import network_bytes
@@ -29,7 +29,7 @@ from netwright.speech.training.sampler import FrameOrder
 from netwright.speech.training.transform import Stages
 from netwright.training.optimiser import Tuning, WhitenedAdam, layer_groups, limit_norm
 from netwright.training.sampler import SampleOrder, micro_batch_seed
-from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
+from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Task, Terms, Watch
 
 GRADIENT_LIMIT = 5.0
 _USABLE_SHARE = 0.95  # of the loss that the priors alone give
@@ -51,7 +51,7 @@ class _Frames:
 
 
 @dataclass
-class FrameTask:
+class FrameTask(Task):
     """A sample is a frame or an utterance of `training`, as `order` has it.
 
     With `update` the rule is Kaldi's. `companions` are the files that are written beside each model.
@@ -66,6 +66,7 @@ class FrameTask:
     schedule: Schedule
     update: Update | None
     companions: Mapping[str, bytes]
+    in_place: set[Path]
 
     def __post_init__(self) -> None:
         self._whole = isinstance(self.order, SampleOrder)
@@ -129,12 +130,13 @@ class FrameTask:
         total = functional.nll_loss(self._log_posteriors(self.module, run, batch), labels, reduction="sum")
         return Loss(total, len(labels), run.statistics)
 
-    def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
+    def set_gradient(self, gradient: Tensor, weight: float) -> None:
         if isinstance(self._optimiser, KaldiSgd):
             self._optimiser.frames = weight
             gradient *= weight
         else:
             limit_norm(gradient, GRADIENT_LIMIT)
+        super().set_gradient(gradient, weight)
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         weights = self._optimiser.averaged() if isinstance(self._optimiser, AveragingAdam) else self.module.weights()
@@ -153,11 +155,12 @@ class FrameTask:
         score, details = float(errors.sum() / store.frames), self._details(errors)
         return Evaluation(score, loss, bool(is_usable), details, by_loss=True, weights=weights)
 
-    def write_model(self, weights: Weights, path: Path) -> None:
+    def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None:
         for name, content in self.companions.items():
-            write_bytes(path.with_name(name), content)
+            if path.with_name(name) not in self.in_place:
+                outputs.write(path.with_name(name), content)
         network = with_weights(self.network, self._normalised.fold(weights))
-        write_bytes(path, network_bytes(network, binary=not network.is_wekws))
+        outputs.write(path, network_bytes(network, binary=not network.is_wekws))
 
     def sample_name(self, sample: int) -> str:
         utterance = sample if self._whole else int(self.training.utterance_of(np.array(sample)))

@@ -1,4 +1,4 @@
-"""Where this process sits in a run, and starting the others for `--processes`."""
+"""Which rank this process has, and starting the others for `--processes`."""
 
 import os
 import pickle
@@ -28,6 +28,7 @@ _FOLLOWER = (
     "from netwright.training.distributed.launch import follow; follow(*sys.argv[1:4])"
 )
 _SECONDS_FOR_LAST_WORDS = 3
+_STORE = "store"
 
 
 class PeerLost(NetwrightError):
@@ -40,22 +41,25 @@ def peer_lost() -> PeerLost:
 
 
 @dataclass(frozen=True)
-class Seat:
-    """`others_live` is for the time before the processes have met; after it, a death closes their connections."""
+class RankInfo:
+    """The processes meet in `store_file`, or else where torchrun's variables say.
+
+    `others_live` is for the time before they have met; after it, a death closes their connections.
+    """
 
     rank: int = 0
     size: int = 1
     local_rank: int = 0
     local_size: int = 1
-    meeting_place: str = "env://"
+    store_file: Path | None = None
     is_retry: bool = False
     others_live: Callable[[], bool] = lambda: True
 
 
-def launcher_seat() -> Seat:
+def rank_from_environment() -> RankInfo:
     """What torchrun, or anything else that sets its variables, says of this process."""
     if "RANK" not in os.environ or "WORLD_SIZE" not in os.environ:
-        return Seat()
+        return RankInfo()
     names = {"RANK": 0, "WORLD_SIZE": 1, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
     try:
         rank, size, local_rank, local_size = (int(os.environ.get(name, default)) for name, default in names.items())
@@ -63,16 +67,18 @@ def launcher_seat() -> Seat:
         raise failure(None, None, f"one of {', '.join(names)} is not a number", "Correct or unset it.") from None
     if not (0 <= rank < size and local_rank >= 0 and local_size >= 1):
         raise failure(None, None, f"{', '.join(names)} do not fit together", "Correct or unset them.")
-    return Seat(rank, size, local_rank, local_size, is_retry=os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0")
+    return RankInfo(
+        rank, size, local_rank, local_size, is_retry=os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
+    )
 
 
-def launch(processes: int, lead: Callable[[Seat], Result], follower_job: Callable[[Seat], object]) -> Result:
+def launch(processes: int, lead: Callable[[RankInfo], Result], follower_job: Callable[[RankInfo], object]) -> Result:
     """Runs `lead` in this process, and `follower_job`, which must be picklable, in each further one."""
-    seat = launcher_seat()
+    rank_info = rank_from_environment()
     if processes == 1:
         _load_torch()
-        return lead(seat)
-    if seat.size > 1:
+        return lead(rank_info)
+    if rank_info.size > 1:
         raise failure(None, None, "--processes cannot be used under torchrun", "Use torchrun's --nproc-per-node.")
     followers: list[subprocess.Popen[bytes]] = []
     folder = _private_folder(pickle.dumps(follower_job))
@@ -80,8 +86,11 @@ def launch(processes: int, lead: Callable[[Seat], Result], follower_job: Callabl
         with postponed():
             followers.extend(_start(folder, rank, processes) for rank in range(1, processes))
         _load_torch()
-        place = _meeting_place(folder)
-        return lead(Seat(0, processes, 0, processes, place, False, lambda: all(f.poll() is None for f in followers)))
+
+        def followers_live() -> bool:
+            return all(follower.poll() is None for follower in followers)
+
+        return lead(RankInfo(0, processes, 0, processes, folder / _STORE, others_live=followers_live))
     except PeerLost as problem:
         raise PeerLost(*_last_words(folder, followers), *problem.findings) from None
     finally:
@@ -101,7 +110,7 @@ def follow(folder_name: str, rank: str, size: str) -> None:
     except FileNotFoundError:
         return  # the leader has ended already
     try:
-        job(Seat(int(rank), int(size), int(rank), int(size), _meeting_place(folder)))
+        job(RankInfo(int(rank), int(size), int(rank), int(size), folder / _STORE))
     except PeerLost:
         pass
     except NetwrightError as problem:
@@ -122,10 +131,6 @@ def _private_folder(job: bytes) -> Path:
     except OSError as problem:
         raise unwritable(Path(tempfile.tempdir or "the temporary folder"), problem) from None
     return folder
-
-
-def _meeting_place(folder: Path) -> str:
-    return (folder / "store").as_uri()
 
 
 def _start(folder: Path, rank: int, size: int) -> "subprocess.Popen[bytes]":

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, distributed
 
 from netwright.diagnostics.findings import NetwrightError, failure
-from netwright.training.distributed.launch import Seat, peer_lost
+from netwright.training.distributed.launch import RankInfo, peer_lost
 from netwright.training.distributed.rendezvous import meet
 
 Result = TypeVar("Result")
@@ -73,28 +73,30 @@ class Ranks:
 
 
 @contextmanager
-def joined(seat: Seat, device: torch.device) -> Iterator[Ranks]:
+def joined(rank_info: RankInfo, device: torch.device) -> Iterator[Ranks]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    if seat.size == 1:
-        yield Ranks(is_retry=seat.is_retry)
+    if rank_info.size == 1:
+        yield Ranks(is_retry=rank_info.is_retry)
         return
     try:
-        store, met_before = meet(seat)
-        distributed.init_process_group("gloo", store=store, rank=seat.rank, world_size=seat.size, timeout=_TO_CONNECT)
+        store, met_before = meet(rank_info)
+        distributed.init_process_group(
+            "gloo", store=store, rank=rank_info.rank, world_size=rank_info.size, timeout=_TO_CONNECT
+        )
     except (RuntimeError, ValueError, TimeoutError) as problem:
-        if not seat.others_live():
+        if not rank_info.others_live():
             raise peer_lost() from None
         advice = "Check that all were started, and can reach each other. GLOO_SOCKET_IFNAME chooses the interface."
         raise failure(None, None, f"the processes could not meet: {str(problem).splitlines()[0]}", advice) from None
     try:
         _set_patience(_TO_PREPARE)
-        ranks = Ranks(seat.rank, seat.size)
+        ranks = Ranks(rank_info.rank, rank_info.size)
         gpus = ranks.gather(str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None)
         # NCCL needs a GPU of its own for every rank. Otherwise gradients are added up on the CPUs.
-        own_gpus = len(set(gpus) - {None}) == seat.size and distributed.is_nccl_available()
+        own_gpus = len(set(gpus) - {None}) == rank_info.size and distributed.is_nccl_available()
         nccl = distributed.new_group(backend="nccl", timeout=TO_ANSWER) if own_gpus else None
-        yield replace(ranks, is_retry=any(ranks.gather(seat.is_retry or met_before)), nccl=nccl)
+        yield replace(ranks, is_retry=any(ranks.gather(rank_info.is_retry or met_before)), nccl=nccl)
     finally:
         distributed.destroy_process_group()
 

@@ -46,7 +46,7 @@ def _figures(task: Task, state: RunState) -> str:
     figures = {
         f"best {terms.score}": format(terms.shown(state.best[0]), terms.score_format) if state.best else "none",
         f"{noun} seen": f"{state.position:,}",
-        f"{noun} a second": f"{state.position / state.training_seconds:,.0f}" if state.position else "none",
+        f"{noun} a second": f"{state.samples_per_second:,.0f}" if state.position else "none",
         "time": str(timedelta(seconds=round(state.seconds))),
         "skipped steps": f"{state.guard.skipped_steps:,}",
         "returns": f"{state.guard.returns:,}",

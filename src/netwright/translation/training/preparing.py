@@ -16,7 +16,7 @@ from netwright.formats.nmt.vocabulary import SPECIALS, Vocabulary
 from netwright.translation import compatibility
 from netwright.translation.preparation import Preparer, learnt_merges
 from netwright.translation.training.corpus import Side, cached, read_side
-from netwright.translation.training.request import Request
+from netwright.translation.training.job import TranslationJob
 
 MAX_LENGTH, VOCABULARY_SIZE = 100, 50_000
 _EMPTY = Fault("one side is empty", "Delete such pairs from both files, or fill them in.")
@@ -63,18 +63,18 @@ class Prepared:
     findings: tuple[Finding, ...]
 
 
-def prepare(request: Request, cache: Path) -> Prepared:
-    recipe, start, findings = request.recipe, request.start, list[Finding]()
+def prepare(job: TranslationJob, cache: Path) -> Prepared:
+    recipe, start, findings = job.recipe, job.start, list[Finding]()
     merges = start.folder.merges if start else None
-    readers = [Preparer.of(request.steps, side, "" if request.steps.bpe else None) for side in (0, 1)]
-    words, held_out = (_read(paths, readers, cache, findings) for paths in (request.training, request.validation))
+    readers = [Preparer.of(job.steps, side, "" if job.steps.bpe else None) for side in (0, 1)]
+    words, held_out = (_read(paths, readers, cache, findings) for paths in (job.training, job.validation))
     if recipe.bpe:
         merges = _merges(words, recipe.bpe, cache)
     known = start.folder.vocabularies if start else None
-    training = _usable(request.training, _split(words, merges, known), recipe.max_length or MAX_LENGTH, findings)
-    vocabularies = known or (_vocabulary(training.sides[0], request), _vocabulary(training.sides[1], request))
+    training = _usable(job.training, _split(words, merges, known), recipe.max_length or MAX_LENGTH, findings)
+    vocabularies = known or (_vocabulary(training.sides[0], job), _vocabulary(training.sides[1], job))
     longest = max(recipe.max_length or 0, compatibility.SAMPLES_LONGEST)
-    validation = _usable(request.validation, _split(held_out, merges, vocabularies), longest, findings)
+    validation = _usable(job.validation, _split(held_out, merges, vocabularies), longest, findings)
 
     for pairs in (training, validation) if start else (validation,):
         for path, side, vocabulary in zip(pairs.paths, pairs.sides, vocabularies, strict=True):
@@ -128,17 +128,17 @@ def _usable(paths: tuple[Path, Path], sides: list[Side], longest: int, findings:
     return Pairs(paths, (sides[0].only(wanted), sides[1].only(wanted)), np.flatnonzero(wanted) + 1)
 
 
-def _vocabulary(side: Side, request: Request) -> Vocabulary:
+def _vocabulary(side: Side, job: TranslationJob) -> Vocabulary:
     """A word that comes once is left out, so that `<unk>` is learnt. Not so in BPE, or in very little text."""
     counts = side.counts()
     pieces = sum(count for word, count in counts.items() if word.endswith(CONTINUES))
-    keeps_all = request.steps.bpe or pieces > len(side.ids) / 100
+    keeps_all = job.steps.bpe or pieces > len(side.ids) / 100
     once = sum(count == 1 for count in counts.values())
-    least = request.recipe.min_count or (1 if keeps_all or once > _MOST_UNKNOWN * len(side.ids) else 2)
+    least = job.recipe.min_count or (1 if keeps_all or once > _MOST_UNKNOWN * len(side.ids) else 2)
     words = sorted(
         (word for word in counts if counts[word] >= least and word not in SPECIALS), key=lambda w: (-counts[w], w)
     )
-    return Vocabulary((*SPECIALS, *words)[: request.recipe.vocabulary_size or VOCABULARY_SIZE])
+    return Vocabulary((*SPECIALS, *words)[: job.recipe.vocabulary_size or VOCABULARY_SIZE])
 
 
 def _overlap_findings(training: Pairs, validation: Pairs) -> list[Finding]:

@@ -16,6 +16,7 @@ from netwright.engines.torch import dense
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.module import GraphModule, evaluate
 from netwright.engines.torch.projection import projected_loss
+from netwright.files.outputs import Outputs
 from netwright.formats.nmt import names
 from netwright.formats.nmt.folder import Folder, write_folder
 from netwright.formats.nmt.lowering import SOURCE, Form, before_projection, forced_graph
@@ -26,7 +27,7 @@ from netwright.formats.nmt.vocabulary import END, START
 from netwright.graph.model import Weights
 from netwright.training.optimiser import Tuning, WhitenedAdam, layer_groups, limit_norm
 from netwright.training.sampler import micro_batch_seed
-from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Terms, Watch
+from netwright.training.task import Evaluation, Execution, Loss, Map, MicroBatch, Schedule, Task, Terms, Watch
 from netwright.translation.bleu import corpus_bleu
 from netwright.translation.decoder import Decoder, padded
 from netwright.translation.search import Search, beam_search
@@ -68,7 +69,7 @@ class _Sentences:
 
 
 @dataclass
-class PairTask:
+class PairTask(Task):
     """A sample is a training pair."""
 
     sizes: Sizes
@@ -79,6 +80,8 @@ class PairTask:
     order: TokenOrder
     schedule: Schedule
     regime: Regime
+
+    execution = Execution(prefetches=False)
 
     def __post_init__(self) -> None:
         self.terms = Terms("sentence", "BLEU", f"best/{names.RECORD}", ".2f", shown=bleu_of)
@@ -124,8 +127,9 @@ class PairTask:
         weight = self.module.get_parameter(self._projection)
         return Loss(projected_loss(vectors, weight, labels, self.regime.label_smoothing, dtype), len(labels))
 
-    def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
+    def set_gradient(self, gradient: Tensor, weight: float) -> None:
         limit_norm(gradient, GRADIENT_LIMIT)
+        super().set_gradient(gradient, weight)
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         """BLEU is that of a greedy search."""
@@ -144,10 +148,10 @@ class PairTask:
         details = examples_html([self._example(at, found[at]) for at in shown if found[at]])
         return Evaluation(bleu_of(bleu), loss, bleu >= _USABLE_BLEU, details)
 
-    def write_model(self, weights: Weights, path: Path) -> None:
+    def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None:
         network = Network.of(self.sizes, self.regime.form.folded(weights))
         folder = Folder(names.folder_of(path), network, self.data.vocabularies, None, self.data.merges)
-        write_folder(folder, self.generation, self.steps, self.data.texts)
+        write_folder(folder, self.generation, self.steps, self.data.texts, outputs)
 
     def sample_name(self, sample: int) -> str:
         return f"{self.data.training.paths[0]}, line {self.data.training.lines[sample]}"

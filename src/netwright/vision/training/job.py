@@ -1,46 +1,39 @@
-"""`netwright caffe train`."""
+"""`netwright caffe train`: what was asked for, and what makes two such jobs the same run."""
 
-import atexit
-import gc
+import hashlib
 import signal
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
+
+from google.protobuf import text_format
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
+from netwright.files.atomic import require_writable
 from netwright.files.reading import as_paths
+from netwright.formats.caffe.lowering import Lowered
+from netwright.formats.caffe.paths import exists
 from netwright.formats.caffe.solver import read_solver
 from netwright.formats.caffe.users_code import UsersCode
-from netwright.training.distributed.launch import Seat
-from netwright.training.job import run_job
-from netwright.training.options import CHECKPOINT_SECONDS, RunOptions
-from netwright.training.state import Listener
+from netwright.training import checkpoints, run_folder
+from netwright.training.options import RunOptions, refuse_options
+from netwright.training.run import Job, TrainingResult, run
+from netwright.training.state import Listener, RunState
 from netwright.vision.evaluation import Log
-from netwright.vision.plan import Start, make_plan, unfilled_inputs
-from netwright.vision.training.request import Effect, Request
+from netwright.vision.plan import Plan, Start, make_plan, unfilled_inputs
 
 if TYPE_CHECKING:
-    from netwright.vision.training.rank import Trained
+    from netwright.training.session import Session
 
-
-@dataclass(frozen=True)
-class TrainingResult:
-    """`outputs` are those of the last test, and `output` is the weights of the last snapshot, if there is one.
-
-    `signal` is what stopped the run before its end, or 0.
-    """
-
-    iterations: int
-    outputs: dict[str, Any]
-    output: Path | None
-    run_dir: Path
-    iterations_per_second: float
-    skipped_steps: int
-    signal: int
-    findings: tuple[Finding, ...]
+Effect = Literal["stop", "snapshot", "none"]
+# The solver's fields that decide the weights. The others may change while a run goes on.
+_DECIDING = (
+    "base_lr", "lr_policy", "gamma", "power", "stepsize", "stepvalue", "momentum", "momentum2", "rms_decay", "delta",
+    "weight_decay", "regularization_type", "clip_gradients", "iter_size",
+)  # fmt: skip
+_IN_THE_SOLVER = ("learning_rate", "epochs", "max_minutes")
 
 
 def train(
@@ -52,33 +45,19 @@ def train(
     level: int | None = None,
     allow_python_layers: bool = False,
     plugins: Sequence[str] = (),
-    seed: int = 0,
-    run_dir: Pathish | None = None,
-    restart: bool = False,
-    checkpoint_seconds: float = CHECKPOINT_SECONDS,
-    processes: int = 1,
-    threads: int | None = None,
-    device: str = "auto",
-    tensorboard: bool = False,
     listener: Listener | None = None,
     log: Log | None = None,
+    **run_options: Any,
 ) -> TrainingResult:
-    """Trains as the solver's prototxt says, or continues the run in `run_dir`. `log` takes Caffe's log lines."""
+    """Trains as the solver's prototxt says, or continues its run.
+
+    `log` takes Caffe's log lines, and `run_options` are the fields of `RunOptions`.
+    """
     code = UsersCode(allow_python_layers, tuple(plugins))
-    start = Start(
-        Path(solver), tuple(as_paths(weights)), Path(snapshot) if snapshot else None, tuple(stages), level, code
-    )
-    options = RunOptions(
-        run_dir=Path(run_dir) if run_dir else default_run_dir(start),
-        started=time.monotonic(),
-        restart=restart,
-        checkpoint_seconds=checkpoint_seconds,
-        processes=processes,
-        threads=threads,
-        device=device,
-        seed=seed,
-        tensorboard=tensorboard,
-    )
+    state = Path(snapshot) if snapshot else None
+    start = Start(Path(solver), tuple(as_paths(weights)), state, tuple(stages), level, code)
+    options = RunOptions.of(run_options, default_run_dir(start))
+    refuse_options(options, [(name, "it in the solver") for name in _IN_THE_SOLVER if getattr(options, name)])
     return solve(start, options, listener, log, replaces_other_run=bool(snapshot))
 
 
@@ -101,34 +80,114 @@ def solve(
     plan = make_plan(start, threads=options.threads, seed=options.seed)
     if faults := unfilled_inputs(plan):
         raise NetwrightError(*plan.findings, *faults)
-    effects: dict[int, Effect] = {signal.SIGINT: on_interrupt}
+    effects: dict[int, Effect] = {signal.SIGINT: on_interrupt, signal.SIGTERM: "stop"}
     if hasattr(signal, "SIGHUP"):
         effects[signal.SIGHUP] = on_hangup
     if options.device == "auto":
         options = replace(options, device=plan.solver.device)
-    request = Request(start, options, effects, plan, log)
-    if replaces_other_run and request.is_another_run():
-        request.options = replace(options, restart=True)
-    if not request.options.restart and request.overshoots():
-        message = f"holds a run that is already past the max_iter of {plan.solver.message.max_iter:,}"
-        raise failure(options.run_dir, None, message, "Raise max_iter, or add --restart to begin anew.")
-    output = plan.solver.snapshot_paths(0)[0]
-    trained, findings = run_job(request.options, output, lambda: plan.findings, partial(_run_rank, request), listener)
-    state = trained.outcome.state
-    return TrainingResult(
-        iterations=trained.iterations,
-        outputs=state.results,
-        output=trained.weights,
-        run_dir=options.run_dir,
-        iterations_per_second=trained.iterations_per_second,
-        skipped_steps=state.guard.skipped_steps,
-        signal=trained.outcome.signal,
-        findings=findings,
+    names = ["training data", *(f"data of test net {index}" for index in range(len(plan.tests)))]
+    job = SolverJob(
+        output=plan.solver.snapshot_paths(plan.solver.message.max_iter)[0],
+        options=options,
+        start=start,
+        effects=effects,
+        deciding=_settings(plan),
+        data=dict(zip(names, plan.fingerprints, strict=True)),
+        plan=plan,
+        log=log,
     )
+    if replaces_other_run and job.is_another_run():
+        job = replace(job, options=replace(options, restart=True))
+    return run(job, listener)
 
 
-def _run_rank(request: Request, listener: Listener, seat: Seat) -> "Trained":
-    from netwright.vision.training.rank import run_rank
+@dataclass(frozen=True)
+class SolverJob(Job):
+    """`effects` says what each signal does. Other processes get neither the `plan` nor the `log`."""
 
-    atexit.register(gc.freeze)  # collecting torch's objects on the way out takes half a second
-    return run_rank(request, listener, seat)
+    name = "caffe train"
+
+    start: Start
+    effects: dict[int, Effect]
+    deciding: dict[str, Any]
+    data: dict[str, str]
+    plan: Plan | None
+    log: Log | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"plan": None, "log": None}
+
+    @property
+    def model_file(self) -> None:
+        """The results are the solver's snapshots."""
+
+    def own_plan(self) -> Plan:
+        return self.plan or make_plan(self.start, surveys=False, seed=self.options.seed)
+
+    def settings(self) -> dict[str, Any]:
+        return self.deciding
+
+    def check(self) -> list[Finding]:
+        plan = self.own_plan()
+        if not self.options.restart and self.overshoots():
+            message = f"holds a run that is already past the max_iter of {plan.solver.message.max_iter:,}"
+            raise failure(self.options.run_dir, None, message, "Raise max_iter, or add --restart to begin anew.")
+        require_writable(self.output)
+        return plan.findings
+
+    def train(self, session: "Session") -> TrainingResult:
+        from netwright.vision.training import trainer
+
+        return trainer.train(self, session)
+
+    def is_another_run(self) -> bool:
+        """Than the one in the run folder."""
+        folder: Path = self.options.run_dir
+        if not (folder / run_folder.DESCRIPTION).exists():
+            return False
+        earlier = run_folder.read_description(folder)
+        if earlier.get("job") != self.name:
+            return False
+        if (earlier["settings"], earlier["data"]) != (self.deciding, self.data) or self.overshoots():
+            return True
+        # What a Python layer reads or does cannot be compared, so a finished run says nothing about this one.
+        plan = self.own_plan()
+        has_code = any(plan.train.python_layer(layer.definition) for layer in plan.train.first.layers)
+        return bool(has_code and self._state and self._state.finished_budget == [plan.solver.message.max_iter])
+
+    def overshoots(self) -> bool:
+        """Whether the run in the run folder is already past the solver's `max_iter`."""
+        plan, folder = self.own_plan(), self.options.run_dir
+        most = max(plan.solver.message.max_iter - (plan.resumed.iteration if plan.resumed else 0), 0)
+        # The names hold the steps, so a checkpoint is rarely read here as well as by the loop.
+        paths = checkpoints.checkpoint_paths(folder) if exists(folder / run_folder.DESCRIPTION) else []
+        seems_so = any(int(path.stem.rpartition("-")[2]) > most for path in paths)
+        return bool(seems_so and self._state and self._state.step > most)
+
+    @cached_property
+    def _state(self) -> RunState | None:
+        if not exists(self.options.run_dir / run_folder.DESCRIPTION):
+            return None
+        sound = filter(None, map(checkpoints.read, checkpoints.checkpoint_paths(self.options.run_dir)))
+        return next((checkpoint.state for checkpoint in sound), None)
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    own = plan.solver.message
+    values = {name: getattr(own, name) for name in _DECIDING}
+    shown = {name: f"{value:g}" if isinstance(value, float) else str(value) for name, value in values.items()}
+    weights = hashlib.sha256()
+    for array in (*plan.loaded.values(), *(plan.resumed.history if plan.resumed else ())):
+        weights.update(array.tobytes())
+    return {
+        **{f"the solver's {name}": value for name, value in {"type": plan.solver.type, **shown}.items()},
+        "the seed": plan.seed,
+        "the first iteration": plan.resumed.iteration if plan.resumed else 0,
+        "the checksum of the net": _checksum(plan.train.first),
+        "the checksum of the first weights": weights.hexdigest()[:8] if plan.loaded else None,
+    }
+
+
+def _checksum(lowered: Lowered) -> str:
+    text = "".join(text_format.MessageToString(layer.definition.message) for layer in lowered.layers)
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 
 from netwright.engines.torch.module import GraphModule
+from netwright.files.outputs import Outputs
 from netwright.formats.caffe.lowering import Lowered
 from netwright.formats.caffe.parameters import write_weights
 from netwright.graph.model import Parameter, Weights
 from netwright.training.state import RunState
-from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Terms, Watch
+from netwright.training.task import Evaluation, Execution, Loss, Map, MicroBatch, Task, Terms, Watch
 from netwright.vision.batches import Passed, run_batch
 from netwright.vision.evaluation import Log, Tally, as_plain, checked_batch, judge, output_lines, outputs_of, reported
 from netwright.vision.plan import Plan
@@ -55,13 +56,15 @@ class _Module(GraphModule):
             self.get_buffer(name).add_(statistics[name], alpha=self._passes)
 
 
-class SolverTask:
+class SolverTask(Task):
     """Its passes run one after another. With several `replicas`, each takes its own `iter_size` batches, as in Caffe.
 
     `written` is the last snapshot, as its iteration and the path of its weights.
     """
 
-    def __init__(self, plan: Plan, replicas: int, log: Log, writes: bool) -> None:
+    schedule: SolverSchedule
+
+    def __init__(self, plan: Plan, replicas: int, log: Log, writes: bool, operator_threads: int) -> None:
         own, first = plan.solver.message, plan.resumed.iteration if plan.resumed else 0
         self.module = _Module(plan.train.first, plan.weights, own.iter_size)
         self.schedule = SolverSchedule(plan.solver, first, own.iter_size * replicas)
@@ -70,6 +73,10 @@ class SolverTask:
         self.written: tuple[int, Path] | None = None
         self.wants_snapshot = False
         self.is_in_memory = all(source.is_in_memory for source in plan.train.feed.sources)
+        # BatchNorm, recurrent states and Python layers depend on the order of the passes.
+        self.execution = Execution(
+            is_serial=True, operator_threads=operator_threads, prefetches=not self.is_in_memory, mixed_precision=False
+        )
         self._plan, self._log, self._writes = plan, log, writes
         self._state: RunState | None = None
         self._tested = -1
@@ -124,11 +131,14 @@ class SolverTask:
             self._losses[own.number], self._updates, self._shown = total.detach(), after, passed if is_shown else None
         return Loss(total, 1, {name: values - before[name] for name, values in after.items()})
 
-    def adjust_gradient(self, gradient: Tensor, weight: float) -> None:
+    def running_statistics(self) -> dict[str, Tensor]:
+        constants = self._plan.weights.keys() - self._plan.train.first.notes.updates.keys()
+        return {name: buffer for name, buffer in self.module.named_buffers() if name not in constants}
+
+    def set_gradient(self, gradient: Tensor, weight: float) -> None:
         self._rule.prepare(self.iteration, gradient)
 
     def follow(self, state: RunState) -> None:
-        """Before the first step, and after each."""
         is_first, self._state = self._state is None, state
         solver, iteration = self._plan.solver, self.iteration
         if is_first:
@@ -170,7 +180,7 @@ class SolverTask:
         details = f"<h2>Test outputs at iteration {self.iteration:,}</h2><ul>{lines}</ul>"
         return Evaluation(1 - float(tally.means[accuracy][0]) if accuracy else tally.loss, tally.loss, True, details)
 
-    def write_model(self, weights: Weights, path: Path) -> None:
+    def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None:
         network = self._plan.train
         write_weights(path, network.definition.message.name, network.first, weights, False, self._plan.document)
 

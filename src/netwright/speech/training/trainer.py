@@ -1,33 +1,33 @@
 """One process's share of `speech train`: prepare and check the data, then run the loop."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, warning
+from netwright.files.reading import read_bytes
 from netwright.formats.kaldi.components import FSMN_KINDS, RECURRENT_KINDS, Network
 from netwright.formats.kaldi.nnet import network_bytes
 from netwright.formats.kaldi.sink import Sink
+from netwright.formats.kaldi.source import MAX_OBJECT_BYTES
 from netwright.speech import compatibility
-from netwright.speech.kinds import COUNTS, MODEL, TRANSFORM
+from netwright.speech.kinds import COUNTS, TRANSFORM
 from netwright.speech.settings import KALDI_RATE
 from netwright.speech.training.cache import FrameStore
 from netwright.speech.training.halving import HalvingSchedule
+from netwright.speech.training.job import SpeechJob, Start
 from netwright.speech.training.preparing import new_run_mark, prepared
-from netwright.speech.training.request import Request, Start
 from netwright.speech.training.sampler import FrameOrder
 from netwright.speech.training.task import FrameTask
 from netwright.speech.training.transform import Stages, made_transform
 from netwright.speech.validate import MINIBATCH
-from netwright.training.distributed.launch import Seat
-from netwright.training.loop import Outcome
+from netwright.training.run import TrainingResult
 from netwright.training.sampler import SampleOrder
 from netwright.training.schedule import FittedSchedule
-from netwright.training.session import Session, open_session
+from netwright.training.session import Session
 from netwright.training.state import Listener, Progress
 
-JOB = "speech train"
 SCRATCH_RATE, ADAPTING_RATE = 0.005, 0.0005
 _WEIGHTS_AT_FULL_RATE = 1_000_000
 _KALDI_RELU_RATE, _KALDI_MEMORY_RATE, _KALDI_ADAPTING_DIVISOR = 0.001, 0.0001, 4
@@ -41,47 +41,52 @@ _FEWEST_STEPS_BETWEEN_EVALUATIONS = 25
 _PATIENCE_STEPS, _WARM_UP_STEPS = 100, 8
 
 
-@dataclass(frozen=True)
-class Trained:
-    outcome: Outcome
-    frames_seen: int
-    set_aside: tuple[str, ...]
-
-
-def run_rank(request: Request, listener: Listener, seat: Seat) -> Trained:
-    start = request.start
-    with open_session(JOB, request.settings(), request.options, seat, listener) as session:
-        mark = session.ranks.from_leader(new_run_mark)
-        training = prepared(request.training, start, None, session.cache_folder, mark)
-        for finding in training.findings:
-            listener(finding)
-        held_out = prepared(request.held_out, start, training.width, session.cache_folder, mark)
-        highest = int(np.flatnonzero(training.counts)[-1])
-        unused = (
-            () if request.training.targets.transitions else compatibility.unused_output_findings(start.network, highest)
-        )
-        for finding in (*held_out.findings, *unused):
-            listener(finding)
-
-        transform = start.transform or _transform_for(request, training, listener)
-        companions = {
-            TRANSFORM: network_bytes(transform, transform.binary),
-            COUNTS: _counts_file(training),
-            **request.training.data.preparation.files(),
-        }
-        order, schedule = _plan(session, request, training, held_out)
-        stages = Stages.of(transform)
-        task = FrameTask(
-            start.network, start.is_new, stages, training, held_out, order, schedule, request.update, companions
-        )
-        data = {"training data": training.fingerprint, "cv data": held_out.fingerprint}
-        frames_per_sample = training.frames / schedule.epoch_size
-        session.listener = partial(_tell_in_frames, listener, frames_per_sample)
-        outcome = session.train(task, data, request.output / MODEL)
-        if outcome.wrote_output and session.ranks.leads:
-            request.training.targets.copy_system(request.output)
-        frames = round(outcome.state.position * frames_per_sample)
-        return Trained(outcome, frames, tuple(map(task.sample_name, outcome.state.guard.set_aside)))
+def train(job: SpeechJob, session: Session) -> TrainingResult:
+    start, mark = job.start, session.ranks.from_leader(new_run_mark)
+    training = prepared(job.training, start, None, session.cache_folder, mark)
+    session.report(training.findings)
+    held_out = prepared(job.held_out, start, training.width, session.cache_folder, mark)
+    session.report(held_out.findings)
+    if not job.training.targets.transitions:
+        highest_label = int(np.flatnonzero(training.counts)[-1])
+        session.report(compatibility.unused_output_findings(start.network, highest_label))
+    transform = start.transform or _transform_for(job, training, session.listener)
+    companions = {
+        TRANSFORM: network_bytes(transform, transform.binary),
+        COUNTS: _counts_file(training),
+        **job.training.data.preparation.files(),
+    }
+    order, schedule = _plan(session, job, training, held_out)
+    task = FrameTask(
+        network=start.network,
+        is_new=start.is_new,
+        stages=Stages.of(transform),
+        training=training,
+        held_out=held_out,
+        order=order,
+        schedule=schedule,
+        update=job.update,
+        companions=companions,
+        in_place=job.companions_in_place(),
+    )
+    data = {"training data": training.fingerprint, "cv data": held_out.fingerprint}
+    frames_per_sample = training.frames / schedule.epoch_size
+    session.listener = partial(_tell_in_frames, session.listener, frames_per_sample)
+    outcome = session.train(task, data)
+    if outcome.wrote_output and session.ranks.leads:
+        outputs = session.outputs(data)
+        for name, source in job.training.targets.model_files().items():
+            if job.output / name not in task.in_place:
+                outputs.write(job.output / name, read_bytes(source, MAX_OBJECT_BYTES))
+        session.report(outputs.take_findings())
+    state = outcome.state
+    return session.result(
+        outcome,
+        cv_loss=state.best[1] if state.best else None,
+        cv_frame_accuracy=1 - state.best[0] if state.best else None,
+        frames_seen=round(state.position * frames_per_sample),
+        frames_per_second=state.samples_per_second * frames_per_sample,
+    )
 
 
 def _tell_in_frames(listener: Listener, frames: float, event: Finding | Progress) -> None:
@@ -92,8 +97,8 @@ def _tell_in_frames(listener: Listener, frames: float, event: Finding | Progress
     listener(event)
 
 
-def _transform_for(request: Request, training: FrameStore, listener: Listener) -> Network:
-    network, is_new = request.start.network, request.start.is_new
+def _transform_for(job: SpeechJob, training: FrameStore, listener: Listener) -> Network:
+    network, is_new = job.start.network, job.start.is_new
     # A trained model that takes the features as they are has seen them so.
     is_spliced = network.inputs != training.width
     if is_spliced and not is_new:
@@ -122,9 +127,9 @@ def _default_rate(start: Start) -> float:
 
 
 def _plan(
-    session: Session, request: Request, training: FrameStore, held_out: FrameStore
+    session: Session, job: SpeechJob, training: FrameStore, held_out: FrameStore
 ) -> tuple[FrameOrder | SampleOrder, FittedSchedule]:
-    options, network, ranks = session.options, request.start.network, session.ranks.size
+    options, network, ranks = session.options, job.start.network, session.ranks.size
     workers = ranks * (session.threads if session.device.type == "cpu" else _FRAMES_PER_GPU // _FRAMES_PER_THREAD)
     mean_length, is_recurrent = training.frames / len(training.lengths), bool(network.first_of(*RECURRENT_KINDS))
     frames = min(_FRAMES_PER_THREAD * workers, _LARGEST_BATCH)
@@ -132,7 +137,7 @@ def _plan(
         frames = max(frames, round(mean_length * workers * (_STREAMS_PER_THREAD if is_recurrent else 2)))
     frames = max(min(frames, training.frames // _FEWEST_STEPS_PER_EPOCH), MINIBATCH // 2)
     # Kaldi's gradients are sums, so its rates only suit its own size of minibatch.
-    frames = session.resolve("batch_size", MINIBATCH if request.update else frames)
+    frames = session.resolve("batch_size", MINIBATCH if job.update else frames)
 
     order: FrameOrder | SampleOrder = FrameOrder(training, frames, options.seed)
     samples = training.frames
@@ -142,11 +147,9 @@ def _plan(
         sizes = (training.lengths * (is_recurrent or utterances <= _FEW_UTTERANCES)).astype(np.uint32)
         order, samples = SampleOrder(sizes, utterances, options.seed), len(sizes)
 
-    rate = session.resolve(
-        "learning_rate", _kaldi_rate(request.start) if request.update else _default_rate(request.start)
-    )
+    rate = session.resolve("learning_rate", _kaldi_rate(job.start) if job.update else _default_rate(job.start))
     between = min(_FRAMES_TRAINED_PER_FRAME_JUDGED * held_out.frames, training.frames) * samples // training.frames
     between = max(-(-between // order.batch_size), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
-    kind = HalvingSchedule if request.update else FittedSchedule
+    kind = HalvingSchedule if job.update else FittedSchedule
     budget, patience = (options.epochs, options.max_minutes), max(_PATIENCE_STEPS, 2 * between)
     return order, kind(rate, samples, *budget, between, patience, warm_up_steps=_WARM_UP_STEPS)

@@ -1,31 +1,28 @@
 """One process's share of `nmt train`: prepare the text, choose what was left open, and run the loop."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from netwright.diagnostics.findings import failure
 from netwright.engines.torch import dense
 from netwright.engines.torch.devices import limit_operator_caches
-from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import MAX_VALUES
 from netwright.formats.nmt.lowering import Form
 from netwright.formats.nmt.network import Sizes
 from netwright.graph.model import Weights
-from netwright.training.distributed.launch import Seat
-from netwright.training.loop import Outcome
 from netwright.training.optimiser import Tuning
+from netwright.training.run import TrainingResult
 from netwright.training.schedule import FittedSchedule
-from netwright.training.session import Session, open_session
-from netwright.training.state import Listener, RunState
-from netwright.training.task import Conduct, Evaluation
+from netwright.training.session import Session
+from netwright.training.state import RunState
+from netwright.training.task import Evaluation
+from netwright.translation.training.job import TranslationJob
 from netwright.translation.training.preparing import Prepared, prepare
-from netwright.translation.training.request import Request
 from netwright.translation.training.sampler import TokenOrder
 from netwright.translation.training.task import MOST_PAIRS_JUDGED, PairTask, Regime
 
-JOB = "nmt train"
 SCRATCH_RATE, ADAPTING_RATE = 0.004, 0.0005
 DROPOUT, LABEL_SMOOTHING = 0.4, 0.1
 _SMALL_UNITS, _SAMPLES_UNITS, _SAMPLES_LAYERS = 256, 512, 2
@@ -41,13 +38,6 @@ _TUNING = Tuning(
 )
 
 
-@dataclass(frozen=True)
-class Trained:
-    outcome: Outcome
-    tokens_seen: int
-    set_aside: tuple[str, ...]
-
-
 class _LossSchedule(FittedSchedule):
     """BLEU chooses the best model, but is too noisy to tell when learning has stalled."""
 
@@ -55,21 +45,24 @@ class _LossSchedule(FittedSchedule):
         return super().observe(state, replace(evaluation, by_loss=True))
 
 
-def run_rank(request: Request, listener: Listener, seat: Seat) -> Trained:
+def train(job: TranslationJob, session: Session) -> TrainingResult:
     limit_operator_caches(is_deep=True)  # a step has dozens of shapes, and most come again
-    with open_session(JOB, request.settings(), request.options, seat, listener) as session:
-        data = prepare(request, session.cache_folder)
-        for finding in data.findings:
-            listener(finding)
-        task = _task(session, request, data)
-        fingerprints = {"training text": data.training.fingerprint, "validation text": data.validation.fingerprint}
-        outcome = session.train(task, fingerprints, request.output / names.RECORD, Conduct(loads_ahead=False))
-        tokens = round(outcome.state.position * data.training.target_tokens / len(data.training))
-        return Trained(outcome, tokens, tuple(map(task.sample_name, outcome.state.guard.set_aside)))
+    data = prepare(job, session.cache_folder)
+    session.report(data.findings)
+    fingerprints = {"training text": data.training.fingerprint, "validation text": data.validation.fingerprint}
+    outcome = session.train(_task(session, job, data), fingerprints)
+    state, tokens_per_pair = outcome.state, data.training.target_tokens / len(data.training)
+    return session.result(
+        outcome,
+        valid_loss=state.best[1] if state.best else None,
+        valid_bleu=100 - state.best[0] if state.best else None,
+        tokens_seen=round(state.position * tokens_per_pair),
+        tokens_per_second=state.samples_per_second * tokens_per_pair,
+    )
 
 
-def _task(session: Session, request: Request, data: Prepared) -> PairTask:
-    options, start, tokens = session.options, request.start, data.training.target_tokens
+def _task(session: Session, job: TranslationJob, data: Prepared) -> PairTask:
+    options, start, tokens = session.options, job.start, data.training.target_tokens
     if start:
         sizes, weights = start.folder.network.sizes, start.folder.network.weights()
     else:
@@ -96,20 +89,11 @@ def _task(session: Session, request: Request, data: Prepared) -> PairTask:
     decay = 0.0 if start else min(batch / (rate * _EPOCHS_TO_FADE * tokens), _MOST_DECAY)
     regime = Regime(
         Form(session.resolve("dropout", DROPOUT), is_new=not start),
-        _EPOCHS_TO_FULL_DROPOUT if request.recipe.dropout is None else 0.0,
+        _EPOCHS_TO_FULL_DROPOUT if job.recipe.dropout is None else 0.0,
         session.resolve("label_smoothing", LABEL_SMOOTHING),
         replace(_TUNING, weight_decay=decay),
     )
-    return PairTask(
-        sizes,
-        request.generation,
-        weights,
-        request.steps,
-        data,
-        order,
-        schedule,
-        regime,
-    )
+    return PairTask(sizes, job.generation, weights, job.steps, data, order, schedule, regime)
 
 
 def _within_limits(sizes: Sizes) -> Sizes:

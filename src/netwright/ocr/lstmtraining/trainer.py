@@ -1,0 +1,74 @@
+"""`lstmtraining`'s run, from preparing the lines to the last line of the log."""
+
+from dataclasses import replace
+
+import cv2
+
+from netwright.files.atomic import write_bytes
+from netwright.files.reading import read_bytes
+from netwright.formats.tesseract.model import MAX_BYTES
+from netwright.ocr.data import validate
+from netwright.ocr.data.cache import LineStore, cached
+from netwright.ocr.geometry import Geometry
+from netwright.ocr.lstmtraining.job import DataChanged, LstmtrainingJob
+from netwright.ocr.lstmtraining.task import Settings, StockTask, TargetSchedule
+from netwright.ocr.training.job import RISKY_RATE, SCRATCH_RATE
+from netwright.ocr.training.packaging import packager
+from netwright.ocr.training.planning import plan, require_usable, start_at_frequencies
+from netwright.ocr.training.splitting import split_given, split_none
+from netwright.training import run_folder
+from netwright.training.run import TrainingResult
+from netwright.training.session import Session
+
+_TESSTRAIN_RATE = 0.002
+REPLACED = "replaced.checkpoint"
+
+
+def train(job: LstmtrainingJob, session: Session) -> TrainingResult:
+    cv2.setNumThreads(0)  # lines are small, and the cores are busy with one each
+    scaling = Geometry.of(job.beginning.network.lowered).scaling
+    with cached(job.arguments.lists, scaling, session.cache_folder, session.threads) as store:
+        return _train_on(store, job, session)
+
+
+def _peak_rate(stock_rate: float) -> float:
+    """tesstrain's rate stands for netwright's default. The root keeps a short fine-tuning as quick as stock's."""
+    return min(SCRATCH_RATE * (stock_rate / _TESSTRAIN_RATE) ** 0.5, RISKY_RATE)
+
+
+def _train_on(store: LineStore, job: LstmtrainingJob, session: Session) -> TrainingResult:
+    arguments, beginning = job.arguments, job.beginning
+    network, folder = beginning.network, session.options.run_dir
+    vetted = validate.vet(store, Geometry.of(network.lowered), network.alphabet, 1)
+    require_usable(vetted, arguments.train_listfile, arguments.eval_listfile)
+    data = {"training data": vetted.training.fingerprint, "evaluation data": vetted.evaluation.fingerprint}
+    if beginning.continues and run_folder.read_description(folder)["data"] != data:
+        raise DataChanged
+    lines = split_given(vetted, *validate.lines_in_both(store, 1)) if vetted.evaluation else split_none(vetted.training)
+    session.report([*vetted.bad.findings("warning", "skipped"), *vetted.doubtful.findings("warning"), *lines.findings])
+
+    # A run that continues takes its weights from the run folder, so these only need the shape of its first ones.
+    network = replace(network, trained_layers=session.resolve("trained_layers", network.trained_layers))
+    if network.has_new_output and not beginning.continues:
+        start_at_frequencies(network, vetted.training)
+    first, last = session.resolve("first_iteration", beginning.counters.trained), arguments.last_iteration()
+    order, fitted = plan(session, lines, _peak_rate(beginning.rate))
+    fitted = replace(fitted, epochs=last and (last - first) / len(lines.training))
+    schedule = TargetSchedule(fitted, arguments.target_error_rate)
+    settings = Settings(
+        prefix=arguments.model_output,
+        run=beginning.run,
+        rate=beginning.rate,
+        first=beginning.counters,
+        shows_each_line=arguments.shows_each_line,
+        log=job.log,
+    )
+    package, _ = packager(network, set(), None, None, None)
+    task = StockTask(network, store, lines, order, schedule, True, package, settings, bool(vetted.evaluation))
+    if not beginning.continues and job.output.exists():
+        session.describe_run(data)  # only then is the folder a run folder
+        write_bytes(folder / REPLACED, read_bytes(job.output, MAX_BYTES))
+    outcome = session.train(task, data)
+    if not outcome.signal:
+        task.history.finish()
+    return session.result(outcome)
