@@ -7,7 +7,8 @@ import numpy as np
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.layers import with_bookkeeping
 from netwright.formats.tesseract.matrix import Matrix
-from netwright.formats.tesseract.model import Model, Recogniser
+from netwright.formats.tesseract.model import Model
+from netwright.formats.tesseract.network import Recogniser
 from netwright.formats.tesseract.vgsl import parse_spec
 
 LETTERS = "abcde"

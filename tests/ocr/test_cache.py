@@ -24,8 +24,8 @@ def lines(tmp_path):
 
 
 def texts(lines, scaling=GREY):
-    with cache.cached([lines], scaling, lines.parent / "cache", threads=2) as store:
-        return [row.text for row in store.rows()]
+    with cache.cached([lines], scaling, lines.parent / "cache", threads=2) as prepared:
+        return [row.text for row in prepared.rows()]
 
 
 def cache_file(lines):
@@ -36,12 +36,12 @@ def cache_file(lines):
 @pytest.mark.parametrize("scaling", [GREY, Scaling(12, colour=True), Scaling(0, colour=False)])
 def test_lines_come_back_scaled_and_in_order(tmp_path, lines, scaling):
     (lines / "0002.gt.txt").unlink()
-    with cache.cached([lines], scaling, tmp_path / "a ?#% b", threads=2) as store:
-        rows = list(store.rows())
+    with cache.cached([lines], scaling, tmp_path / "a ?#% b", threads=2) as prepared:
+        rows = list(prepared.rows())
         assert [Path(row.place().path).stem for row in rows] == ["0000", "0001", "0003"]
         for row in rows:
-            np.testing.assert_array_equal(store.pixels(row), scaling.apply(read_image(Path(row.place().path))))
-        assert [Path(line.place.path).name for _, line in store.bad_lines()] == ["0002.png"]
+            np.testing.assert_array_equal(prepared.pixels(row), scaling.apply(read_image(Path(row.place().path))))
+        assert [Path(line.place.path).name for _, line in prepared.bad_lines()] == ["0002.png"]
 
 
 def test_an_unchanged_folder_is_not_prepared_again(lines, monkeypatch):
@@ -87,8 +87,8 @@ def test_preparing_vetting_and_splitting_hold_tens_of_bytes_a_line(tmp_path, mon
         monkeypatch.setattr(cache, "scan", lambda _: map(MadeUpLines, range(0, count, 50)))
         tracemalloc.start()
         try:
-            with cache.cached([tmp_path], geometry.scaling, tmp_path / str(count), threads=1) as store:
-                split = split_by_hash(validate.vet(store, geometry, network.alphabet, 1).training)
+            with cache.cached([tmp_path], geometry.scaling, tmp_path / str(count), threads=1) as prepared:
+                split = split_by_hash(validate.check_lines(prepared, geometry, network.alphabet, 1).training)
             assert len(split.training) + len(split.held_out) == count
             return tracemalloc.get_traced_memory()[1]
         finally:

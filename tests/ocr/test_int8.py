@@ -4,7 +4,7 @@ from networks import randomised
 
 from netwright.engines.onnx.session import Session
 from netwright.formats.tesseract.lowering import lower
-from netwright.formats.tesseract.model import Recogniser
+from netwright.formats.tesseract.network import Recogniser
 from netwright.formats.tesseract.vgsl import parse_spec
 from netwright.ocr.geometry import Geometry
 from netwright.ocr.int8 import Int8Session, has_kernels_for, kernel_levels

@@ -213,7 +213,7 @@ def test_a_damaged_trainer_state_gives_a_finding(trained, data):
     trailer[place] = data.draw(st.integers(0, 255))
     damaged = replace(model.recogniser, trailer=bytes(trailer[: data.draw(st.sampled_from([None, place + 1]))]))
     try:
-        assert read_trainer(replace(model, recogniser=damaged)).counters.trained == 1600
+        assert read_trainer(damaged, None).counters.trained == 1600
     except NetwrightError as problem:
         assert problem.findings[0].path.endswith("toy_checkpoint")
 

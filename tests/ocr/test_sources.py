@@ -11,7 +11,7 @@ from PIL import Image
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.formats.tesseract.lstmf import Record, line_record, write_lstmf
-from netwright.ocr.data import folders, lists, pairs
+from netwright.ocr.data import folders, pairs, scanning
 from netwright.ocr.data import lines as line_faults
 from netwright.ocr.data import lstmf as lstmf_source
 from netwright.ocr.data.lines import BadLine, Line
@@ -130,7 +130,7 @@ def test_a_list_as_people_write_it(tmp_path, monkeypatch):
     assert is_data(listing)
     assert outcomes(listing) == [
         *("beside the list", "in the working directory", "beside the list"),
-        *(lists.MISSING_ENTRY, "packed", lists.UNKNOWN_ENTRY),
+        *(scanning.MISSING_ENTRY, "packed", scanning.UNKNOWN_ENTRY),
     ]
     assert str(read(listing)[3].place) == f"{listing}, line 5 (gone.png)"
 

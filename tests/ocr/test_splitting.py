@@ -51,8 +51,10 @@ def test_names_and_order_do_not_matter(tmp_path):
     network = Start.of(None, TINY_SPEC, None).network_for(set("ABEHKOSX"), seed=0)
 
     def held_out(folder):
-        with cache.surveyed([folder], 1) as (lines, _):
-            split = split_by_hash(validate.vet(lines, Geometry.of(network.lowered), network.alphabet, 1).training)
+        with cache.without_pixels([folder], 1) as (lines, _):
+            split = split_by_hash(
+                validate.check_lines(lines, Geometry.of(network.lowered), network.alphabet, 1).training
+            )
             return {lines.row(line).text for line in split.held_out}
 
     before = held_out(write_lines(tmp_path, 40))
@@ -62,7 +64,7 @@ def test_names_and_order_do_not_matter(tmp_path):
 
 
 def test_given_lines_are_capped_and_their_twins_left_out():
-    vetted = validate.Vetted(lines_with(KEYS[:10]), lines_with(KEYS[:3000], first=10))
-    split = split_given(vetted, [2, 3], Faults())
+    checked = validate.CheckedLines(lines_with(KEYS[:10]), lines_with(KEYS[:3000], first=10))
+    split = split_given(checked, [2, 3], Faults())
     assert split.training.tolist() == [0, 1, 4, 5, 6, 7, 8, 9] and len(split.held_out) == MOST_HELD_OUT
     assert "2,000 of the 3,000" in split.findings[0].message

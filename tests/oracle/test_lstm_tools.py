@@ -20,7 +20,7 @@ def last(pattern, log):
 def test_a_run_of_stocks_is_finished_here_and_goes_back(tmp_path):
     job, output, checkpoint = write_job(tmp_path), tmp_path / "toy", tmp_path / "toy_checkpoint"
     log = run("lstmtraining", *job.flags(output, 1100), "--net_spec", TINY_SPEC, "--learning_rate", 0.002).stderr
-    counters = read_trainer(read_model(checkpoint), to_the_end=True).counters
+    counters = read_trainer(read_model(checkpoint).recogniser, checkpoint, to_the_end=True).counters
     assert f"At iteration {counters.imperfect}/{counters.trained}/1100" in log
     expected = [last(name, log) for name in ("rms=", "delta=", "BWER train=", "BCER train=")]
     assert counters.percentages() == pytest.approx(expected, abs=0.002)

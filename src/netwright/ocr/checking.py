@@ -10,9 +10,8 @@ from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.checkpoint import read_trainer
 from netwright.formats.tesseract.model import Model, read_model
 from netwright.ocr.data import validate
-from netwright.ocr.data.cache import LineStore, surveyed
-from netwright.ocr.data.lists import looks_like_list
-from netwright.ocr.data.single_files import file_sources
+from netwright.ocr.data.cache import LineCache, without_pixels
+from netwright.ocr.data.scanning import file_sources, looks_like_list
 from netwright.ocr.dictionary import carried_dictionaries
 from netwright.ocr.geometry import Geometry
 from netwright.ocr.initial_network import Start
@@ -36,16 +35,16 @@ def check_ocr(request: Request) -> list[Finding]:
     models = [model for path in request.models if (model := _check_model(path, request, findings))]
     findings += _mismatched_models(models)
     data = [*request.data, *request.held_out]
-    with surveyed(data, request.threads) as (store, problems):
+    with without_pixels(data, request.threads) as (cache, problems):
         findings += [finding for problem in problems for finding in problem.findings]
-        characters = validate.characters_of(store)
+        characters = validate.characters_of(cache)
         geometry, alphabet = _check_network(request, models, characters, findings)
         for model in models:
             if model.alphabet:
                 findings += validate.added_characters(model.alphabet, characters, model.path)
-                findings += validate.lacking_characters(store, model.alphabet).findings("warning")
+                findings += validate.lacking_characters(cache, model.alphabet).findings("warning")
         if data:
-            findings += _check_lines(store, request, geometry, alphabet, bool(problems))
+            findings += _check_lines(cache, request, geometry, alphabet, bool(problems))
     findings += [finding for path in data if (finding := _windows_list(path))]
     return list(dict.fromkeys(findings))
 
@@ -62,7 +61,7 @@ def _check_model(path: Path, request: Request, findings: list[Finding]) -> Model
         else:
             recogniser = model.require_recogniser()
             findings += checked(recogniser.network, path)[1]
-            read_trainer(model, to_the_end=True)
+            read_trainer(recogniser, path, to_the_end=True)
             if recogniser.is_int8:
                 advice = "netwright can train from it; lstmtraining cannot. A float model is the better start."
                 findings.append(note(path, None, "is an int8 model", advice))
@@ -114,21 +113,21 @@ def _check_network(
 
 
 def _check_lines(
-    store: LineStore, request: Request, geometry: Geometry, alphabet: Alphabet, failed: bool
+    cache: LineCache, request: Request, geometry: Geometry, alphabet: Alphabet, failed: bool
 ) -> list[Finding]:
-    vetted = validate.vet(store, geometry, alphabet, len(request.data))
-    _, in_both = validate.lines_in_both(store, len(request.data) if request.held_out else None)
-    findings = vetted.bad.findings("error") + vetted.doubtful.findings("warning") + in_both.findings("warning")
-    usable = len(vetted.training) + len(vetted.evaluation)
+    lines = validate.check_lines(cache, geometry, alphabet, len(request.data))
+    _, in_both = validate.lines_in_both(cache, len(request.data) if request.held_out else None)
+    findings = lines.bad.findings("error") + lines.doubtful.findings("warning") + in_both.findings("warning")
+    usable = len(lines.training) + len(lines.evaluation)
     if not usable and not failed:
         return [*findings, error(next(iter(request.data), None), None, "has no usable line", "Mend the faults above.")]
     message = (
-        f"{counted(usable, 'usable line')} and {len(vetted.bad):,} bad; the network gets {alphabet.classes} classes"
+        f"{counted(usable, 'usable line')} and {len(lines.bad):,} bad; the network gets {alphabet.classes} classes"
     )
-    if vetted.bad_in_training > len(vetted.training):
+    if lines.bad_in_training > len(lines.training):
         advice = "Most are bad, so `ocr train` would refuse them."
     else:
-        advice = "`ocr train` skips the bad ones." if vetted.bad else "`ocr train` can use them all."
+        advice = "`ocr train` skips the bad ones." if lines.bad else "`ocr train` can use them all."
     return [*findings, note(None, None, message, advice)] if usable else findings
 
 

@@ -2,7 +2,7 @@
 
 import struct
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 
@@ -10,11 +10,9 @@ from netwright.files.binary import Reader, sized
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.layers import IN_TRAINING, Layer, with_bookkeeping
 from netwright.formats.tesseract.matrix import ready_for_adam
+from netwright.formats.tesseract.network import Recogniser
 from netwright.formats.tesseract.recoder import read_recoder
 from netwright.formats.tesseract.unicharset import read_unicharset
-
-if TYPE_CHECKING:
-    from netwright.formats.tesseract.model import Model, Recogniser
 
 RECENT_LINES = 1000
 _ERROR_KINDS = 5  # rms, delta, word, character, skip
@@ -44,13 +42,12 @@ class Trainer:
     run: str = ""
 
 
-def read_trainer(model: "Model", to_the_end: bool = False) -> Trainer:
+def read_trainer(recogniser: Recogniser, path: Path | None, to_the_end: bool = False) -> Trainer:
     """A network that is no checkpoint has trained for no lines. Only stock needs what comes after the counters."""
-    recogniser = model.require_recogniser()
     if not recogniser.trailer:
         return Trainer(Counters())
     start = len(replace(recogniser, trailer=b"").to_bytes())
-    reader, what = Reader(recogniser.trailer, model.path, start), "the trainer's state"
+    reader, what = Reader(recogniser.trailer, path, start), "the trainer's state"
     imperfect, trained = reader.unpack("4i", what)[0], recogniser.iterations[0]
     rings = [reader.array("<f8", reader.integer("I", what), what) for _ in range(_ERROR_KINDS)]
     *_, stage, kind = reader.unpack(f"{_ERROR_KINDS}diB", what)
@@ -60,23 +57,24 @@ def read_trainer(model: "Model", to_the_end: bool = False) -> Trainer:
     counters = Counters(imperfect, trained, stage, np.nan_to_num(np.array(rings)[:4, places].T).tolist())
     if kind != _LIGHT and to_the_end:
         reader.unpack(f"{1 + _ERROR_KINDS}di{1 + _ERROR_KINDS}dii", what)
-        for item_bytes in (*[1] * (3 + (kind == _FULL)), 8, 4):  # earlier models and trainers, and the history
+        snapshots = 4 if kind == _FULL else 3  # earlier models and trainers, as bytes; the history follows them
+        for item_bytes in [1] * snapshots + [8, 4]:
             reader.skip(reader.integer("I", what) * item_bytes, what)
         reader.skip(4, what)
     if kind != _LIGHT or not recogniser.trailer.startswith(_MARK, reader.offset):
         return Trainer(counters)
     reader.skip(len(_MARK), what)
     run = reader.sized_bytes(what).decode("latin-1")
-    unicharset = read_unicharset(Reader(reader.sized_bytes(what), model.path))
-    return Trainer(counters, Alphabet.of(unicharset, read_recoder(reader), recogniser.null, model.path), run)
+    unicharset = read_unicharset(Reader(reader.sized_bytes(what), path))
+    return Trainer(counters, Alphabet.of(unicharset, read_recoder(reader), recogniser.null, path), run)
 
 
-def own_alphabet(model: "Model") -> Alphabet | None:
+def embedded_alphabet(recogniser: Recogniser, path: Path) -> Alphabet | None:
     """That of a checkpoint which netwright wrote. Stock's state is left unread, so damage there costs no weights."""
-    return read_trainer(model).alphabet if _MARK in model.require_recogniser().trailer else None
+    return read_trainer(recogniser, path).alphabet if _MARK in recogniser.trailer else None
 
 
-def checkpoint_bytes(recogniser: "Recogniser", trainer: Trainer, rate: float) -> bytes:
+def checkpoint_bytes(recogniser: Recogniser, trainer: Trainer, rate: float) -> bytes:
     """Stock can continue from it, at `rate`. The character set, which its own checkpoints lack, goes at the end."""
     assert trainer.alphabet is not None
     counters, rings = trainer.counters, np.zeros((_ERROR_KINDS, RECENT_LINES), "<f8")
@@ -103,7 +101,7 @@ def checkpoint_bytes(recogniser: "Recogniser", trainer: Trainer, rate: float) ->
     ).to_bytes()
 
 
-def stored_rate(recogniser: "Recogniser") -> float:
+def stored_rate(recogniser: Recogniser) -> float:
     """The typical one of the rates at which stock would continue."""
     groups = (zip(layer.children, layer.rates, strict=False) for layer in recogniser.network.walk())
     rates = [rate for group in groups for child, rate in group if child.matrices]

@@ -1,68 +1,25 @@
-"""A whole model: a .traineddata file, or its lstm part alone (lstmrecognizer.cpp)."""
+"""A whole model: a .traineddata file, or its lstm part alone."""
 
 import os
-import re
-import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from netwright.diagnostics.findings import failure
-from netwright.files.binary import Reader, sized
+from netwright.files.binary import Reader
 from netwright.files.outputs import ALWAYS_REPLACE, Outputs
 from netwright.files.reading import HEAD_BYTES, read_bytes
 from netwright.files.signatures import likeness
 from netwright.formats.tesseract import container
 from netwright.formats.tesseract.alphabet import Alphabet
-from netwright.formats.tesseract.checkpoint import own_alphabet
-from netwright.formats.tesseract.layers import STOCK_RATE, Layer
-from netwright.formats.tesseract.network import looks_like_network, read_network, write_network
-from netwright.formats.tesseract.recoder import Recoder, read_recoder
-from netwright.formats.tesseract.unicharset import Unicharset, read_unicharset
+from netwright.formats.tesseract.checkpoint import embedded_alphabet
+from netwright.formats.tesseract.network import RECODED, Recogniser, looks_like_network, read_recogniser
+from netwright.formats.tesseract.recoder import read_recoder
+from netwright.formats.tesseract.unicharset import read_unicharset
 
 MAX_BYTES = 1 << 30
-INT8, RECODED = 1, 64
 # The names that `combine_tessdata -u` gives these parts.
 _SIBLINGS = {container.UNICHARSET: ".lstm-unicharset", container.RECODER: ".lstm-recoder"}
-
-
-@dataclass(frozen=True)
-class Recogniser:
-    """The lstm part. `spec` is only a note; the tree is what runs. `trailer` is the rest of a checkpoint."""
-
-    network: Layer
-    spec: bytes
-    null: int
-    flags: int = RECODED
-    iterations: tuple[int, int] = (0, 0)
-    optimiser: bytes = struct.pack("<3f", 0.999, STOCK_RATE, 0.5)
-    unicharset: Unicharset | None = None
-    recoder: Recoder | None = None
-    trailer: bytes = b""
-
-    @property
-    def is_int8(self) -> bool:
-        return bool(self.flags & INT8)
-
-    def as_int8(self) -> "Recogniser":
-        def convert(layer: Layer) -> Layer:
-            return replace(layer, state=0, matrices=tuple(matrix.as_int8() for matrix in layer.matrices))
-
-        if self.is_int8:
-            return self
-        return replace(self, network=self.network.mapped(convert), flags=self.flags | INT8, trailer=b"")
-
-    def as_float(self) -> "Recogniser":
-        def convert(layer: Layer) -> Layer:
-            return replace(layer, matrices=tuple(matrix.as_float() for matrix in layer.matrices))
-
-        return replace(self, network=self.network.mapped(convert), flags=self.flags & ~INT8)
-
-    def to_bytes(self) -> bytes:
-        unicharset, recoder = (b"" if part is None else part.to_bytes() for part in (self.unicharset, self.recoder))
-        counters = struct.pack("<4i", self.flags, *self.iterations, self.null)
-        middle = sized(self.spec) + counters + self.optimiser
-        return write_network(self.network) + unicharset + middle + recoder + self.trailer
 
 
 @dataclass(frozen=True)
@@ -110,17 +67,17 @@ def looks_like_model(head: bytes) -> bool:
 def read_model(path: Path) -> Model:
     data = read_bytes(path, MAX_BYTES)
     if looks_like_network(data):
-        recogniser = _read_recogniser(Reader(data, path))
+        recogniser = read_recogniser(Reader(data, path))
         parts = _siblings(path) if recogniser.unicharset is None else {}
         model = _from_parts(recogniser, parts, container.SLOTS, path)
-        alphabet = None if model.alphabet else own_alphabet(model)
+        alphabet = None if model.alphabet else embedded_alphabet(recogniser, path)
         return replace(Model.assemble(recogniser, alphabet, {}), path=path) if alphabet else model
     if not container.looks_like_container(data):
         raise failure(path, "byte 0", *_what_else(data))
     slots, parts = container.read_container(Reader(data, path))
     # Tesseract takes an empty part for an absent one.
     filled = container.LSTM in parts and parts[container.LSTM].remaining
-    return _from_parts(_read_recogniser(parts.pop(container.LSTM)) if filled else None, parts, slots, path)
+    return _from_parts(read_recogniser(parts.pop(container.LSTM)) if filled else None, parts, slots, path)
 
 
 def model_files(path: Path) -> list[Path]:
@@ -175,18 +132,3 @@ def _from_parts(recogniser: Recogniser | None, parts: dict[int, Reader], slots: 
         advice = "Its parts come from different models. Pack the network with the starter that it was trained with."
         raise failure(path, recogniser.network.last.position, message, advice)
     return Model(recogniser, alphabet, {slot: bytes(reader.data) for slot, reader in parts.items()}, slots, path)
-
-
-def _read_recogniser(reader: Reader) -> Recogniser:
-    network = read_network(reader)
-    embedded = re.match(rb"\d+\r?\nNULL", reader.data[reader.offset : reader.offset + 20])
-    unicharset = read_unicharset(reader) if embedded else None
-    spec = reader.sized_bytes("the spec")
-    flags, trained, sampled, null = reader.unpack("4i", "the training counters")
-    matrices = (matrix for layer in network.walk() for matrix in layer.matrices)
-    if any((matrix.scales is None) == bool(flags & INT8) for matrix in matrices):
-        raise reader.failure("the flags and the weights disagree on whether it is int8", offset=reader.offset - 16)
-    optimiser = reader.take(12, "the optimiser's settings")
-    recoder = read_recoder(reader) if embedded and flags & RECODED else None
-    trailer = reader.take(reader.remaining, "the rest")
-    return Recogniser(network, spec, null, flags, (trained, sampled), optimiser, unicharset, recoder, trailer)

@@ -1,20 +1,78 @@
-"""The tree of layers to and from bytes (network.cpp, plumbing.cpp, lstm.cpp)."""
+"""A model's lstm part and its tree of layers, to and from bytes (lstmrecognizer.cpp, network.cpp, lstm.cpp)."""
 
 import itertools
+import re
 import struct
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from netwright.files.binary import Reader, sized
 from netwright.formats.tesseract import layers
-from netwright.formats.tesseract.layers import DENSE, FEEDBACK, KINDS, PLUMBING, RECURRENT, Layer
+from netwright.formats.tesseract.layers import DENSE, FEEDBACK, KINDS, PLUMBING, RECURRENT, STOCK_RATE, Layer
 from netwright.formats.tesseract.matrix import read_matrix
+from netwright.formats.tesseract.recoder import Recoder, read_recoder
+from netwright.formats.tesseract.unicharset import Unicharset, read_unicharset
 
+INT8, RECODED = 1, 64
 _NUMBERS = {"Input": 5, "Convolve": 2, "Maxpool": 2, "Reconfig": 2} | dict.fromkeys(RECURRENT, 1)
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """The lstm part. `spec` is only a note; the tree is what runs. `trailer` is the rest of a checkpoint."""
+
+    network: Layer
+    spec: bytes
+    null: int
+    flags: int = RECODED
+    iterations: tuple[int, int] = (0, 0)
+    optimiser: bytes = struct.pack("<3f", 0.999, STOCK_RATE, 0.5)
+    unicharset: Unicharset | None = None
+    recoder: Recoder | None = None
+    trailer: bytes = b""
+
+    @property
+    def is_int8(self) -> bool:
+        return bool(self.flags & INT8)
+
+    def as_int8(self) -> "Recogniser":
+        def convert(layer: Layer) -> Layer:
+            return replace(layer, state=0, matrices=tuple(matrix.as_int8() for matrix in layer.matrices))
+
+        if self.is_int8:
+            return self
+        return replace(self, network=self.network.mapped(convert), flags=self.flags | INT8, trailer=b"")
+
+    def as_float(self) -> "Recogniser":
+        def convert(layer: Layer) -> Layer:
+            return replace(layer, matrices=tuple(matrix.as_float() for matrix in layer.matrices))
+
+        return replace(self, network=self.network.mapped(convert), flags=self.flags & ~INT8)
+
+    def to_bytes(self) -> bytes:
+        unicharset, recoder = (b"" if part is None else part.to_bytes() for part in (self.unicharset, self.recoder))
+        counters = struct.pack("<4i", self.flags, *self.iterations, self.null)
+        middle = sized(self.spec) + counters + self.optimiser
+        return write_network(self.network) + unicharset + middle + recoder + self.trailer
 
 
 def looks_like_network(head: bytes) -> bool:
     return head.startswith(b"\0" + sized(b"Series"))
+
+
+def read_recogniser(reader: Reader) -> Recogniser:
+    network = read_network(reader)
+    embedded = re.match(rb"\d+\r?\nNULL", reader.data[reader.offset : reader.offset + 20])
+    unicharset = read_unicharset(reader) if embedded else None
+    spec = reader.sized_bytes("the spec")
+    flags, trained, sampled, null = reader.unpack("4i", "the training counters")
+    matrices = (matrix for layer in network.walk() for matrix in layer.matrices)
+    if any((matrix.scales is None) == bool(flags & INT8) for matrix in matrices):
+        raise reader.failure("the flags and the weights disagree on whether it is int8", offset=reader.offset - 16)
+    optimiser = reader.take(12, "the optimiser's settings")
+    recoder = read_recoder(reader) if embedded and flags & RECODED else None
+    trailer = reader.take(reader.remaining, "the rest")
+    return Recogniser(network, spec, null, flags, (trained, sampled), optimiser, unicharset, recoder, trailer)
 
 
 def read_network(reader: Reader) -> Layer:

@@ -58,7 +58,7 @@ class _Prepared:
     pixels: bytes | None
 
 
-class LineStore:
+class LineCache:
     """Safe to read from several threads."""
 
     def __init__(self, connection: sqlite3.Connection, scaling: Scaling | None = None, path: Path | None = None):
@@ -109,17 +109,17 @@ class LineStore:
 
 
 @contextmanager
-def surveyed(data: Sequence[Path], threads: int | None) -> Iterator[tuple[LineStore, list[NetwrightError]]]:
-    """A temporary store without the pixels, for checking, and the errors of arguments that could not be read."""
+def without_pixels(data: Sequence[Path], threads: int | None) -> Iterator[tuple[LineCache, list[NetwrightError]]]:
+    """A temporary cache without the pixels, for checking, and the errors of arguments that could not be read."""
     problems: list[NetwrightError] = []
     with closing(sqlite3.connect("")) as connection:
         _fill(connection, _sources(data, problems), None, threads)
-        yield LineStore(connection), problems
+        yield LineCache(connection), problems
 
 
 @contextmanager
-def cached(data: Sequence[Path], scaling: Scaling, folder: Path, threads: int) -> Iterator[LineStore]:
-    """Builds the store unless one is there for the same files, by name, size and time of change."""
+def cached(data: Sequence[Path], scaling: Scaling, folder: Path, threads: int) -> Iterator[LineCache]:
+    """Builds the cache unless one is there for the same files, by name, size and time of change."""
     path = folder / f"lines-{_cache_key(data, scaling)}.sqlite"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -138,7 +138,7 @@ def cached(data: Sequence[Path], scaling: Scaling, folder: Path, threads: int) -
         advice = "Free some space, or put the run folder on another disk. A line takes 5 to 30 kB."
         raise failure(folder, None, f"the cache of lines cannot be written: {problem}", advice) from None
     with closing(connection):
-        yield LineStore(connection, scaling, path)
+        yield LineCache(connection, scaling, path)
 
 
 def labels_for(line: Line) -> str:

@@ -1,4 +1,4 @@
-"""Which stored lines a given network can be trained on, and what is wrong with the others."""
+"""Which cached lines a given network can be trained on, and what is wrong with the others."""
 
 import hashlib
 import unicodedata
@@ -11,7 +11,7 @@ from pathlib import Path
 from netwright.diagnostics.faults import Fault, Faults
 from netwright.diagnostics.findings import Finding, Pathish, counted, note
 from netwright.formats.tesseract.alphabet import Alphabet
-from netwright.ocr.data.cache import LineStore, Row
+from netwright.ocr.data.cache import LineCache, Row
 from netwright.ocr.data.lines import BadLine, Line
 from netwright.ocr.data.pages import SPARE_IMAGE
 from netwright.ocr.data.scanning import scan
@@ -70,8 +70,8 @@ class Lines:
 
 
 @dataclass
-class Vetted:
-    """`bad` lines are left out; `doubtful` ones are used."""
+class CheckedLines:
+    """`bad` lines are left out; `doubtful` has what only deserves a warning."""
 
     training: Lines = field(default_factory=Lines)
     evaluation: Lines = field(default_factory=Lines)
@@ -80,52 +80,52 @@ class Vetted:
     bad_in_training: int = 0
 
 
-def characters_of(store: LineStore) -> set[str]:
+def characters_of(cache: LineCache) -> set[str]:
     characters: set[str] = set()
-    for row in store.rows():
+    for row in cache.rows():
         characters.update(row.labels)
     return characters
 
 
-def vet(store: LineStore, geometry: Geometry, alphabet: Alphabet, training_arguments: int) -> Vetted:
+def check_lines(cache: LineCache, geometry: Geometry, alphabet: Alphabet, training_arguments: int) -> CheckedLines:
     """Lines of the first `training_arguments` are for training, the rest held out."""
-    vetted, trained = Vetted(), set[str]()
-    for argument, line in store.bad_lines():
+    checked, trained = CheckedLines(), set[str]()
+    for argument, line in cache.bad_lines():
         if line.fault == SPARE_IMAGE:  # Exports hold every scan, also the blank and the untranscribed ones.
-            vetted.doubtful.add(line.fault, line.place)
+            checked.doubtful.add(line.fault, line.place)
             continue
-        vetted.bad.add(line.fault, line.place)
-        vetted.bad_in_training += argument < training_arguments
-    for row in store.rows():
+        checked.bad.add(line.fault, line.place)
+        checked.bad_in_training += argument < training_arguments
+    for row in cache.rows():
         is_training = row.argument < training_arguments
         if found := unfit(row.labels, (row.height, row.width), geometry, alphabet):
-            vetted.bad.add(found[0], row.place(found[1]))
-            vetted.bad_in_training += is_training
+            checked.bad.add(found[0], row.place(found[1]))
+            checked.bad_in_training += is_training
             continue
         size, codes = geometry.scaling.size((row.height, row.width)), alphabet.encode(row.labels)
         if 0 < geometry.fixed_width < size[1]:
-            vetted.doubtful.add(CROPPED, row.place(f"{size[1]} pixels"))
+            checked.doubtful.add(CROPPED, row.place(f"{size[1]} pixels"))
         elif size[1] > STOCK_WIDEST_IN_HEIGHTS * size[0]:
-            vetted.doubtful.add(TOO_WIDE_FOR_STOCK, row.place(f"{row.width} x {row.height}"))
+            checked.doubtful.add(TOO_WIDE_FOR_STOCK, row.place(f"{row.width} x {row.height}"))
         if is_training:
             trained.update(row.labels)
         elif trained and (unseen := set(row.labels) - trained):  # training lines come first
-            vetted.doubtful.add(UNTRAINED, row.place(named(unseen)))
-        _add(vetted.training if is_training else vetted.evaluation, row, size[1], codes, geometry.steps(size))
-    return vetted
+            checked.doubtful.add(UNTRAINED, row.place(named(unseen)))
+        _add(checked.training if is_training else checked.evaluation, row, size[1], codes, geometry.steps(size))
+    return checked
 
 
-def lines_in_both(store: LineStore, boundary: int | None) -> tuple["array[int]", Faults]:
+def lines_in_both(cache: LineCache, boundary: int | None) -> tuple["array[int]", Faults]:
     ids, faults = array("I"), Faults()
-    for row, twin in store.twins(boundary):
+    for row, twin in cache.twins(boundary):
         ids.append(row.id)
         faults.add(IN_BOTH, row.place("" if twin.place() == row.place() else f"also {twin.place()}"))
     return ids, faults
 
 
-def lacking_characters(store: LineStore, alphabet: Alphabet) -> Faults:
+def lacking_characters(cache: LineCache, alphabet: Alphabet) -> Faults:
     faults = Faults()
-    for row in store.rows():
+    for row in cache.rows():
         if missing := alphabet.missing(row.labels):
             faults.add(LACKING, row.place(named(missing)))
     return faults

@@ -15,8 +15,7 @@ from netwright.files.outputs import Outputs
 from netwright.formats.tesseract.checkpoint import Counters, stored_rate
 from netwright.formats.tesseract.layers import STOCK_RATE
 from netwright.formats.tesseract.model import Model
-from netwright.ocr.data.lists import count_entries
-from netwright.ocr.data.scanning import files_of, scan
+from netwright.ocr.data.scanning import count_entries, files_of, scan
 from netwright.ocr.initial_network import Start, StartingNetwork
 from netwright.ocr.lstmtraining.log import last_line
 from netwright.ocr.lstmtraining.starter import Saved, adapted, read_starter

@@ -8,7 +8,8 @@ from netwright.formats.tesseract import surgery
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.checkpoint import Trainer, read_trainer
 from netwright.formats.tesseract.layers import with_bookkeeping
-from netwright.formats.tesseract.model import Model, Recogniser, read_model
+from netwright.formats.tesseract.model import Model, read_model
+from netwright.formats.tesseract.network import Recogniser
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Saved:
     @classmethod
     def read(cls, path: Path) -> "Saved":
         model = read_model(path)
-        return cls(path, model.require_recogniser(), read_trainer(model), model.alphabet)
+        recogniser = model.require_recogniser()
+        return cls(path, recogniser, read_trainer(recogniser, path), model.alphabet)
 
     def fits(self, alphabet: Alphabet) -> bool:
         """Without the network's own character set, only the counts can be compared."""

@@ -141,7 +141,7 @@ class StockTask(LineTask):
                 self._trained[line] = [rms, int(np.count_nonzero(np.abs(miss) >= 0.5)) / len(miss), *bags]
 
     def _show(self, line: int, errors: list[float]) -> None:
-        row, text, log = self.store.row(line), self._texts.pop(line), self.settings.log
+        row, text, log = self.cache.row(line), self._texts.pop(line), self.settings.log
         log(f"Iteration {self.history.counters.trained}: GROUND  TRUTH : {row.text}")
         if text != row.text:
             log(f"Iteration {self.history.counters.trained}: BEST OCR TEXT : {text}")

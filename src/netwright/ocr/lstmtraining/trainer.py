@@ -8,7 +8,7 @@ from netwright.files.atomic import write_bytes
 from netwright.files.reading import read_bytes
 from netwright.formats.tesseract.model import MAX_BYTES
 from netwright.ocr.data import validate
-from netwright.ocr.data.cache import LineStore, cached
+from netwright.ocr.data.cache import LineCache, cached
 from netwright.ocr.geometry import Geometry
 from netwright.ocr.lstmtraining.job import DataChanged, LstmtrainingJob
 from netwright.ocr.lstmtraining.task import Settings, StockTask, TargetSchedule
@@ -27,8 +27,8 @@ REPLACED = "replaced.checkpoint"
 def train(job: LstmtrainingJob, session: Session) -> TrainingResult:
     cv2.setNumThreads(0)  # lines are small, and the cores are busy with one each
     scaling = Geometry.of(job.beginning.network.lowered).scaling
-    with cached(job.arguments.lists, scaling, session.cache_folder, session.threads) as store:
-        return _train_on(store, job, session)
+    with cached(job.arguments.lists, scaling, session.cache_folder, session.threads) as cache:
+        return _train_on(cache, job, session)
 
 
 def _peak_rate(stock_rate: float) -> float:
@@ -36,21 +36,25 @@ def _peak_rate(stock_rate: float) -> float:
     return min(SCRATCH_RATE * (stock_rate / _TESSTRAIN_RATE) ** 0.5, RISKY_RATE)
 
 
-def _train_on(store: LineStore, job: LstmtrainingJob, session: Session) -> TrainingResult:
+def _train_on(cache: LineCache, job: LstmtrainingJob, session: Session) -> TrainingResult:
     arguments, beginning = job.arguments, job.beginning
     network, folder = beginning.network, session.options.run_dir
-    vetted = validate.vet(store, Geometry.of(network.lowered), network.alphabet, 1)
-    require_usable(vetted, arguments.train_listfile, arguments.eval_listfile)
-    data = {"training data": vetted.training.fingerprint, "evaluation data": vetted.evaluation.fingerprint}
+    checked = validate.check_lines(cache, Geometry.of(network.lowered), network.alphabet, 1)
+    require_usable(checked, arguments.train_listfile, arguments.eval_listfile)
+    data = {"training data": checked.training.fingerprint, "evaluation data": checked.evaluation.fingerprint}
     if beginning.continues and run_folder.read_description(folder)["data"] != data:
         raise DataChanged
-    lines = split_given(vetted, *validate.lines_in_both(store, 1)) if vetted.evaluation else split_none(vetted.training)
-    session.report([*vetted.bad.findings("warning", "skipped"), *vetted.doubtful.findings("warning"), *lines.findings])
+    lines = (
+        split_given(checked, *validate.lines_in_both(cache, 1)) if checked.evaluation else split_none(checked.training)
+    )
+    session.report(
+        [*checked.bad.findings("warning", "skipped"), *checked.doubtful.findings("warning"), *lines.findings]
+    )
 
     # A run that continues takes its weights from the run folder, so these only need the shape of its first ones.
     network = replace(network, trained_layers=session.resolve("trained_layers", network.trained_layers))
     if network.has_new_output and not beginning.continues:
-        start_at_frequencies(network, vetted.training)
+        start_at_frequencies(network, checked.training)
     first, last = session.resolve("first_iteration", beginning.counters.trained), arguments.last_iteration()
     order, fitted = plan(session, lines, _peak_rate(beginning.rate))
     fitted = replace(fitted, epochs=last and (last - first) / len(lines.training))
@@ -64,7 +68,7 @@ def _train_on(store: LineStore, job: LstmtrainingJob, session: Session) -> Train
         log=job.log,
     )
     package, _ = packager(network, set(), None, None, None)
-    task = StockTask(network, store, lines, order, schedule, True, package, settings, bool(vetted.evaluation))
+    task = StockTask(network, cache, lines, order, schedule, True, package, settings, bool(checked.evaluation))
     if not beginning.continues and job.output.exists():
         session.describe_run(data)  # only then is the folder a run folder
         write_bytes(folder / REPLACED, read_bytes(job.output, MAX_BYTES))

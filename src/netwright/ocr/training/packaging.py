@@ -7,7 +7,8 @@ from netwright.diagnostics.findings import Finding, Pathish
 from netwright.formats.tesseract import container
 from netwright.formats.tesseract.config import parse_config, write_config
 from netwright.formats.tesseract.layers import with_bookkeeping
-from netwright.formats.tesseract.model import Model, Recogniser
+from netwright.formats.tesseract.model import Model
+from netwright.formats.tesseract.network import Recogniser
 from netwright.graph.model import Weights
 from netwright.ocr import dictionary
 from netwright.ocr.initial_network import StartingNetwork

@@ -23,16 +23,16 @@ _FEWEST_STEPS_BETWEEN_EVALUATIONS = 50
 _PATIENCE_STEPS = 600
 
 
-def require_usable(vetted: validate.Vetted, data: Path, held_out: Path | None) -> None:
-    good, bad = len(vetted.training), vetted.bad_in_training
+def require_usable(checked: validate.CheckedLines, data: Path, held_out: Path | None) -> None:
+    good, bad = len(checked.training), checked.bad_in_training
     problem = None
     if bad > good or not good:
         message = f"most lines are bad: {bad:,} of {good + bad:,}" if good else "there is no usable line to train on"
         problem = error(data, None, message, "Mend the faults above, or name only the good lines in a list.")
-    elif held_out and not vetted.evaluation:
+    elif held_out and not checked.evaluation:
         problem = error(held_out, None, "has no usable line", f"Mend the faults above, or leave out {flag('eval')}.")
     if problem:
-        raise NetwrightError(*vetted.bad.findings("error"), problem)
+        raise NetwrightError(*checked.bad.findings("error"), problem)
 
 
 def plan(session: Session, lines: Split, usual_rate: float) -> tuple[SampleOrder, FittedSchedule]:

@@ -8,15 +8,15 @@ from html import escape
 from rapidfuzz.distance import Levenshtein
 
 from netwright.imaging.decoding import encode_png
-from netwright.ocr.data.cache import LineStore, Row
+from netwright.ocr.data.cache import LineCache, Row
 from netwright.ocr.metrics import ErrorTally, LineResult
 
 WORST_LINES, CONFUSIONS = 12, 20
 
 
-def details_html(tally: ErrorTally, rows: Mapping[str, Row], store: LineStore) -> str:
+def details_html(tally: ErrorTally, rows: Mapping[str, Row], cache: LineCache) -> str:
     """`rows` has the line for each name in the tally."""
-    worst = "".join(_line(result, rows[result.name], store) for result in tally.worst(WORST_LINES))
+    worst = "".join(_line(result, rows[result.name], cache) for result in tally.worst(WORST_LINES))
     confusions = "".join(
         f"<tr><td>{_symbols(each.reference)}</td><td>{_symbols(each.output)}</td><td class=n>{each.count:,}</td></tr>"
         for each in tally.confusions(CONFUSIONS)
@@ -32,14 +32,14 @@ def details_html(tally: ErrorTally, rows: Mapping[str, Row], store: LineStore) -
     )
 
 
-def _line(result: LineResult, row: Row, store: LineStore) -> str:
+def _line(result: LineResult, row: Row, cache: LineCache) -> str:
     reference, output = [], []
     for edit in Levenshtein.opcodes(result.reference, result.output):
         old = escape(result.reference[edit.src_start : edit.src_end])
         new = escape(result.output[edit.dest_start : edit.dest_end])
         reference.append(old if edit.tag == "equal" else f"<del>{old}</del>")
         output.append(new if edit.tag == "equal" else f"<ins>{new}</ins>")
-    image = base64.b64encode(encode_png(store.pixels(row))).decode()
+    image = base64.b64encode(encode_png(cache.pixels(row))).decode()
     return (
         f'<figure class=line><img alt="the line" src="data:image/png;base64,{image}">'
         f"<p dir=auto>{''.join(reference)}</p><p dir=auto>{''.join(output)}</p>"

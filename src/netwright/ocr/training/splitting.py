@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import Finding, counted, note, warning
-from netwright.ocr.data.validate import Lines, Vetted
+from netwright.ocr.data.validate import CheckedLines, Lines
 
 HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = 2000
@@ -19,7 +19,7 @@ _MOST_TRAINED_AND_READ = 100
 
 @dataclass(frozen=True)
 class Split:
-    """Ids in the store. `widths` goes with `training`, and `held_out` has the width of each of its lines."""
+    """Ids in the cache. `widths` goes with `training`, and `held_out` has the width of each of its lines."""
 
     training: NDArray[np.uint32]
     widths: NDArray[np.uint32]
@@ -27,9 +27,9 @@ class Split:
     findings: tuple[Finding, ...]
 
 
-def split_given(vetted: Vetted, in_both: Sequence[int], twins: Faults) -> Split:
+def split_given(checked: CheckedLines, in_both: Sequence[int], twins: Faults) -> Split:
     """A line in both is left out of training, unless that would leave little to train on."""
-    training, evaluation = vetted.training, vetted.evaluation
+    training, evaluation = checked.training, checked.evaluation
     kept = ~np.isin(training.ids, in_both)
     if kept.mean() < 0.5:
         kept[:], findings = True, twins.findings("warning", "trained on although held out")

@@ -21,7 +21,7 @@ from netwright.formats.tesseract.pixels import normalise
 from netwright.graph.model import Array, Weights
 from netwright.graph.normalisation import normalised
 from netwright.graph.rewrites import pool_before_activation
-from netwright.ocr.data.cache import LineStore, Row
+from netwright.ocr.data.cache import LineCache, Row
 from netwright.ocr.decode.decoder import Decoder
 from netwright.ocr.geometry import Geometry, reading_batches
 from netwright.ocr.initial_network import StartingNetwork
@@ -59,7 +59,7 @@ class LineTask(Task):
     """A sample is an index into `split.training`. `package` makes the model file for the plain graph's weights."""
 
     start: StartingNetwork
-    store: LineStore
+    cache: LineCache
     lines: Split
     order: SampleOrder
     schedule: Schedule
@@ -97,8 +97,8 @@ class LineTask(Task):
     def load(self, samples: Sequence[int], position: int) -> MicroBatch:
         epoch, images, codes = position // len(self.lines.training), [], []
         for sample in samples:
-            row = self.store.row(int(self.lines.training[sample]))
-            pixels, random = self.store.pixels(row), np.random.default_rng([self.order.seed, epoch, sample])
+            row = self.cache.row(int(self.lines.training[sample]))
+            pixels, random = self.cache.pixels(row), np.random.default_rng([self.order.seed, epoch, sample])
             codes.append(self.start.alphabet.encode(row.labels))
             narrowest = self._geometry.narrowest(pixels.shape, codes[-1])
             images.append(augmented(pixels, narrowest, random) if self.augment else normalise(pixels))
@@ -122,16 +122,16 @@ class LineTask(Task):
         results, ids = everywhere(self._read, batches), [line for batch in batches for line in batch]
         tally, rows = ErrorTally(), {}
         for line, text in zip(ids, (text for texts, _ in results for text in texts), strict=True):
-            rows[str(line)] = row = self.store.row(line)
+            rows[str(line)] = row = self.cache.row(line)
             tally.add(str(line), row.text, text)
         loss = sum(total for _, total in results) / tally.characters
-        return Evaluation(tally.cer, loss, tally.cer < USABLE_CER, details_html(tally, rows, self.store))
+        return Evaluation(tally.cer, loss, tally.cer < USABLE_CER, details_html(tally, rows, self.cache))
 
     def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None:
         write_model(self.package(self._normalised.fold(weights)), path, outputs)
 
     def sample_name(self, sample: int) -> str:
-        return str(self.store.row(int(self.lines.training[sample])).place())
+        return str(self.cache.row(int(self.lines.training[sample])).place())
 
     @property
     def _device(self) -> torch.device:
@@ -140,8 +140,8 @@ class LineTask(Task):
     @torch.no_grad()
     def _read(self, ids: list[int]) -> tuple[list[str], float]:
         """Held-out lines' texts and their summed loss, by the weights as they would be written."""
-        rows: list[Row] = [self.store.row(line) for line in ids]
-        images = [normalise(self.store.pixels(row)) for row in rows]
+        rows: list[Row] = [self.cache.row(line) for line in ids]
+        images = [normalise(self.cache.pixels(row)) for row in rows]
         batch = self._micro_batch(ids, images, [self.start.alphabet.encode(row.labels) for row in rows])
         batch = MicroBatch({name: tensor.to(self._device) for name, tensor in batch.tensors.items()}, batch.host)
         (logits,) = self._plain.compute(self._pass(batch, training=False), batch.tensors[IMAGE])

@@ -6,7 +6,7 @@ import cv2
 
 from netwright.diagnostics.findings import counted
 from netwright.ocr.data import validate
-from netwright.ocr.data.cache import LineStore, cached
+from netwright.ocr.data.cache import LineCache, cached
 from netwright.ocr.geometry import Geometry
 from netwright.ocr.training.job import FINE_TUNING_RATE, SCRATCH_RATE, OcrJob, rate_findings
 from netwright.ocr.training.packaging import packager
@@ -22,30 +22,30 @@ def train(job: OcrJob, session: Session) -> TrainingResult:
     cv2.setNumThreads(0)  # lines are small, and the cores are busy with one each
     # One rank of each machine prepares the lines, on the cores of all.
     threads = session.threads * session.local_ranks
-    with cached([*job.data, *job.held_out], scaling, session.cache_folder, threads) as store:
-        return _train_on(store, job, session)
+    with cached([*job.data, *job.held_out], scaling, session.cache_folder, threads) as cache:
+        return _train_on(cache, job, session)
 
 
-def _train_on(store: LineStore, job: OcrJob, session: Session) -> TrainingResult:
-    start, characters = job.start, validate.characters_of(store)
+def _train_on(cache: LineCache, job: OcrJob, session: Session) -> TrainingResult:
+    start, characters = job.start, validate.characters_of(cache)
     network = start.network_for(characters, job.options.seed)
     findings = [*network.findings, *rate_findings(job.options.learning_rate)]
     if start.model and start.model.alphabet:
         findings += validate.added_characters(start.model.alphabet, characters, start.model.path)
-    vetted = validate.vet(store, Geometry.of(network.lowered), network.alphabet, len(job.data))
-    lines = _usable_split(job, store, vetted)
+    checked = validate.check_lines(cache, Geometry.of(network.lowered), network.alphabet, len(job.data))
+    lines = _usable_split(job, cache, checked)
     package, word_findings = packager(network, characters, start.model, job.words(), job.wordlist)
-    findings += [*vetted.bad.findings("warning", "skipped"), *vetted.doubtful.findings("warning")]
+    findings += [*checked.bad.findings("warning", "skipped"), *checked.doubtful.findings("warning")]
     session.report([*findings, *word_findings, *lines.findings])
 
     if network.has_new_output:
-        start_at_frequencies(network, vetted.training)
+        start_at_frequencies(network, checked.training)
     order, schedule = plan(session, lines, FINE_TUNING_RATE if network.trained_layers else SCRATCH_RATE)
-    task = LineTask(network, store, lines, order, schedule, job.augment, package)
+    task = LineTask(network, cache, lines, order, schedule, job.augment, package)
     alphabet = hashlib.sha256("".join(sorted(characters)).encode()).hexdigest()[:16]
     data = {
-        "training data": vetted.training.fingerprint,
-        "evaluation data": vetted.evaluation.fingerprint if job.held_out else "a share of the training data",
+        "training data": checked.training.fingerprint,
+        "evaluation data": checked.evaluation.fingerprint if job.held_out else "a share of the training data",
         "character set": f"{counted(len(characters), 'character')} with checksum {alphabet}",
     }
     outcome = session.train(task, data)
@@ -55,12 +55,12 @@ def _train_on(store: LineStore, job: OcrJob, session: Session) -> TrainingResult
         cer=state.best[0] if state.best else None,
         lines_seen=state.position,
         lines_per_second=state.samples_per_second,
-        skipped_lines=len(vetted.bad),
+        skipped_lines=len(checked.bad),
     )
 
 
-def _usable_split(job: OcrJob, store: LineStore, vetted: validate.Vetted) -> Split:
-    require_usable(vetted, job.data[0], next(iter(job.held_out), None))
+def _usable_split(job: OcrJob, cache: LineCache, checked: validate.CheckedLines) -> Split:
+    require_usable(checked, job.data[0], next(iter(job.held_out), None))
     if job.held_out:
-        return split_given(vetted, *validate.lines_in_both(store, len(job.data)))
-    return split_by_hash(vetted.training)
+        return split_given(checked, *validate.lines_in_both(cache, len(job.data)))
+    return split_by_hash(checked.training)
