@@ -1,43 +1,22 @@
 """`load`, and what `show` and `export` do with any supported model."""
 
+import os
+import pkgutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netwright.api.families import CAFFE, KALDI, NMT, Family, family_of, imported, is_model_file
-from netwright.api.identification import second_opinion
+from netwright.api.identification import has_content, identify, second_opinion, unknown
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
+from netwright.files.atomic import write_bytes
 from netwright.files.reading import as_paths
-from netwright.formats.nmt.names import Generation
+from netwright.formats.nmt.names import Generation, folder_of
+from netwright.formats.tesseract.tessdata import installed_model
+from netwright.graph.picture import draw
 from netwright.graph.summary import Description
+from netwright.toolkits import NMT, TESSERACT, TOOLKITS, Models, Options, Toolkit
 
-
-@dataclass(frozen=True)
-class OwnOptions:
-    """What only a Caffe net takes, and then what only a translation model does."""
-
-    weights: Sequence[Path] = ()
-    allow_python_layers: bool = False
-    plugins: Sequence[str] = ()
-    generation: Generation | None = None
-    trust_vocabulary: bool = False
-
-    def arguments_for(self, model: Pathish, family: Family) -> dict[str, Any]:
-        if family is not NMT and (self.generation or self.trust_vocabulary):
-            message = "is not a translation model, which --generation and --trust-vocabulary are for"
-            raise failure(model, None, message, "Leave them out.")
-        if family is CAFFE:
-            from netwright.formats.caffe.users_code import UsersCode
-
-            return {"weights": self.weights, "code": UsersCode(self.allow_python_layers, tuple(self.plugins))}
-        if self.weights:
-            advice = "Name a net's .prototxt, or leave --weights out: other models hold their own."
-            raise failure(model, None, "is not a Caffe net, so it takes no --weights", advice)
-        return {"generation": self.generation, "trust_vocabulary": self.trust_vocabulary} if family is NMT else {}
-
-
-_NO_OPTIONS = OwnOptions()
+_MODELS_IN_A_FOLDER = ("best", "best.*", "*.prototxt", "*.traineddata", "*_checkpoint")
 
 
 def load(
@@ -55,33 +34,71 @@ def load(
 
     Each toolkit's models have methods of their own, and all have `to_torch`.
     """
-    options = OwnOptions(as_paths(weights), allow_python_layers, plugins, generation, trust_vocabulary)
-    family = family_of(model)
-    return _call(family.load, model, device=device, threads=threads, **options.arguments_for(model, family))
+    options = Options(
+        weights=as_paths(weights),
+        allow_python_layers=allow_python_layers,
+        plugins=plugins,
+        generation=generation,
+        trust_vocabulary=trust_vocabulary,
+    )
+    job = _job_for(model, options)
+    return _call(job.model_class, model, device=device, threads=threads, **job.arguments(options))
 
 
-def describe(model: Pathish, options: OwnOptions = _NO_OPTIONS) -> Description:
-    family = family_of(model)
-    return _call(family.describe, model, **options.arguments_for(model, family))
+def describe(model: Pathish, options: Options, svg: Path | None = None) -> Description:
+    """With `svg`, it also draws the network."""
+    job = _job_for(model, options)
+    described: Description = _call(f"{job.package}.show:describe_model", model, **job.arguments(options))
+    if svg:
+        write_bytes(svg, draw(described.layers))
+    return described
 
 
-def export(model: Pathish, output: Path, chunked: bool = False, options: OwnOptions = _NO_OPTIONS) -> list[Finding]:
+def export(model: Pathish, output: Path, options: Options) -> list[Finding]:
     """Gives warnings."""
-    family = family_of(model)
-    arguments = options.arguments_for(model, family)
-    if output.resolve() in [path.resolve() for path in (Path(model), *options.weights)]:
-        raise failure(output, None, "is both the model and the output", "Give --output another name.")
-    if output.suffix != ".onnx" and is_model_file(output):
-        raise failure(output, None, "is a model, which the export would replace", "Give --output another name.")
-    if family is KALDI:
-        arguments["chunked"] = chunked
-    elif chunked:
-        raise failure(model, None, "is not an acoustic model, which --chunked is for", "Leave it out.")
-    return _call(family.export, model, output=output, **arguments)
+    job = _job_for(model, options)
+    if job.exported_files and output.exists() and not output.is_dir():
+        message = f"is a file, but {job.name} is {' and '.join(job.exported_files)} in a folder"
+        raise failure(output, None, message, "Name a folder.")
+    paths = [output / name for name in job.exported_files] or [output]
+    contents, findings = _call(f"{job.package}.export:export_model", model, **job.arguments(options))
+    for path, content in zip(paths, contents, strict=True):
+        write_bytes(path, content)
+    return findings
+
+
+def _job_for(model: Pathish, options: Options) -> Models:
+    job = _toolkit_of(Path(model)).models
+    assert job
+    for other in (toolkit.models for toolkit in TOOLKITS if toolkit.models):
+        for name in other.options:
+            if getattr(options, name) and name not in job.options:
+                message = f"is not {other.name}, so it takes no --{name.replace('_', '-')}"
+                raise failure(model, None, message, f"Leave that option out, or name {other.name}.")
+    return job
+
+
+def _toolkit_of(path: Path) -> Toolkit:
+    identity = identify(path)
+    if not identity:
+        raise NetwrightError(unknown(path))
+    toolkit, kind = identity.toolkit, identity.kind
+    is_stray = (toolkit, kind) == (NMT, "weights") and folder_of(path) == path
+    if toolkit.models and kind in toolkit.models.kinds and not is_stray:
+        return toolkit
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (it never raises)
+    if is_folder and installed_model(path):
+        return TESSERACT  # a folder may share its name with a language, as tesstrain's do
+    if kind == "lines" and not (is_folder or has_content(path)):
+        return TESSERACT  # whose reader says what is wrong, and lists the installed languages
+    inside = [found for pattern in _MODELS_IN_A_FOLDER for found in sorted(path.glob(pattern))]
+    advice = f"Name a model in it, such as {inside[0]}." if inside else "`netwright check` takes it."
+    what = "a folder" if kind == "lines" and is_folder else identity
+    raise failure(path, None, f"is {what}, not a model", advice)
 
 
 def _call(function: str, model: Pathish, **arguments: Any) -> Any:
     try:
-        return imported(function)(model, **arguments)
+        return pkgutil.resolve_name(f"netwright.{function}")(model, **arguments)
     except NetwrightError as problem:
         raise NetwrightError(*problem.findings, *second_opinion(Path(model), list(problem.findings))) from None

@@ -35,10 +35,10 @@ def check(
     if not (paths or eval_data or weights) and spec is None:
         raise typer.BadParameter("give a path or a --spec to check")
     with command(json) as output:
-        from netwright.api import checking
+        from netwright.api.checking import check_paths
+        from netwright.toolkits import Options
 
-        findings = checking.check(
-            paths or (),
+        chosen = Options(
             spec=spec,
             append_index=append_index,
             eval_data=eval_data or (),
@@ -48,9 +48,11 @@ def check(
             plugins=plugins or (),
             threads=threads,
         )
-        output.values["kinds"] = checking.taken_for(paths or ())
-        for path, kind in output.values["kinds"].items() if len(paths or ()) <= PLACES_SHOWN else ():
-            output.line(f"{path}: taken for {kind}")
+        findings, kinds = check_paths(paths or (), chosen)
+        output.values["kinds"] = kinds
+        if len(kinds) <= PLACES_SHOWN:
+            for path, kind in kinds.items():
+                output.line(f"{path}: taken for {kind}")
         output.report(findings, every_place, as_result=True)
         counts = Counter(finding.severity for finding in findings)
         output.line(f"{counted(counts['error'], 'error')}, {counted(counts['warning'], 'warning')}")
@@ -67,34 +69,34 @@ def show(
     """Show a model's layers, shapes, parameters and cost."""
     with command(json) as output:
         from netwright.api import loading
-        from netwright.files.atomic import write_bytes
-        from netwright.graph.picture import draw
         from netwright.graph.sizes import describe
+        from netwright.toolkits import Options
 
-        own = loading.OwnOptions(caffe.weight_paths(weights), allow_python_layers, plugins or ())
-        described = loading.describe(model, own)
+        files = caffe.weight_paths(weights)
+        chosen = Options(weights=files, allow_python_layers=allow_python_layers, plugins=plugins or ())
+        described = loading.describe(model, chosen, svg)
         output.report(described.findings)
         layers = described.layers
-        if svg:
-            write_bytes(svg, draw(layers))
         output.table(list(described.facts.items()))
         output.line()
-        rows = [(each.key, each.label, describe(each.shape), each.parameters, each.multiplications) for each in layers]
-        rows.append(("", "total", "", described.parameters, sum(each.multiplications for each in layers)))
-        cells = [(*row[:3], f"{row[3]:,}", f"{row[4]:,}") for row in rows]
-        output.table([("", "layer", "output", "parameters", "multiplications"), *cells], right=(3, 4))
+        rows = [
+            (layer.key, layer.label, describe(layer.shape), f"{layer.parameters:,}", f"{layer.multiplications:,}")
+            for layer in layers
+        ]
+        total = ("", "total", "", f"{described.parameters:,}", f"{sum(layer.multiplications for layer in layers):,}")
+        output.table([("", "layer", "output", "parameters", "multiplications"), *rows, total], right=(3, 4))
         output.values["facts"] = dict(described.facts)
         output.values["parameters"] = described.parameters
         output.values["layers"] = [
             {
-                "index": each.key,
-                "name": each.name,
-                **({"type": each.kind} if each.kind else {}),
-                "shape": [size if isinstance(size, int) else None for size in each.shape],
-                "parameters": each.parameters,
-                "multiplications": each.multiplications,
+                "index": layer.key,
+                "name": layer.name,
+                **({"type": layer.kind} if layer.kind else {}),
+                "shape": [size if isinstance(size, int) else None for size in layer.shape],
+                "parameters": layer.parameters,
+                "multiplications": layer.multiplications,
             }
-            for each in layers
+            for layer in layers
         ]
 
 
@@ -114,11 +116,17 @@ def export(
     """Write a model as ONNX, with a free batch and length or size."""
     with command(json) as output:
         from netwright.api import loading
+        from netwright.toolkits import Options
 
-        own = loading.OwnOptions(
-            caffe.weight_paths(weights), allow_python_layers, plugins or (), generation, trust_vocabulary
+        chosen = Options(
+            chunked=chunked,
+            weights=caffe.weight_paths(weights),
+            allow_python_layers=allow_python_layers,
+            plugins=plugins or (),
+            generation=generation,
+            trust_vocabulary=trust_vocabulary,
         )
-        output.report(loading.export(model, output_path, chunked, own))
+        output.report(loading.export(model, output_path, chosen))
         output.values["output"] = output_path
         output.line(f"Wrote {output_path}")
 

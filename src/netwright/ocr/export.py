@@ -1,10 +1,7 @@
 """`export` for a Tesseract model: one ONNX file from a line's pixels to logits, with all that it takes to use it."""
 
-from pathlib import Path
-
 from netwright.diagnostics.findings import Finding, Pathish, note
 from netwright.engines.onnx.emission import serialised
-from netwright.files.atomic import write_bytes
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.model import read_model
 from netwright.formats.tesseract.naming import spec_of
@@ -23,7 +20,7 @@ _GREY = (
 _COLOUR = "Each of red, green and blue becomes 2 * pixel / 255 - 1."
 
 
-def export_model(name: Pathish, output: Path) -> list[Finding]:
+def export_model(name: Pathish) -> tuple[list[bytes], list[Finding]]:
     model = read_model(find_model(name))
     recogniser, alphabet = model.require_recogniser(), model.require_alphabet()
     lowered, findings = checked(recogniser.network, model.path, int8=recogniser.is_int8)
@@ -32,10 +29,9 @@ def export_model(name: Pathish, output: Path) -> list[Finding]:
     across = geometry.output[1]
     facts["steps"] = {"offset": across.offset, "divisor": across.divisor} if isinstance(across, Free) else across
     facts["merges_repeats"] = geometry.uses_ctc
-    write_bytes(output, serialised(pool_before_activation(lowered.graph), lowered.weights, ["logits"], facts))
     if recogniser.is_int8:
         findings.append(note(model.path, None, "is an int8 model", "The file holds the same weights as floats."))
-    return findings
+    return [serialised(pool_before_activation(lowered.graph), lowered.weights, ["logits"], facts)], findings
 
 
 def _input(geometry: Geometry) -> dict[str, object]:

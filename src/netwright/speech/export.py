@@ -1,10 +1,7 @@
 """`export` for an nnet1 model: one ONNX file from features to log-likelihoods."""
 
-from pathlib import Path
-
 from netwright.diagnostics.findings import Finding, Pathish
 from netwright.engines.onnx.emission import serialised
-from netwright.files.atomic import write_bytes
 from netwright.speech.model_files import System, log_priors
 from netwright.speech.scoring import Scorer
 
@@ -14,7 +11,7 @@ _PREPROCESSING = (
 )
 
 
-def export_model(model: Pathish, output: Path, chunked: bool = False) -> list[Finding]:
+def export_model(model: Pathish, chunked: bool = False) -> tuple[list[bytes], list[Finding]]:
     """With `chunked`, the caches of `Streamed` are inputs and outputs too."""
     system = System.of(Path(model))
     scorer, preparation = Scorer(system.likelihoods, system.transform, "cpu", 1), system.preparation
@@ -31,5 +28,4 @@ def export_model(model: Pathish, output: Path, chunked: bool = False) -> list[Fi
     if chunked:
         graph, weights, facts["delay"] = scorer.streamed.graph, scorer.streamed.weights, scorer.streamed.delay
         names += [f"next_{name}" for name in list(graph.inputs)[2:]]
-    write_bytes(output, serialised(graph, weights, names, facts))
-    return []
+    return [serialised(graph, weights, names, facts)], []

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, Pathish, failure, warning
 from netwright.engines.onnx.emission import serialised
-from netwright.files.atomic import write_bytes
 from netwright.formats.caffe.data.transform import preparation
 from netwright.formats.caffe.lowering import Lowered
 from netwright.formats.caffe.users_code import UsersCode
@@ -19,7 +18,7 @@ from netwright.vision.model import Excerpt, trained_weights
 _RUN_IT = "`netwright caffe run` runs the whole net."
 
 
-def export_model(model: Pathish, output: Path, *, weights: Sequence[Path], code: UsersCode) -> list[Finding]:
+def export_model(model: Pathish, *, weights: Sequence[Path], code: UsersCode) -> tuple[list[bytes], list[Finding]]:
     excerpt = Excerpt.of(open_net(Path(model)), (), code)
     network = excerpt.network()
     (values, findings), lowered = trained_weights(network, weights), network.first
@@ -31,8 +30,7 @@ def export_model(model: Pathish, output: Path, *, weights: Sequence[Path], code:
         message = f"depends on the size of the input, so the file takes only {sizes}"
         findings.append(layer.finding("warning", message, "For another size, change the prototxt and export again."))
         graph = replace(graph, open_axes={name: {} for name in graph.inputs})
-    write_bytes(output, serialised(graph, values, names, _facts(excerpt, lowered)))
-    return findings
+    return [serialised(graph, values, names, _facts(excerpt, lowered))], findings
 
 
 def _facts(excerpt: Excerpt, lowered: Lowered) -> dict[str, object]:

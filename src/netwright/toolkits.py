@@ -1,0 +1,263 @@
+"""One record for each toolkit: how its files are detected, checked, loaded, shown and exported.
+
+A job is imported only when it is used, so that no command pays for another toolkit's libraries.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, note, warning
+from netwright.files.reading import read_head, unreadable
+from netwright.files.signatures import likeness
+from netwright.formats.nmt import names as nmt_names
+from netwright.formats.tesseract.model import looks_like_model
+from netwright.imaging.decoding import decoding, open_image
+from netwright.ocr.checking import Request, check_ocr
+from netwright.ocr.data import names as line_names
+from netwright.speech import kinds as kaldi_kinds
+from netwright.training import checkpoints, run_folder
+from netwright.vision import kinds as caffe_kinds
+
+Kinds = Mapping[Path, Any]
+"""Paths, each with its kind in the toolkit's own terms."""
+
+_LOWEST_PAGE = 400  # pixels. A lower image is a line whose transcription is missing.
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `check`, `load`, `show` and `export` that only some toolkits use."""
+
+    spec: str | None = None
+    append_index: int | None = None
+    eval_data: Sequence[Path] = ()
+    allow_pipes: bool = False
+    chunked: bool = False
+    weights: Sequence[Path] = ()
+    allow_python_layers: bool = False
+    plugins: Sequence[str] = ()
+    generation: nmt_names.Generation | None = None
+    trust_vocabulary: bool = False
+    threads: int | None = None
+
+
+@dataclass(frozen=True)
+class Models:
+    """What `load`, `show` and `export` need. The job's package has `show.describe_model` and `export.export_model`."""
+
+    name: str  # for messages
+    kinds: tuple[str, ...]
+    package: str
+    model_class: str  # as "module:name"
+    options: tuple[str, ...] = ()  # which other toolkits' models refuse
+    arguments: Callable[[Options], dict[str, Any]] = lambda options: {}
+    exported_files: tuple[str, ...] = ()  # if the export is a folder
+
+
+@dataclass(frozen=True, eq=False)
+class Toolkit:
+    """`detect` goes by sure signs. `guess` is asked only about a path that no toolkit detects."""
+
+    kinds: Mapping[str, str]  # each in words
+    detect: Callable[[Path], str | None]
+    check: Callable[[Kinds, Options], Iterable[Finding]]
+    guess: Callable[[Path], str | None] = lambda path: None
+    models: Models | None = None
+
+
+def _detect_tesseract(path: Path) -> str | None:
+    head, ending = read_head(path), path.suffix.lower()
+    if ending in (".traineddata", ".lstm", ".checkpoint") or looks_like_model(head):
+        return "model"
+    if not path.is_file():
+        return None
+    if ending == ".pdf" or head.startswith(b"%PDF-"):
+        return "pages"
+    with suppress(NetwrightError), path.open("rb") as file, decoding(path), open_image(file) as image:
+        if image.height >= _LOWEST_PAGE and not line_names.first_existing(line_names.possible_texts(path)):
+            return "pages"
+    return None
+
+
+def _check_tesseract(paths: Kinds, options: Options) -> Iterator[Finding]:
+    scans, models, lines = ([path for path in paths if paths[path] == kind] for kind in ("pages", "model", "lines"))
+    for path in scans:
+        yield from _check_pages(path)
+    yield from check_ocr(Request(models, lines, options.eval_data, options.spec, options.append_index, options.threads))
+
+
+def _check_pages(path: Path) -> Sequence[Finding]:
+    from netwright.pages.input.scans import scans
+
+    try:
+        by_page = [scan.findings for scan in scans(path)]
+    except NetwrightError as problem:
+        return problem.findings
+    except OSError as problem:
+        return unreadable(path, problem).findings
+    summary = note(path, None, f"has {counted(len(by_page), 'page')}", "`netwright ocr read` reads such a file.")
+    return [*(finding for findings in by_page for finding in findings), summary]
+
+
+TESSERACT = Toolkit(
+    kinds={"model": "a Tesseract model", "lines": "a set of lines", "pages": "a scan or a PDF"},
+    detect=_detect_tesseract,
+    check=_check_tesseract,
+    models=Models(
+        name="a Tesseract model",
+        kinds=("model",),
+        package="ocr",
+        model_class="pages.model:PageModel",
+    ),
+)
+
+
+def _guess_kaldi(path: Path) -> str | None:
+    is_foreign = path.suffix != ".gz" and likeness(read_head(path))
+    return None if is_foreign else kaldi_kinds.guessed_kind(path)
+
+
+def _check_kaldi(paths: Kinds, options: Options) -> list[Finding]:
+    from netwright.speech.checking.together import check_speech
+
+    return check_speech(paths, options.allow_pipes)
+
+
+KALDI = Toolkit(
+    kinds={
+        "proto": "a Kaldi proto",
+        "model": "a Kaldi nnet1 model",
+        "transitions": "a Kaldi transition model",
+        "counts": "Kaldi's class counts",
+        "matrix": "a Kaldi matrix",
+        "fst": "an FST",
+        "table": "a Kaldi table",
+        "data": "a Kaldi data folder",
+        "alignments": "a folder of Kaldi's alignments",
+        "graph": "a Kaldi graph folder",
+    },
+    detect=kaldi_kinds.kind_of,
+    guess=_guess_kaldi,
+    check=_check_kaldi,
+    models=Models(
+        name="an acoustic model",
+        kinds=("proto", "model", "transitions"),
+        package="speech",
+        model_class="speech.model:AcousticModel",
+        options=("chunked",),
+        arguments=lambda options: {"chunked": True} if options.chunked else {},
+    ),
+)
+
+
+def _caffe_arguments(options: Options) -> dict[str, Any]:
+    from netwright.formats.caffe.layers.python import UsersCode
+
+    return {"weights": options.weights, "code": UsersCode(options.allow_python_layers, tuple(options.plugins))}
+
+
+def _check_caffe(paths: Kinds, options: Options) -> list[Finding]:
+    from netwright.vision.checking import check_caffe
+
+    files: dict[Path, caffe_kinds.Kind] = {}
+    for path, kind in paths.items():
+        files |= caffe_kinds.files_in(path) if kind == "folder" else {path: kind}
+    return check_caffe(files, _caffe_arguments(options)["code"], options.threads)
+
+
+CAFFE = Toolkit(
+    kinds={
+        "text": "a Caffe net or solver",
+        "weights": "Caffe's weights",
+        "state": "a Caffe solver's state",
+        "mean": "a Caffe mean file",
+        "hdf5": "HDF5 data",
+        "hdf5 list": "a list of HDF5 files",
+        "lmdb": "an LMDB database",
+        "folder": "a folder of Caffe's files",
+    },
+    detect=caffe_kinds.kind_of,
+    guess=lambda path: "folder" if caffe_kinds.files_in(path) else None,
+    check=_check_caffe,
+    models=Models(
+        name="a Caffe net",
+        kinds=("text", "weights"),
+        package="vision",
+        model_class="vision.model:CaffeModel",
+        options=("weights",),
+        arguments=_caffe_arguments,
+    ),
+)
+
+
+def _detect_nmt(path: Path) -> str | None:
+    """Text and `vocab.*` go by names that the other toolkits' files may have too."""
+    kind = nmt_names.kind_of(path)
+    return kind if kind not in ("text", "vocabulary") or path.name in nmt_names.VOCABULARIES else None
+
+
+def _check_nmt(paths: Kinds, options: Options) -> list[Finding]:
+    from netwright.translation.checking import check_translation
+
+    return check_translation(paths)
+
+
+NMT = Toolkit(
+    kinds={
+        "folder": "sampleNMT's data_dir",
+        "weights": "one of sampleNMT's weight files",
+        "vocabulary": "a vocabulary",
+        "merges": "BPE merges",
+        "text": "sentences, one on each line",
+    },
+    detect=_detect_nmt,
+    guess=lambda path: nmt_names.kind_of(path) if path.is_file() else None,
+    check=_check_nmt,
+    models=Models(
+        name="a translation model",
+        kinds=("folder", "weights"),
+        package="translation",
+        model_class="translation.model:TranslationModel",
+        options=("generation", "trust_vocabulary"),
+        arguments=lambda options: {"generation": options.generation, "trust_vocabulary": options.trust_vocabulary},
+        exported_files=("encoder.onnx", "step.onnx"),
+    ),
+)
+
+
+def _detect_run(path: Path) -> str | None:
+    """One that is also a Kaldi folder counts as that, but not for its best.nnet alone."""
+    if not (path / run_folder.DESCRIPTION).is_file() or os.path.lexists(path / kaldi_kinds.MODEL):
+        return None
+    return "run" if kaldi_kinds.kind_of(path) in (None, "model") else None
+
+
+def _check_run(folder: Path) -> Sequence[Finding]:
+    findings: list[Finding] = []
+    try:
+        job = run_folder.read_description(folder).get("job")
+        for path in checkpoints.checkpoint_paths(folder):
+            if checkpoint := checkpoints.read(path):
+                message = f"is a run of `{job}` that can continue from step {checkpoint.state.step:,}"
+                return [*findings, note(folder, None, message, "Run its command again to continue it.")]
+            findings.append(warning(path, None, "this checkpoint is damaged", "The run continues from the one before."))
+    except NetwrightError as problem:
+        return problem.findings
+    except OSError as problem:
+        return unreadable(folder, problem).findings
+    report = error if findings else note
+    return [*findings, report(folder, None, "is a run folder with no sound checkpoint", "Its run has to begin anew.")]
+
+
+RUNS = Toolkit(
+    kinds={"run": "a run folder"},
+    detect=_detect_run,
+    check=lambda paths, options: [finding for folder in paths for finding in _check_run(folder)],
+)
+
+# In the order in which they are asked.
+TOOLKITS = (NMT, CAFFE, RUNS, KALDI, TESSERACT)
