@@ -5,11 +5,13 @@ from pathlib import Path
 
 import caffe_nets
 import cv2
+import nmt_toy
 import numpy as np
 import onnxruntime
 import pytest
+import speech_toy
 import torch
-from every_kind import untrained_model
+from every_kind import untrained_model, write_supported
 
 import netwright
 from netwright.cli.main import run
@@ -64,6 +66,52 @@ def test_an_export_replaces_an_earlier_one_but_never_a_model(monkeypatch):
     before = model.read_bytes()
     assert [run(["export", "m", "--output", name]) for name in ("m.bin", "m.bin", model.name)] == [0, 0, 1]
     assert model.read_bytes() == before
+
+
+@pytest.mark.parametrize("command", ["show --svg", "export --output"])
+def test_no_file_that_a_model_is_read_from_is_replaced(command, capsys):
+    write_supported()
+    speech_toy.write_model("final.feature_transform", speech_toy.affine(2, 2))
+    Path("ali_train_pdf.counts").write_text("[ 1 2 ]")
+    Path("link.onnx").symlink_to("deploy.caffemodel")
+    verb, option = command.split()
+    for model, inputs in {
+        "toy.traineddata": ["toy.traineddata"],
+        "binary.nnet": ["binary.nnet", "final.feature_transform", "ali_train_pdf.counts"],
+        "deploy.prototxt": ["deploy.prototxt", "deploy.caffemodel", "link.onnx"],
+        "solver.prototxt": ["net.prototxt"],
+        "deen": ["deen/vocab.bpe.32000.en", "deen/weights/encrnn.bin"] if verb == "show" else [],
+    }.items():
+        for name in inputs:
+            before = Path(name).read_bytes()
+            assert run([verb, model, option, name, "--overwrite"]) == 1, name
+            assert "is an input" in capsys.readouterr().err and Path(name).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        ("show m.traineddata --svg net.svg", "net.svg"),
+        ("export m.traineddata --output m.onnx", "m.onnx"),
+        ("export deen --output . --trust-vocabulary", "step.onnx"),
+    ],
+)
+def test_a_foreign_file_is_kept_aside_once(command, result, capsys):
+    write_model(untrained_model(), Path("m.traineddata"))
+    nmt_toy.write_random_model("deen")
+    Path(result).write_text("mine")
+    assert run(command.split()) == run(command.split()) == 0
+    assert f"{result}.~1~" in capsys.readouterr().err
+    Path(result).write_text("not wanted")
+    assert run([*command.split(), "--overwrite"]) == 0
+    assert [path.read_text() for path in Path().glob("*~")] == ["mine"]
+
+
+@pytest.mark.parametrize("option", ["--chunked", "--weights m.traineddata", "--generation v4", "--trust-vocabulary"])
+def test_another_toolkits_option_is_refused(option, capsys):
+    write_model(untrained_model(), Path("m.traineddata"))
+    assert run(["export", "m.traineddata", "--output", "m.onnx", *option.split()]) == 1
+    assert f"takes no {option.split()[0]}" in capsys.readouterr().err
 
 
 def test_a_data_layers_preparation_is_in_the_metadata():

@@ -15,6 +15,8 @@ from netwright.files.reading import read_head, unreadable
 from netwright.files.signatures import likeness
 from netwright.formats.nmt import names as nmt_names
 from netwright.formats.tesseract.model import looks_like_model
+from netwright.formats.tesseract.model import model_files as tesseract_files
+from netwright.formats.tesseract.tessdata import find_model
 from netwright.imaging.decoding import decoding, open_image
 from netwright.ocr.checking import Request, check_ocr
 from netwright.ocr.data import names as line_names
@@ -53,6 +55,7 @@ class Models:
     kinds: tuple[str, ...]
     package: str
     model_class: str  # as "module:name"
+    inputs: Callable[[Path, Options], Iterable[Path]]  # every file that the job may read, so no output replaces one
     options: tuple[str, ...] = ()  # which other toolkits' models refuse
     arguments: Callable[[Options], dict[str, Any]] = lambda options: {}
     exported_files: tuple[str, ...] = ()  # if the export is a folder
@@ -112,6 +115,7 @@ TESSERACT = Toolkit(
         kinds=("model",),
         package="ocr",
         model_class="pages.model:PageModel",
+        inputs=lambda model, options: tesseract_files(find_model(model)),
     ),
 )
 
@@ -125,6 +129,15 @@ def _check_kaldi(paths: Kinds, options: Options) -> list[Finding]:
     from netwright.speech.checking.together import check_speech
 
     return check_speech(paths, options.allow_pipes)
+
+
+def _kaldi_inputs(model: Path, options: Options) -> Iterator[Path]:
+    from netwright.speech.model_files import CHOSEN_COUNTS, model_file
+    from netwright.speech.preparation import CMVN_OPTIONS, DELTA_OPTIONS
+
+    yield (network := Path(model_file(model)))
+    for name in (kaldi_kinds.TRANSFORM, kaldi_kinds.COUNTS, CHOSEN_COUNTS, CMVN_OPTIONS, DELTA_OPTIONS):
+        yield network.parent / name
 
 
 KALDI = Toolkit(
@@ -148,6 +161,7 @@ KALDI = Toolkit(
         kinds=("proto", "model", "transitions"),
         package="speech",
         model_class="speech.model:AcousticModel",
+        inputs=_kaldi_inputs,
         options=("chunked",),
         arguments=lambda options: {"chunked": True} if options.chunked else {},
     ),
@@ -169,6 +183,14 @@ def _check_caffe(paths: Kinds, options: Options) -> list[Finding]:
     return check_caffe(files, _caffe_arguments(options)["code"], options.threads)
 
 
+def _caffe_inputs(model: Path, options: Options) -> Iterator[Path]:
+    from netwright.vision.load import open_net, weights_for
+
+    yield from (model, *options.weights, *map(Path, options.plugins))
+    if caffe_kinds.kind_of(model) == "text" and (net := open_net(model)).path:
+        yield from (net.path, *weights_for(net.path, options.weights)[0])
+
+
 CAFFE = Toolkit(
     kinds={
         "text": "a Caffe net or solver",
@@ -188,6 +210,7 @@ CAFFE = Toolkit(
         kinds=("text", "weights"),
         package="vision",
         model_class="vision.model:CaffeModel",
+        inputs=_caffe_inputs,
         options=("weights",),
         arguments=_caffe_arguments,
     ),
@@ -222,6 +245,7 @@ NMT = Toolkit(
         kinds=("folder", "weights"),
         package="translation",
         model_class="translation.model:TranslationModel",
+        inputs=lambda model, options: nmt_names.model_files(nmt_names.folder_of(model)),
         options=("generation", "trust_vocabulary"),
         arguments=lambda options: {"generation": options.generation, "trust_vocabulary": options.trust_vocabulary},
         exported_files=("encoder.onnx", "step.onnx"),

@@ -3,12 +3,13 @@
 import os
 import pkgutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from netwright.api.identification import has_content, identify, second_opinion, unknown
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
-from netwright.files.atomic import write_bytes
+from netwright.files.outputs import Outputs
 from netwright.files.reading import as_paths
 from netwright.formats.nmt.names import Generation, folder_of
 from netwright.formats.tesseract.tessdata import installed_model
@@ -45,26 +46,28 @@ def load(
     return _call(job.model_class, model, device=device, threads=threads, **job.arguments(options))
 
 
-def describe(model: Pathish, options: Options, svg: Path | None = None) -> Description:
+def describe(model: Pathish, options: Options, svg: Path | None = None, overwrite: bool = False) -> Description:
     """With `svg`, it also draws the network."""
-    job = _job_for(model, options)
+    job, outputs = _job_for(model, options), Outputs("show", overwrite)
+    outputs.claim([svg] if svg else [], job.inputs(Path(model), options))
     described: Description = _call(f"{job.package}.show:describe_model", model, **job.arguments(options))
     if svg:
-        write_bytes(svg, draw(described.layers))
-    return described
+        outputs.write(svg, draw(described.layers))
+    return replace(described, findings=(*described.findings, *outputs.take_findings()))
 
 
-def export(model: Pathish, output: Path, options: Options) -> list[Finding]:
+def export(model: Pathish, output: Path, options: Options, overwrite: bool = False) -> list[Finding]:
     """Gives warnings."""
-    job = _job_for(model, options)
+    job, outputs = _job_for(model, options), Outputs("export", overwrite)
     if job.exported_files and output.exists() and not output.is_dir():
         message = f"is a file, but {job.name} is {' and '.join(job.exported_files)} in a folder"
         raise failure(output, None, message, "Name a folder.")
     paths = [output / name for name in job.exported_files] or [output]
+    outputs.claim(paths, job.inputs(Path(model), options))
     contents, findings = _call(f"{job.package}.export:export_model", model, **job.arguments(options))
     for path, content in zip(paths, contents, strict=True):
-        write_bytes(path, content)
-    return findings
+        outputs.write(path, content)
+    return [*findings, *outputs.take_findings()]
 
 
 def _job_for(model: Pathish, options: Options) -> Models:

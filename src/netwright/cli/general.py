@@ -64,6 +64,7 @@ def show(
     weights: caffe.Weights = None,
     allow_python_layers: caffe.AllowPython = False,
     plugins: caffe.Plugins = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Show a model's layers, shapes, parameters and cost."""
@@ -74,7 +75,7 @@ def show(
 
         files = caffe.weight_paths(weights)
         chosen = Options(weights=files, allow_python_layers=allow_python_layers, plugins=plugins or ())
-        described = loading.describe(model, chosen, svg)
+        described = loading.describe(model, chosen, svg, overwrite)
         output.report(described.findings)
         layers = described.layers
         output.table(list(described.facts.items()))
@@ -111,6 +112,7 @@ def export(
     plugins: caffe.Plugins = None,
     generation: nmt.GenerationOption = None,
     trust_vocabulary: nmt.TrustVocabulary = False,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Write a model as ONNX, with a free batch and length or size."""
@@ -126,7 +128,7 @@ def export(
             generation=generation,
             trust_vocabulary=trust_vocabulary,
         )
-        output.report(loading.export(model, output_path, chosen))
+        output.report(loading.export(model, output_path, chosen, overwrite))
         output.values["output"] = output_path
         output.line(f"Wrote {output_path}")
 
