@@ -44,7 +44,9 @@ def main(which: str, *pytest_arguments: str) -> int:
         print(f"The {which} versions are the locked ones, which `make test` tests.")
         return 0
     print("Testing with", ", ".join(changed), flush=True)
-    return subprocess.run([python, "-m", "pytest", *pytest_arguments], cwd=ROOT).returncode
+    # The packages beneath would offer pytest plugins that their other versions may lack.
+    pytest = [python, "-m", "pytest", "--disable-plugin-autoload", "-p", "xdist"]
+    return subprocess.run([*pytest, *pytest_arguments], cwd=ROOT).returncode
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+import netwright  # noqa: F401 (before any test loads ONNX Runtime, to turn its telemetry off)
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=50, database=None, suppress_health_check=list(HealthCheck)
 )

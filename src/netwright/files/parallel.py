@@ -12,15 +12,19 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_CGROUPS = Path("/sys/fs/cgroup")
+# The files with a CPU quota and its period, in cgroup v2 and in v1. No limit reads "max" in one and -1 in the other.
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 
 def available_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # A container sees all of its host's cores, whatever share of their time it may use. No limit reads "max".
-    with suppress(OSError, ValueError):
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-        cores = min(cores, math.ceil(quota / period))
+    # A container sees all of its host's cores, whatever share of their time it may use.
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):
+            quota, period = (int(number) for name in names for number in (_CGROUPS / name).read_text().split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
     return cores
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
+from netwright.files.outputs import cache_folder
 from netwright.opencl.devices import Device
 from netwright.opencl.messages import Array, DeviceFailure, receive, send
 
@@ -23,6 +24,19 @@ def has_pyopencl() -> bool:
     return find_spec("pyopencl") is not None
 
 
+def _environment() -> dict[str, str]:
+    # Drivers keep the kernels that they compile. PyOpenCL's own cache has a lock that a killed child would leave.
+    folder = cache_folder() / "opencl"
+    caches = {"POCL_CACHE_DIR": str(folder / "pocl"), "CUDA_CACHE_PATH": str(folder / "cuda")}
+    return {
+        **caches,
+        **os.environ,
+        "XDG_CACHE_HOME": str(folder),
+        "PYOPENCL_NO_CACHE": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+
+
 class Child:
     def __init__(self) -> None:
         self._patience = PATIENCE_SECONDS
@@ -34,8 +48,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                # Drivers keep their own binaries, and PyOpenCL's cache has a lock that a killed child would leave.
-                env={**os.environ, "PYOPENCL_NO_CACHE": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env=_environment(),
             )
         except OSError as problem:
             raise DeviceFailure(f"no process could be started for the driver: {problem}") from None

@@ -12,6 +12,9 @@ from netwright.graph.rewrites import pool_before_activation
 
 _ERRORS_ONLY = 3
 
+# Older builds for Windows report to the system, and do not read the variable that `import netwright` sets.
+onnxruntime.disable_telemetry_events()
+
 
 class Session:
     """A call releases the GIL. It uses one thread by default: small networks go faster side by side than split up."""
