@@ -4,8 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from netwright.engines.torch.dense import Dense
-from netwright.engines.torch.recurrence import RepeatedLinear
+from netwright.engines.torch.dense import Dense, RepeatedLinear
 
 
 def results(layer, shape, with_bias):

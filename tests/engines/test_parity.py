@@ -20,7 +20,7 @@ from netwright.engines.torch.fusion import Chain
 from netwright.engines.torch.module import GraphModule
 from netwright.engines.torch.session import DeviceSession
 from netwright.formats.tesseract.lowering import lower
-from netwright.graph import attention, axes, ops, windows
+from netwright.graph import axes, ops, windows
 from netwright.graph.builder import Builder
 from netwright.graph.hosting import Host
 from netwright.graph.model import Scan
@@ -72,19 +72,17 @@ def lstm_state(index):
 
 
 def lstm_cell(index):
-    return lambda build, x: build.add_many(attention.LstmCell(), CASES["gates"](build, x), x)[index]
+    return lambda build, x: build.add_many(ops.LstmCell(), CASES["gates"](build, x), x)[index]
 
 
 def attend(build, x):
-    return build.add_many(attention.Attend(), x, build.add(ops.Elementwise("exp"), x), x)[0]
+    return build.add_many(ops.Attend(), x, build.add(ops.Elementwise("exp"), x), x)[0]
 
 
 def attending_scan(build, x):
     def cell(body, states, inputs):
         whole, query = inputs
-        return [
-            body.add_many(attention.Attend(), whole, whole, body.add(ops.Elementwise("add"), query, *states))[0]
-        ] * 2
+        return [body.add_many(ops.Attend(), whole, whole, body.add(ops.Elementwise("add"), query, *states))[0]] * 2
 
     return build.scan(1, cell, [DEPTH], x, whole=[x], ragged=LENGTHS)[0]
 

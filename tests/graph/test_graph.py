@@ -21,7 +21,7 @@ def test_a_free_size_follows_plain_arithmetic(start, steps):
     free, number = Free("width"), start
     for amount, divisor in steps:
         free, number = (free + amount) // divisor, (number + amount) // divisor
-    assert free.given(start) == number
+    assert free.at(start) == number
 
 
 @pytest.mark.parametrize(

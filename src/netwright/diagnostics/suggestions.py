@@ -7,7 +7,7 @@ _LONGEST_COMPARED, _LEAST_LIKENESS = 100, 0.7
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    by_lower = {each.lower(): each for each in known}
+    by_lower = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name[:_LONGEST_COMPARED].lower(), by_lower, 1, _LEAST_LIKENESS)
     return by_lower[matches[0]] if matches else None
 

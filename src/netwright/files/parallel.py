@@ -30,8 +30,8 @@ def available_cores() -> int:
 
 def blas_threads() -> int | None:
     """The limit that scripts for Kaldi and Caffe set on each of the programs that they run at once."""
-    given = os.environ.get("OMP_NUM_THREADS", "")
-    return int(given) or None if given.isdecimal() else None
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) or None if limit.isdecimal() else None
 
 
 def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -33,7 +33,7 @@ def process_map(
         for item in items:
             while pool.pending and (
                 len(pool.pending) >= _WAITING_PER_PROCESS * processes
-                or share(item) + sum(share(each) for each, future in pool.pending if not future.done()) > 1
+                or share(item) + sum(share(other) for other, future in pool.pending if not future.done()) > 1
             ):
                 yield pool.next_result()
             pool.pending.append((item, pool.submit(item)))
@@ -67,7 +67,7 @@ class _Pool(Generic[Item, Result]):
             return future.result()
         except BrokenProcessPool:
             # A crash fails all that were under way. Each gets another try, with no other beside it.
-            wait([each for _, each in self.pending])
+            wait([other for _, other in self.pending])
             self.close()
         try:
             return self.submit(item).result()

@@ -11,9 +11,9 @@ from netwright.diagnostics.findings import NetwrightError, Pathish, failure
 HEAD_BYTES = 8192
 
 
-def as_paths(given: Pathish | Sequence[Pathish]) -> list[Path]:
+def as_paths(paths: Pathish | Sequence[Pathish]) -> list[Path]:
     """One path or several, as the API takes them."""
-    return [Path(given)] if isinstance(given, str | PathLike) else [Path(path) for path in given]
+    return [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
 
 
 def unreadable(path: Path, problem: OSError) -> NetwrightError:

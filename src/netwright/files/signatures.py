@@ -43,7 +43,8 @@ _SIGNATURES = {
 
 def likeness(head: bytes) -> Likeness | None:
     head = head.removeprefix(b"\xef\xbb\xbf")
-    return next((Likeness(*own) for pattern, own in _SIGNATURES.items() if re.match(pattern, head, re.DOTALL)), None)
+    matches = (words for pattern, words in _SIGNATURES.items() if re.match(pattern, head, re.DOTALL))
+    return next((Likeness(*words) for words in matches), None)
 
 
 def is_text(head: bytes) -> bool:

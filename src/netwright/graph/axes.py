@@ -67,7 +67,7 @@ class Crop(Op):
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
         x, like, first = known(inputs[0]), known(inputs[1]), len(inputs[0]) - len(self.offsets)
-        if any(offset + size > own for offset, size, own in zip(self.offsets, like[first:], x[first:], strict=True)):
+        if any(offset + size > end for offset, size, end in zip(self.offsets, like[first:], x[first:], strict=True)):
             wanted = f"{describe(like[first:])} at offset {', '.join(map(str, self.offsets))}"
             advice = "Use a smaller offset, or pad the layers before it more."
             raise ShapeProblem(f"cannot cut {wanted} out of {describe(x[first:])}", advice)

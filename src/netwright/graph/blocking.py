@@ -116,8 +116,8 @@ class _Rewriter:
         if isinstance(op, Convolve):
             return self._is_convolution(node) and op.groups == shape[1] == self._shape(node.inputs[0])[1]
         if isinstance(op, ops.Elementwise):
-            operands = ((name in self._constants, self._shape(name)) for name in node.inputs)
-            fitting = (own in ((), (shape[1], 1, 1)) if is_constant else own == shape for is_constant, own in operands)
+            by_channel = ((), (shape[1], 1, 1))
+            fitting = (self._shape(x) in (by_channel if x in self._constants else [shape]) for x in node.inputs)
             return op.function in _BY_CHANNEL and all(fitting)
         is_known = isinstance(op, Rectify | ChannelNorm | ops.Clip) or (isinstance(op, Pool) and not op.may_be_empty)
         return is_known and self._constants.issuperset(node.inputs[1:])

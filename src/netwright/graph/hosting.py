@@ -66,8 +66,8 @@ def stages(graph: Graph) -> list[Graph | Node]:
     for index, node in enumerate((*graph.nodes, None)):
         if node is None or isinstance(node.op, Host):
             stretch = graph.nodes[start:index]
-            later = {*graph.outputs, *(name for each in graph.nodes[index:] for name in each.inputs)}
-            if outputs := [name for each in stretch for name in each.outputs if name in later]:
+            later = {*graph.outputs, *(name for reader in graph.nodes[index:] for name in reader.inputs)}
+            if outputs := [name for maker in stretch for name in maker.outputs if name in later]:
                 found.append(part(graph, stretch, outputs))
             found += [node] if node else []
             start = index + 1

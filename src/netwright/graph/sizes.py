@@ -22,7 +22,7 @@ class Free:
     def __floordiv__(self, divisor: int) -> "Free":
         return Free(self.name, self.offset, self.divisor * divisor)
 
-    def given(self, size: Any) -> Any:
+    def at(self, size: Any) -> Any:
         """The size for an input size: a number, or an array of them."""
         return (size + self.offset) // self.divisor
 
@@ -36,7 +36,7 @@ Shape = tuple[Size, ...]
 
 
 def resolved(shape: Shape, sizes: Mapping[str, int]) -> tuple[int, ...]:
-    return tuple(size if isinstance(size, int) else size.given(sizes[size.name]) for size in shape)
+    return tuple(size if isinstance(size, int) else size.at(sizes[size.name]) for size in shape)
 
 
 def known(shape: Shape) -> tuple[int, ...]:

@@ -104,9 +104,10 @@ class _Rewrite:
         taps = {0: self._lagging(window, back + ahead, ahead)}
         # Outwards from the centre, a frame that is not real gives way to its neighbour, which repeats the edges.
         for offset in (*range(1, ahead + 1), *range(-1, -back - 1, -1)):
-            own, inner = self._lagging(window, back + ahead, ahead - offset), taps[offset + (1 if offset < 0 else -1)]
+            frame = self._lagging(window, back + ahead, ahead - offset)
+            inner = taps[offset + (1 if offset < 0 else -1)]
             real = self._real_at(delay + ahead - offset)
-            taps[offset] = self._build.add(ops.Elementwise("where_less"), real, self._half, inner, own)
+            taps[offset] = self._build.add(ops.Elementwise("where_less"), real, self._half, inner, frame)
         return self._build.add(ops.Concat(2), *(taps[offset] for offset in op.offsets))
 
     def _scan(self, op: Scan, inputs: list[str], delay: int) -> list[str]:

@@ -50,8 +50,9 @@ def summarise(graph: Graph, sizes: Mapping[str, int]) -> list[LayerSummary]:
         layers.setdefault(node.origin, []).append(node)
     owned = {origin: set[str]() for origin in layers}
     for node in graph.nodes:
-        inner = [each for _, each in node.op.body.all_nodes()] if isinstance(node.op, Scan) else []
-        owned[node.origin].update(name for each in (node, *inner) for name in each.inputs if name in graph.parameters)
+        body = [inner for _, inner in node.op.body.all_nodes()] if isinstance(node.op, Scan) else []
+        for reader in (node, *body):
+            owned[node.origin].update(name for name in reader.inputs if name in graph.parameters)
     return [
         LayerSummary(
             origin.key,

@@ -78,7 +78,7 @@ class Scaling:
     before: int = 0
     after: int = 0
 
-    def given(self, size: Any) -> Any:
+    def at(self, size: Any) -> Any:
         return (size + self.before) // self.divisor * self.factor + self.after
 
 
@@ -143,7 +143,7 @@ class Rectify(Op):
 
 
 def _scaled(x: Shape, scalings: tuple[Scaling, ...]) -> Shape:
-    sizes = [scaling.given(size) for scaling, size in zip(scalings, x[2:], strict=True)]
+    sizes = [scaling.at(size) for scaling, size in zip(scalings, x[2:], strict=True)]
     if min(sizes) < 1:
         raise ShapeProblem(f"scales {describe(x[2:])} down to nothing", "Give it a larger input.")
     return (*x[:2], *sizes)

@@ -49,12 +49,12 @@ def _before_hosts(graph: Graph, lowered: Lowered, findings: list[Finding]) -> tu
     handed_on: list[str] = []
     for node in graph.nodes:
         if isinstance(node.op, Host) or not beyond.isdisjoint(node.inputs):
-            own = [name for name in node.inputs if name in blobs and name not in (*beyond, *graph.inputs)]
+            blob_inputs = [name for name in node.inputs if name in blobs and name not in (*beyond, *graph.inputs)]
             if beyond.isdisjoint(node.inputs):
-                given = ", ".join(f'"{blobs[name]}"' for name in own) or "nothing of it"
-                message = f"{node.origin.layer} has no form in ONNX, so the file stops before it and gives {given}"
+                listed = ", ".join(f'"{blobs[name]}"' for name in blob_inputs) or "nothing of it"
+                message = f"{node.origin.layer} has no form in ONNX, so the file stops before it and gives {listed}"
                 findings.append(warning(lowered.layers[0].definition.path, node.origin.position, message, _RUN_IT))
-            handed_on += own
+            handed_on += blob_inputs
             beyond.update(node.outputs)
     outputs = list(dict.fromkeys(name for name in (*graph.outputs, *handed_on) if name not in beyond))
     names: list[str] = []

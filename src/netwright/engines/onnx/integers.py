@@ -35,4 +35,4 @@ def _largest_weight() -> int:
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
     session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
     sums = (session.run(None, {"x": np.full((rows, size), 255, np.uint8)})[0] for rows in (1, size))
-    return _LIMIT if all((each == size * 255 * _LIMIT).all() for each in sums) else _LIMIT // 2
+    return _LIMIT if all((total == size * 255 * _LIMIT).all() for total in sums) else _LIMIT // 2

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from netwright.engines.onnx import attention, axes, windows
+from netwright.engines.onnx import axes, windows
 from netwright.engines.onnx.integers import integer_product
 from netwright.engines.onnx.writer import Writer
 from netwright.graph import ops
@@ -119,9 +119,9 @@ def _noise_pad(op: ops.NoisePad, emit: Writer, node: Node) -> str:
     for axis in range(1, rank - 1):
         positions = emit.positions(padded, axis)
         noise = emit("Gather", noise, emit("Mod", positions, PERIOD), axis=axis)
-        own = emit.along(emit("Sub", positions, op.amounts[axis]), axis, rank)
-        inside = emit("Less", own, emit.lengths(node, axis) or emit.size(x, axis))
-        real = emit("And", real, emit("And", inside, emit("GreaterOrEqual", own, 0)))
+        unpadded = emit.along(emit("Sub", positions, op.amounts[axis]), axis, rank)
+        inside = emit("Less", unpadded, emit.lengths(node, axis) or emit.size(x, axis))
+        real = emit("And", real, emit("And", inside, emit("GreaterOrEqual", unpadded, 0)))
     return emit("Where", real, padded, noise)
 
 
@@ -166,9 +166,9 @@ def _lstm(op: ops.Lstm, emit: Writer, node: Node) -> list[str]:
     time_first = emit("Transpose", x, perm=order)
     others = emit("Shape", time_first, start=1, end=rank - 1)
     lengths = ""
-    if each_sample := emit.lengths(node, op.axis):
-        each_sequence = emit("Expand", emit.along(each_sample, 0, rank - 2), others)
-        lengths = emit("Cast", emit("Reshape", each_sequence, [-1]), to=TensorProto.INT32)
+    if by_sample := emit.lengths(node, op.axis):
+        by_sequence = emit("Expand", emit.along(by_sample, 0, rank - 2), others)
+        lengths = emit("Cast", emit("Reshape", by_sequence, [-1]), to=TensorProto.INT32)
     sequences = emit("Reshape", time_first, [0, -1, features])
     direction = "reverse" if op.reverse else "forward"
     every, last, cell = emit.many(
@@ -179,13 +179,32 @@ def _lstm(op: ops.Lstm, emit: Writer, node: Node) -> list[str]:
     return [emit("Transpose", emit("Reshape", y, shape), perm=np.argsort(order).tolist()) for y in results]
 
 
+def _lstm_cell(op: ops.LstmCell, emit: Writer, node: Node) -> list[str]:
+    gates, cell = node.inputs
+    admit, keep, candidate, reveal = emit.many(4, "Split", gates, axis=-1)
+    admitted = emit("Mul", emit("Sigmoid", admit), emit("Tanh", candidate))
+    cell = emit("Add", emit("Mul", emit("Sigmoid", keep), cell), admitted)
+    return [emit("Mul", emit("Sigmoid", reveal), emit("Tanh", cell)), cell]
+
+
+def _attend(op: ops.Attend, emit: Writer, node: Node) -> list[str]:
+    keys, values, queries = node.inputs
+    is_single = len(emit.graph.shapes[queries]) == 2
+    queries = emit("Unsqueeze", queries, [1]) if is_single else queries
+    scores = emit("MatMul", queries, emit("Transpose", keys, perm=[0, 2, 1]))
+    if lengths := emit.lengths(node, 1):
+        scores = emit("Where", emit("Less", emit.positions(keys, 1), lengths), scores, emit.number(-math.inf))
+    weights = emit("Softmax", scores, axis=2)
+    results = [emit("MatMul", weights, values), weights]
+    return [emit("Squeeze", result, [1]) for result in results] if is_single else results
+
+
 def _standardize(op: ops.Standardize, emit: Writer, node: Node) -> str:
     x, mean, variance = node.inputs
     return emit("Div", emit("Sub", x, mean), emit("Sqrt", emit("Add", variance, emit.constant(op.epsilon, np.float32))))
 
 
 PRIMITIVES: dict[type[ops.Op], Callable[[Any, Writer, Node], str | list[str]]] = {
-    **attention.PRIMITIVES,
     **axes.PRIMITIVES,
     **windows.PRIMITIVES,
     ops.Elementwise: _elementwise,
@@ -208,5 +227,7 @@ PRIMITIVES: dict[type[ops.Op], Callable[[Any, Writer, Node], str | list[str]]] =
     ops.MaxPool: _max_pool,
     ops.Fold: _fold,
     ops.Lstm: _lstm,
+    ops.LstmCell: _lstm_cell,
+    ops.Attend: _attend,
     ops.Standardize: _standardize,
 }

@@ -70,8 +70,8 @@ def _places(op: windows.Pool, emit: Writer, x: str, rank: int) -> str:
         return emit("Reshape", emit("ArgMax", emit("Reshape", x, [0, 0, -1]), axis=2), [0, 0, *[1] * (rank - 2)])
     padded = _padded(emit, x, op.pads, op.ends, float(_FLOAT.min))
     _, places = emit.many(2, "MaxPool", padded, **_geometry(op))
-    own = emit("Reshape", emit("Range", 0, emit("Squeeze", emit.product(x, 2, rank)), 1), emit("Shape", x, start=2))
-    table = emit("Reshape", emit("Pad", own, [*op.pads, *op.ends], -1), [-1])
+    indices = emit("Reshape", emit("Range", 0, emit("Squeeze", emit.product(x, 2, rank)), 1), emit("Shape", x, start=2))
+    table = emit("Reshape", emit("Pad", indices, [*op.pads, *op.ends], -1), [-1])
     return emit("Gather", table, emit("Mod", places, emit("Shape", table)))
 
 
@@ -99,11 +99,11 @@ def _unpool(op: windows.Unpool, emit: Writer, node: Node) -> str:
 
 
 def _channel_norm(op: windows.ChannelNorm, emit: Writer, node: Node) -> str | list[str]:
-    x, *given = node.inputs
+    x, *stored = node.inputs
     channels = emit.graph.shapes[x][1]
     plain = emit.constant(np.ones(channels), np.float32), emit.constant(np.zeros(channels), np.float32)
-    if given:
-        return emit("BatchNormalization", x, *plain, *given, epsilon=op.epsilon)
+    if stored:
+        return emit("BatchNormalization", x, *plain, *stored, epsilon=op.epsilon)
     others = [axis for axis in range(emit.rank(node)) if axis != 1]
     mean = emit("ReduceMean", x, axes=others)
     centred = emit("Sub", x, mean)

@@ -46,7 +46,7 @@ class Writer:
         return self.many(1, operator, *inputs, **attributes)[0]
 
     def many(self, count: int, operator: str, *inputs: str | int | list[int], **attributes: Any) -> list[str]:
-        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         self.read.update(names)
         self.nodes.append(helper.make_node(operator, names, [self.fresh() for _ in range(count)], **attributes))
         return list(self.nodes[-1].output)
@@ -72,7 +72,7 @@ class Writer:
         return self("Range", 0, self("Squeeze", self.size(x, axis)), 1)
 
     def along(self, vector: str, axis: int, rank: int) -> str:
-        return self("Reshape", vector, [-1 if each == axis else 1 for each in range(rank)])
+        return self("Reshape", vector, [-1 if index == axis else 1 for index in range(rank)])
 
     def lengths(self, node: Node, axis: int) -> str | None:
         """Each sample's length along an axis of the node's first input, shaped to broadcast; None if not ragged."""

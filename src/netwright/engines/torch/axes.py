@@ -19,14 +19,14 @@ _NO_LABEL = -(1 << 62)
 class _Hosted(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, op: Host, device: torch.device, *inputs: Tensor) -> tuple[Tensor, ...]:
-        ctx.op, ctx.device, ctx.arrays = op, device, [each.detach().cpu().numpy() for each in inputs]
+        ctx.op, ctx.device, ctx.arrays = op, device, [x.detach().cpu().numpy() for x in inputs]
         return tuple(torch.tensor(result, device=device) for result in op.routine.forward(ctx.arrays))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        arrays = [each.cpu().numpy() for each in gradients]
+        arrays = [gradient.cpu().numpy() for gradient in gradients]
         results = ctx.op.routine.backward(ctx.arrays, arrays, ctx.needs_input_grad[2:])
-        return None, None, *(None if each is None else torch.tensor(each, device=ctx.device) for each in results)
+        return None, None, *(None if dx is None else torch.tensor(dx, device=ctx.device) for dx in results)
 
 
 def _constant(op: axes.Constant, site: Site) -> Tensor:
@@ -70,7 +70,7 @@ def _cross_entropy(op: axes.CrossEntropy, site: Site, scores: Tensor, labels: Te
 
 PRIMITIVES: dict[type[Op], Callable[..., Any]] = {
     axes.Constant: _constant,
-    axes.View: lambda op, site, *x: x[0].reshape(op.resolved(*(each.shape for each in x))),
+    axes.View: lambda op, site, *x: x[0].reshape(op.resolved(*(tensor.shape for tensor in x))),
     axes.Transpose: lambda op, site, x: x.permute(op.order),
     axes.Crop: _crop,
     axes.Take: _take,

@@ -45,7 +45,7 @@ class Site:
     def lengths(self) -> dict[int, Tensor]:
         """For each ragged axis of the node's first input, each sample's length."""
         axes = self.graph.ragged_axes(self.node.inputs[0]).items()
-        return {axis: size.given(self.run.lengths[size.name]) for axis, size in axes if size.name in self.run.lengths}
+        return {axis: size.at(self.run.lengths[size.name]) for axis, size in axes if size.name in self.run.lengths}
 
     def segments(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each sample's first row and length, when the batch and time axes of `x` are taken as one."""
@@ -57,7 +57,7 @@ class Site:
 
 def along(values: Tensor, axis: int, rank: int) -> Tensor:
     """A vector, shaped to broadcast along one axis."""
-    return values.reshape([-1 if each == axis else 1 for each in range(rank)])
+    return values.reshape([-1 if index == axis else 1 for index in range(rank)])
 
 
 def real_positions(shape: torch.Size, lengths: Mapping[int, Tensor]) -> Tensor:

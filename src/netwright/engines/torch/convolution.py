@@ -49,7 +49,7 @@ def _plan(block: Block, x: tuple[int, ...], weight: tuple[int, ...], *bias: tupl
         return (missing,) * (3 - len(sizes)) + tuple(sizes)
 
     try:
-        convolved, result = (known(each.shapes(x, weight)[0]) for each in (op, block))
+        convolved, result = (known(step.shapes(x, weight)[0]) for step in (op, block))
     except ShapeProblem:
         return None
     if bias and bias[0] != result[1:2]:
@@ -72,8 +72,8 @@ def _plan(block: Block, x: tuple[int, ...], weight: tuple[int, ...], *bias: tupl
 def _plans(chain: Chain, threads: int, x: tuple[int, ...], *blobs: tuple[int, ...]) -> tuple[_Plan, ...]:
     """None unless every block is small."""
     plans = []
-    for block, own in chain.steps(blobs):
-        if (plan := _plan(block, x, *own)) is None or plan.work > _MOST_WORK * threads:
+    for block, shapes in chain.steps(blobs):
+        if (plan := _plan(block, x, *shapes)) is None or plan.work > _MOST_WORK * threads:
             return ()
         plans.append(plan)
         x = plan.result
@@ -83,10 +83,10 @@ def _plans(chain: Chain, threads: int, x: tuple[int, ...], *blobs: tuple[int, ..
 def convolve_if_small(chain: Chain, x: Tensor, *blobs: Tensor) -> Tensor | None:
     if not kernels.accept(x, *blobs):
         return None
-    if not (plans := _plans(chain, _TEAM.get(), x.shape, *(each.shape for each in blobs))):
+    if not (plans := _plans(chain, _TEAM.get(), x.shape, *(blob.shape for blob in blobs))):
         return None
     x = x.contiguous(memory_format=plans[0].layout)
-    return _Convolutions.apply(plans, x, *(each.contiguous() for each in blobs))
+    return _Convolutions.apply(plans, x, *(blob.contiguous() for blob in blobs))
 
 
 @contextmanager
@@ -127,12 +127,12 @@ class _Convolutions(torch.autograd.Function):
         values, blobs, found = saved[: count + 1], list(saved[count + 1 :]), list[Tensor | None]()
         dx: Tensor | None = dy.contiguous(memory_format=ctx.plans[0].layout)
         for index, plan in reversed(list(enumerate(ctx.plans))):
-            own = [(blobs.pop(), wanted.pop()) for _ in range(1 + plan.has_bias)]
-            *d_bias, d_weight = gradients = [blob.new_empty(blob.shape) if wants else None for blob, wants in own]
+            popped = [(blobs.pop(), wanted.pop()) for _ in range(1 + plan.has_bias)]
+            *d_bias, d_weight = gradients = [blob.new_empty(blob.shape) if wants else None for blob, wants in popped]
             found += gradients
             x, y, after = values[index], values[index + 1], dx
             dx = torch.empty_like(x, memory_format=plan.layout) if any(wanted) else None
             if after is not None:
-                tensors = (ctx.winners[index], x, own[-1][0], y, after, dx, d_weight, *(d_bias or [None]))
+                tensors = (ctx.winners[index], x, popped[-1][0], y, after, dx, d_weight, *(d_bias or [None]))
                 kernels.native.block_backward(plan.block, _TEAM.get(), *_addresses(*tensors))
         return None, dx, *reversed(found)

@@ -1,4 +1,4 @@
-"""Dense layers through oneDNN, on processors where PyTorch's usual library, MKL, leaves AVX-512 unused: AMD's."""
+"""Faster dense layers: through oneDNN, in bfloat16, and inside scans."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 _PROCESSOR: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+# On AMD's processors, PyTorch's usual library, MKL, leaves AVX-512 unused, and oneDNN does not.
 IS_FASTER = bool(
     "AMD" in _PROCESSOR.get("cpu_name", "")
     and _PROCESSOR.get("avx512_f")
@@ -53,3 +54,54 @@ class Dense(torch.autograd.Function):
             _product(rows.T, x.flatten(0, -2).T) if wants_weight else None,
             rows.sum(0) if wants_bias else None,
         )
+
+
+Ledger = list[tuple[Tensor, Tensor]]
+
+
+class RepeatedLinear:
+    """A dense layer inside a scan, with one product for its weight's gradient instead of one for each step.
+
+    It multiplies in `dtype`, if given, but takes and gives the weight's type.
+    """
+
+    def __init__(self, weight: Tensor, dtype: torch.dtype | None = None) -> None:
+        self._ledger: Ledger = []
+        self._weight = _Settle.apply(weight.to(dtype), self._ledger)
+
+    def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        y = _Step.apply(x, self._weight, self._ledger)
+        return y if bias is None else y + bias
+
+
+class _Step(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, ledger: Ledger) -> Tensor:
+        ctx.save_for_backward(rounded := x.to(weight.dtype), weight)
+        ctx.ledger = ledger
+        return (rounded @ weight.T).to(x.dtype)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        dy = dy.to(weight.dtype)
+        ctx.ledger.append((dy.flatten(0, -2), x.flatten(0, -2)))
+        return dy @ weight if ctx.needs_input_grad[0] else None, None, None
+
+
+class _Settle(torch.autograd.Function):
+    """Every step takes its result, so its backward pass comes after all of theirs."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, ledger: Ledger) -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.ledger = ledger
+        return weight.view_as(weight)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, _: None) -> tuple[Tensor, None]:
+        dy, x = map(torch.cat, zip(*ctx.ledger, strict=True))
+        ctx.ledger.clear()
+        return dy.T @ x, None

@@ -36,10 +36,8 @@ class Chain(Op):
     blobs: tuple[int, ...]
 
     def steps(self, operands: Sequence[Operand]) -> Iterator[tuple[Block, Sequence[Operand]]]:
-        ends = accumulate(self.blobs)
-        return (
-            (block, operands[end - own : end]) for block, own, end in zip(self.blocks, self.blobs, ends, strict=True)
-        )
+        for block, count, end in zip(self.blocks, self.blobs, accumulate(self.blobs), strict=True):
+            yield block, operands[end - count : end]
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
         shapes = inputs[:1]

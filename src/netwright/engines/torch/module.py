@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from netwright.engines.torch import kernels
 from netwright.engines.torch.context import Pass, Site
+from netwright.engines.torch.dense import RepeatedLinear
 from netwright.engines.torch.primitives import PRIMITIVES
-from netwright.engines.torch.recurrence import RepeatedLinear
 from netwright.graph.model import Array, Graph, Node, Scan, Weights
 from netwright.graph.ops import Conv, Linear, MaxPool
 
@@ -54,7 +54,7 @@ class GraphModule(nn.Module):
 
 def evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     values = parameters | dict(zip(graph.inputs, inputs, strict=True))
-    device = next((each.device for each in (*inputs, *parameters.values())), None)
+    device = next((tensor.device for tensor in (*inputs, *parameters.values())), None)
     unread = graph.uses.copy()
     for index, node in enumerate(graph.nodes):
         if node.outputs[0] in values:
@@ -64,7 +64,7 @@ def evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Seq
         if isinstance(node.op, Scan):
             # As in the fused LSTM, a state that is carried along keeps full precision.
             with torch.autocast(arguments[0].device.type, enabled=False):
-                widened = [each.to(torch.promote_types(each.dtype, torch.float32)) for each in arguments]
+                widened = [x.to(torch.promote_types(x.dtype, torch.float32)) for x in arguments]
                 results = _scan(node.op, run, parameters, widened)
         elif (pool := _fusable_pool(graph, index)) and isinstance(pool.op, MaxPool) and kernels.accept(*arguments):
             results, outputs = [kernels.PooledConv.apply(*arguments, pool.op.window)], pool.outputs

@@ -1,5 +1,6 @@
 """Each primitive in PyTorch."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netwright.engines.torch import attention, axes, dense, frames, sequences, windows
+from netwright.engines.torch import axes, dense, sequences, windows
 from netwright.engines.torch.context import Site, moved, random_like, real_positions
 from netwright.graph import ops
 from netwright.graph.noise import PERIOD, noise_pattern, pattern_shape
@@ -88,7 +89,8 @@ def _noise_pad(op: ops.NoisePad, site: Site, x: Tensor) -> Tensor:
     else:
         pattern = torch.from_numpy(noise_pattern(pattern_shape(x.ndim, x.shape[-1])))[0]
         noise = pattern[tuple(positions % PERIOD for positions in outside[1:])]
-    return functional.pad(x, margins).index_put_(tuple(moved(each, x) for each in outside), moved(noise, x).to(x.dtype))
+    places = tuple(moved(positions, x) for positions in outside)
+    return functional.pad(x, margins).index_put_(places, moved(noise, x).to(x.dtype))
 
 
 def _conv(op: ops.Conv, site: Site, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -104,6 +106,24 @@ def _fold(op: ops.Fold, site: Site, x: Tensor) -> Tensor:
     for axis, block in zip(op.axes, op.blocks, strict=True):
         x = x.unfold(axis, block, block)
     return x.movedim(features, -1).flatten(features)
+
+
+def _lstm_cell(op: ops.LstmCell, site: Site, gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    admit, keep, candidate, reveal = gates.chunk(4, -1)
+    cell = torch.addcmul(keep.sigmoid() * cell, admit.sigmoid(), candidate.tanh())
+    return reveal.sigmoid() * cell.tanh(), cell
+
+
+def _attend(op: ops.Attend, site: Site, keys: Tensor, values: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
+    # For one query, the gradient of a batched product is an outer product, at which the CPU's library is slow.
+    is_single = queries.ndim == 2 and queries.is_cpu
+    rows = queries.reshape(len(queries), -1, queries.shape[-1])
+    scores = (rows * keys).sum(-1)[:, None] if is_single else rows @ keys.mT
+    if (lengths := site.lengths().get(1)) is not None:
+        scores = scores.masked_fill(moved(torch.arange(keys.shape[1]) >= lengths[:, None, None], scores), -math.inf)
+    weights = scores.softmax(-1)
+    context = (weights.mT * values).sum(1) if is_single else weights @ values
+    return context.view(*queries.shape[:-1], -1), weights.detach().view(*queries.shape[:-1], -1)
 
 
 def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
@@ -127,7 +147,6 @@ def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, varia
 
 
 PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
-    **attention.PRIMITIVES,
     **axes.PRIMITIVES,
     **windows.PRIMITIVES,
     ops.Elementwise: lambda op, site, *inputs: _ELEMENTWISE[op.function](*inputs),
@@ -138,8 +157,8 @@ PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
     ops.Gather: lambda op, site, *x: x[0].index_select(op.axis, moved(torch.tensor(op.indices), x[0])),
     ops.Reshape: lambda op, site, *x: x[0].reshape(*x[0].shape[: op.axis], *op.sizes),
     ops.Reduce: _reduce,
-    ops.Splice: frames.splice,
-    ops.Memory: frames.memory,
+    ops.Splice: sequences.splice,
+    ops.Memory: sequences.memory,
     ops.Softmax: lambda op, site, *x: x[0].log_softmax(op.axis) if op.log else x[0].softmax(op.axis),
     ops.Hardmax: _hardmax,
     ops.Flip: lambda op, site, *x: sequences.flip(x[0], op.axis, site.lengths().get(op.axis)),
@@ -150,5 +169,7 @@ PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {
     ops.MaxPool: _max_pool,
     ops.Fold: _fold,
     ops.Lstm: sequences.lstm,
+    ops.LstmCell: _lstm_cell,
+    ops.Attend: _attend,
     ops.Standardize: _standardize,
 }

@@ -1,15 +1,16 @@
-"""Operations along an axis whose length differs from sample to sample."""
+"""Operations along an axis whose length differs from sample to sample. None looks past a sample's ends."""
 
 import math
 import warnings
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from netwright.engines.torch import kernels
 from netwright.engines.torch.context import Site, along, moved, real_positions
-from netwright.graph.ops import Lstm
+from netwright.graph.ops import Lstm, Memory, Splice
 
 # cuDNN copies the weights into its own layout for each call. They are small beside a batch's activations.
 warnings.filterwarnings("ignore", message="RNN module weights are not part of single contiguous chunk")
@@ -22,6 +23,36 @@ def flip(x: Tensor, axis: int, lengths: Tensor | None) -> Tensor:
     return x.gather(axis, moved(index, x).expand_as(x))
 
 
+def splice(op: Splice, site: Site, x: Tensor) -> Tensor:
+    starts, lengths = site.segments(x)
+    rows = torch.arange(x.shape[0] * x.shape[1])
+    sample = torch.searchsorted(starts, rows, right=True) - 1
+    first, last = starts[sample, None], (starts + (lengths - 1).clamp(min=0))[sample, None]
+    index = (rows[:, None] + torch.tensor(op.offsets)).clamp(first, last)
+    return x.flatten(0, 1).index_select(0, moved(index.flatten(), x)).view(*x.shape[:2], -1)
+
+
+def memory(op: Memory, site: Site, x: Tensor, *filters: Tensor) -> Tensor:
+    starts, lengths = site.segments(x)
+    offsets, rows = op.offsets(*map(len, filters)), x.flatten(0, 1)
+    if kernels.accept(x, *filters):
+        return kernels.Taps.apply(rows, torch.cat(filters), torch.tensor(offsets), starts, lengths).view(x.shape)
+    # The library's convolution knows no ends, so the samples are laid out with zeros between them.
+    gap, real = max(map(abs, offsets)), torch.arange(int(lengths.sum()))
+    sample = torch.repeat_interleave(lengths)
+    source = moved(real + (starts - lengths.cumsum(0) + lengths)[sample], x)
+    target = moved(real + sample * gap, x)
+    spaced = rows.new_zeros(len(real) + len(lengths) * gap, x.shape[-1]).index_copy(0, target, rows[source]).T[None]
+    y = _depthwise(functional.pad(spaced, (-min(offsets), 0)), filters[0].flip(0), op.left_stride)
+    for right in filters[1:]:
+        y = y + _depthwise(functional.pad(spaced, (-op.right_stride, max(offsets))), right, op.right_stride)
+    return rows.index_add(0, source, y[0].T[target].to(x.dtype)).view(x.shape)
+
+
+def _depthwise(x: Tensor, taps: Tensor, dilation: int) -> Tensor:
+    return functional.conv1d(x, taps.T[:, None], dilation=dilation, groups=x.shape[1])
+
+
 def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor | tuple[Tensor, ...]:
     lengths = site.lengths()
     # Rounding adds up from step to step, so bfloat16 stops here. cuDNN may still multiply in TF32.
@@ -31,11 +62,12 @@ def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor | tuple[Te
         with torch.autocast(x.device.type, enabled=False):
             return (_library_state if op.with_state else _library_lstm)(op, x, lengths.get(op.axis), *weights)
     # A sequence that lies wholly in another axis's padding gets length 0, and costs nothing.
-    each = real_positions(x.shape, lengths).expand(*x.shape[:-1], 1).sum(op.axis).flatten()
+    sequence_lengths = real_positions(x.shape, lengths).expand(*x.shape[:-1], 1).sum(op.axis).flatten()
     grouped = x.reshape(math.prod(outer), steps, math.prod(inner), -1)
-    y, cell = kernels.Lstm.apply(grouped, *weights, each, op.reverse, op.last_only, op.cell_limit, op.with_state)
+    settings = op.reverse, op.last_only, op.cell_limit, op.with_state
+    y, cell = kernels.Lstm.apply(grouped, *weights, sequence_lengths, *settings)
     y = y.view(*outer, y.shape[1], *inner, -1)
-    return (y, y[torch.arange(len(y)), each - 1, None], cell[:, None]) if op.with_state else y
+    return (y, y[torch.arange(len(y)), sequence_lengths - 1, None], cell[:, None]) if op.with_state else y
 
 
 def _library_state(op: Lstm, x: Tensor, lengths: Tensor | None, *weights: Tensor) -> tuple[Tensor, ...]:
@@ -47,7 +79,7 @@ def _library_state(op: Lstm, x: Tensor, lengths: Tensor | None, *weights: Tensor
         packed.data, packed.batch_sizes, (zeros, zeros), parameters, True, 1, 0.0, torch.is_grad_enabled(), False
     )
     y, _ = pad_packed_sequence(packed._replace(data=y), batch_first=True, total_length=x.shape[1])
-    return y, *(each[0, packed.unsorted_indices, None] for each in state)
+    return y, *(last[0, packed.unsorted_indices, None] for last in state)
 
 
 def _library_lstm(

@@ -24,5 +24,5 @@ class DeviceSession:
     def on_device(self, inputs: Sequence[Array | Tensor], lengths: Mapping[str, Sequence[int]]) -> list[Tensor]:
         """For results that are the inputs of another call."""
         run = Pass({name: torch.tensor(values) for name, values in lengths.items()})
-        tensors = (each if isinstance(each, Tensor) else torch.tensor(each, device=self._device) for each in inputs)
+        tensors = (x if isinstance(x, Tensor) else torch.tensor(x, device=self._device) for x in inputs)
         return list(self._module.compute(run, *tensors))

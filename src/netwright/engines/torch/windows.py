@@ -24,8 +24,8 @@ _LINEAR = {3: "linear", 4: "bilinear", 5: "trilinear"}
 def _chain(chain: Chain, site: Site, x: Tensor, *blobs: Tensor) -> Tensor:
     if (y := convolve_if_small(chain, x, *blobs)) is not None:
         return y
-    for block, own in chain.steps(blobs):
-        x = _block(block, site, x, *own)
+    for block, weights in chain.steps(blobs):
+        x = _block(block, site, x, *weights)
     return x
 
 
@@ -84,8 +84,8 @@ def _mean(op: windows.Pool, x: Tensor) -> Tensor:
 def _places(op: windows.Pool, x: Tensor) -> Tensor:
     padded = _padded(x.detach(), op.pads, op.ends, -math.inf)
     _, places = _MAXIMA[x.ndim - 2](padded, op.window, op.strides, return_indices=True)
-    own = torch.arange(math.prod(x.shape[2:]), device=x.device).view(x.shape[2:])
-    return _padded(own, op.pads, op.ends, -1).flatten()[places]
+    indices = torch.arange(math.prod(x.shape[2:]), device=x.device).view(x.shape[2:])
+    return _padded(indices, op.pads, op.ends, -1).flatten()[places]
 
 
 def _draw(op: windows.Pool, site: Site, x: Tensor) -> Tensor:
@@ -98,7 +98,7 @@ def _draw(op: windows.Pool, site: Site, x: Tensor) -> Tensor:
 
 
 def _scaled(scalings: Sequence[windows.Scaling], x: Tensor) -> list[int]:
-    return [scaling.given(size) for scaling, size in zip(scalings, x.shape[2:], strict=True)]
+    return [scaling.at(size) for scaling, size in zip(scalings, x.shape[2:], strict=True)]
 
 
 def _resize(op: windows.Resize, site: Site, x: Tensor, *like: Tensor) -> Tensor:
@@ -139,10 +139,10 @@ def _bin_maxima(x: Tensor, axis: int, bins: list[list[int]]) -> Tensor:
     return torch.stack(maxima, axis)
 
 
-def _channel_norm(op: windows.ChannelNorm, site: Site, x: Tensor, *given: Tensor) -> Tensor | tuple[Tensor, ...]:
-    mean, variance = [each.detach() for each in given] or (x.new_zeros(x.shape[1]), x.new_zeros(x.shape[1]))
-    y = torch.batch_norm(x, None, None, mean, variance, not given, 1.0, op.epsilon, True)
-    if given:
+def _channel_norm(op: windows.ChannelNorm, site: Site, x: Tensor, *stored: Tensor) -> Tensor | tuple[Tensor, ...]:
+    mean, variance = [moment.detach() for moment in stored] or (x.new_zeros(x.shape[1]), x.new_zeros(x.shape[1]))
+    y = torch.batch_norm(x, None, None, mean, variance, not stored, 1.0, op.epsilon, True)
+    if stored:
         return y
     return y, mean, variance if x.numel() > x.shape[1] else torch.zeros_like(variance)
 

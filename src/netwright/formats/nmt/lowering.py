@@ -10,7 +10,7 @@ import numpy as np
 
 from netwright.formats.nmt.names import Generation
 from netwright.formats.nmt.network import Sizes
-from netwright.graph import attention, axes, ops
+from netwright.graph import axes, ops
 from netwright.graph.builder import Builder
 from netwright.graph.model import Graph, Origin, Weights
 from netwright.graph.sizes import Free
@@ -145,9 +145,9 @@ class _Lowering:
             if layer:
                 gates = self._linear(build, self._thinned(build, state[-2]), f"{name}_input", f"{name}_bias")
             gates = build.add(_ADD, gates, self._linear(build, output, f"{name}_recurrent"))
-            state += build.add_many(attention.LstmCell(), gates, cell)
+            state += build.add_many(ops.LstmCell(), gates, cell)
         self.enter(build, "Context")
-        context, alignment = build.add_many(attention.Attend(), keys, memory, state[-2])
+        context, alignment = build.add_many(ops.Attend(), keys, memory, state[-2])
         self.enter(build, "Attention")
         both = build.add(ops.Concat(len(build.shapes[context]) - 1), state[-2], context)
         vector = self._linear(build, both, "attention")
