@@ -79,7 +79,7 @@ def test_no_file_that_a_model_is_read_from_is_replaced(command, capsys):
         "toy.traineddata": ["toy.traineddata"],
         "binary.nnet": ["binary.nnet", "final.feature_transform", "ali_train_pdf.counts"],
         "deploy.prototxt": ["deploy.prototxt", "deploy.caffemodel", "link.onnx"],
-        "solver.prototxt": ["net.prototxt"],
+        "solver.prototxt": ["net.prototxt", "test.txt", "test0.h5"],
         "deen": ["deen/vocab.bpe.32000.en", "deen/weights/encrnn.bin"] if verb == "show" else [],
     }.items():
         for name in inputs:

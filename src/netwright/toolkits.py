@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, note, warning
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, counted, error, note, warning
 from netwright.files.reading import read_head, unreadable
 from netwright.files.signatures import likeness
 from netwright.formats.nmt import names as nmt_names
@@ -55,7 +55,7 @@ class Models:
     kinds: tuple[str, ...]
     package: str
     model_class: str  # as "module:name"
-    inputs: Callable[[Path, Options], Iterable[Path]]  # every file that the job may read, so no output replaces one
+    inputs: Callable[[Path, Options], Iterable[Pathish | None]]  # all that the job reads, so no output replaces it
     options: tuple[str, ...] = ()  # which other toolkits' models refuse
     arguments: Callable[[Options], dict[str, Any]] = lambda options: {}
     exported_files: tuple[str, ...] = ()  # if the export is a folder
@@ -169,7 +169,7 @@ KALDI = Toolkit(
 
 
 def _caffe_arguments(options: Options) -> dict[str, Any]:
-    from netwright.formats.caffe.layers.python import UsersCode
+    from netwright.formats.caffe.users_code import UsersCode
 
     return {"weights": options.weights, "code": UsersCode(options.allow_python_layers, tuple(options.plugins))}
 
@@ -183,12 +183,15 @@ def _check_caffe(paths: Kinds, options: Options) -> list[Finding]:
     return check_caffe(files, _caffe_arguments(options)["code"], options.threads)
 
 
-def _caffe_inputs(model: Path, options: Options) -> Iterator[Path]:
-    from netwright.vision.load import open_net, weights_for
+def _caffe_inputs(model: Path, options: Options) -> Iterator[Pathish | None]:
+    from netwright.vision.load import open_net, states_with_data, weight_files
+    from netwright.vision.network import Network
 
-    yield from (model, *options.weights, *map(Path, options.plugins))
-    if caffe_kinds.kind_of(model) == "text" and (net := open_net(model)).path:
-        yield from (net.path, *weights_for(net.path, options.weights)[0])
+    yield from (model, *options.weights)
+    with suppress(NetwrightError):  # the command itself reports that, if it needs the part at fault
+        net = open_net(model)
+        yield from (net.path, *weight_files(net, options.weights))
+        yield from Network(net, states_with_data(net)[0], _caffe_arguments(options)["code"]).input_files()
 
 
 CAFFE = Toolkit(
