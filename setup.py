@@ -24,6 +24,6 @@ if sys.platform == "win32":
     kernels.extra_compile_args.append("-Wa,-muse-unaligned-vector-move")
     # So that the wheel needs no DLL of MinGW's, and none of one Python version.
     kernels.extra_link_args.append("-static")
-    kernels.libraries.append("python3")
+    kernels.libraries += ["python3", "pthread"]
 
 setup(ext_modules=[kernels], options=options)

@@ -58,7 +58,7 @@ static void start_helpers(Index count) {
 #define hire start_helpers
 #else
 static void forget_helpers(void) {
-    team.helpers = team.sleepers = 0;
+    team.helpers = 0, team.sleepers = 0;
     pthread_mutex_init(&team.lock, NULL), pthread_cond_init(&team.wake, NULL);
 }
 
