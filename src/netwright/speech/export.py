@@ -1,5 +1,7 @@
 """`export` for an nnet1 model: one ONNX file from features to log-likelihoods."""
 
+from pathlib import Path
+
 from netwright.diagnostics.findings import Finding, Pathish
 from netwright.engines.onnx.emission import serialised
 from netwright.speech.model_files import System, log_priors
