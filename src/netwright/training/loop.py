@@ -61,7 +61,7 @@ class Trainer:
     def run(self) -> Outcome:
         state, schedule = self.state, self.task.schedule
         self.task.follow(state)
-        if state.finished_budget == schedule.budget:
+        if state.finished_budget == schedule.budget and not self._evaluation_has_changed():
             advice = "Give a longer budget to train on, or --restart to begin anew."
             self.journal.listener(note(self.journal.folder, None, "this run has already finished", advice))
             # A kill may have come between the last checkpoint and these.
@@ -122,6 +122,8 @@ class Trainer:
     def _train(self) -> None:
         state, schedule = self.state, self.task.schedule
         state.seconds = self.ranks.from_leader(lambda: time.monotonic() - self._zero)
+        if self._evaluation_has_changed():
+            self._rescore_best()
         if state.evaluated_step < 0:
             self._evaluate()
             self.journal.save(self._snapshot(), self.best, "training")
@@ -190,6 +192,22 @@ class Trainer:
         self.journal.record(
             state, held_out_score=self.task.terms.shown(evaluation.score), held_out_loss=evaluation.loss
         )
+
+    def _evaluation_has_changed(self) -> bool:
+        return self.state.evaluation_fingerprint != self.task.evaluation_fingerprint
+
+    def _rescore_best(self) -> None:
+        """Old scores cannot be compared with new ones. The training is kept, and so are its best weights."""
+        state = self.state
+        if state.evaluated_step >= 0:
+            self.say(note(self.journal.folder, None, "its tests may have changed", "They are run again."))
+            state.results, state.evaluated_step = {}, min(state.evaluated_step, state.step - 1)
+        if state.best and (evaluation := self.task.rescore(self.best, state.best_step, self._everywhere)):
+            loss = math.inf if math.isnan(evaluation.loss) else evaluation.loss
+            state.best, state.best_details = (evaluation.score, loss), evaluation.details
+        else:
+            state.best, state.best_details = None, ""
+        state.evaluation_fingerprint = self.task.evaluation_fingerprint
 
     def _everywhere(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Shares items among all ranks' threads. A signal cuts it short, and the resumed run evaluates again."""

@@ -38,7 +38,8 @@ class RunState:
 
     `fresh_step` is when the rate last began to warm up; `progress_step` when the score last gained much.
     `rate_factor` is the guard's, and `rate_cuts` counts those of a schedule that follows the held-out loss.
-    `results` are the job's own, for a finished run to report again.
+    `results` are the job's own, for a finished run to report again. They and `best` come from the evaluation that
+    has the `evaluation_fingerprint`.
     """
 
     step: int = 0
@@ -60,6 +61,7 @@ class RunState:
     finished_budget: list[float | None] | None = None
     metrics_bytes: int = 0
     results: dict[str, Any] = field(default_factory=dict)
+    evaluation_fingerprint: str = ""
     guard: GuardState = field(default_factory=GuardState)
     curves: dict[str, list[list[float]]] = field(default_factory=dict)
     events: list[tuple[int, str, str]] = field(default_factory=list)

@@ -116,6 +116,7 @@ class Task(ABC):
     terms: Terms
     execution = Execution()
     stop_signals: Sequence[int] | None = None  # None for the usual ones
+    evaluation_fingerprint = ""  # for a task whose tests may change while a run goes on
 
     @abstractmethod
     def new_optimiser(self, parallel: Map) -> Optimizer: ...
@@ -153,6 +154,10 @@ class Task(ABC):
         parameters = list(self.module.parameters())
         for parameter, piece in zip(parameters, by_parameter(gradient, parameters), strict=True):
             parameter.grad = piece
+
+    def rescore(self, weights: Weights, step: int, everywhere: Map) -> Evaluation | None:
+        """Evaluates the best weights, which are those of `step`, after `evaluation_fingerprint` has changed."""
+        return None
 
     def follow(self, state: RunState) -> None:  # noqa: B027 (most tasks need not)
         """Called before the first step, and after each."""

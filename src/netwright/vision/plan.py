@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from netwright.diagnostics.findings import Finding, NetwrightError, error, failure, has_errors
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, error, failure, has_errors
 from netwright.files.outputs import is_backup
 from netwright.formats.caffe import parameters
 from netwright.formats.caffe.blobs import fits
@@ -18,7 +19,7 @@ from netwright.formats.caffe.weights import SolverState, StoredWeights, read_sol
 from netwright.graph.model import Weights
 from netwright.graph.sizes import describe
 from netwright.vision.network import Network
-from netwright.vision.validate import survey
+from netwright.vision.validate import Survey, survey
 
 Result = TypeVar("Result")
 _FILLED_BY_A_SCRIPT = ("Input", "MemoryData")
@@ -49,7 +50,7 @@ class TestNet:
 class Plan:
     """`loaded` is the part of the `weights` that comes from files, and `findings` are warnings.
 
-    `fingerprints` are those of each net's data, if it was surveyed. Snapshots go into `document`, if any.
+    `surveys` has one for each net, if the data was read. Snapshots go into `document`, if any.
     """
 
     solver: Solver
@@ -60,8 +61,16 @@ class Plan:
     loaded: Weights
     resumed: SolverState | None
     findings: list[Finding]
-    fingerprints: list[str]
+    surveys: list[Survey]
     document: bytes | None
+    start_files: list[Path | None]
+
+    @property
+    def networks(self) -> list[Network]:
+        return [self.train, *(test.network for test in self.tests)]
+
+    def input_files(self) -> Iterator[Pathish | None]:
+        return chain(self.start_files, *(network.input_files() for network in self.networks))
 
 
 def make_plan(start: Start, surveys: bool = True, threads: int | None = None, seed: int = 0) -> Plan:
@@ -81,7 +90,7 @@ def make_plan(start: Start, surveys: bool = True, threads: int | None = None, se
     resumed = attempt(read_solver_state, start.snapshot) if start.snapshot else None
     files = attempt(_weight_files, start, solver, resumed) or []
     stored = [file for path in files if (file := attempt(read_weights, path))]
-    train, found, tests, fingerprints = networks[0] if networks else None, None, [], []
+    train, found, tests, surveyed = networks[0] if networks else None, None, [], []
     if train:
         findings += _training_faults(train.first)
         found = attempt(_loaded, train.first, stored, findings)
@@ -91,9 +100,8 @@ def make_plan(start: Start, surveys: bool = True, threads: int | None = None, se
             attempt(require_history, resumed, start.snapshot, solver, train.first)
     for network in filter(None, networks):
         if surveys:
-            surveyed = survey(network, threads)
-            findings += surveyed.findings
-            fingerprints.append(surveyed.fingerprint)
+            surveyed.append(survey(network, threads))
+            findings += surveyed[-1].findings
         else:
             findings += [*network.feed.faults, *network.first.notes.findings]
     findings = list(dict.fromkeys(findings))
@@ -101,13 +109,14 @@ def make_plan(start: Start, surveys: bool = True, threads: int | None = None, se
         raise NetwrightError(*findings)
     weights = parameters.completed(train.first, found, seed)
     test_nets, document = list(filter(None, tests)), parameters.document_for(train.first, stored)
-    return Plan(solver, seed, train, test_nets, weights, found, resumed, findings, fingerprints, document)
+    start_files = [start.solver, start.snapshot, *files]
+    return Plan(solver, seed, train, test_nets, weights, found, resumed, findings, surveyed, document, start_files)
 
 
 def unfilled_inputs(plan: Plan) -> list[Finding]:
     """Errors for `caffe train`, which has no script to fill them."""
     advice = "To train from the command line, use HDF5Data, Data or ImageData."
-    layers = [layer.definition for net in (plan.train, *(t.network for t in plan.tests)) for layer in net.first.layers]
+    layers = [layer.definition for network in plan.networks for layer in network.first.layers]
     found = (layer for layer in layers if layer.type in _FILLED_BY_A_SCRIPT)
     return list(dict.fromkeys(layer.finding("error", "gets its data only from a script", advice) for layer in found))
 

@@ -5,7 +5,7 @@ The library follows them unasked. It waits for ever on a pipe, and reads zeros w
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class DataFile:
         h5py = hdf5_library()
         item = group["/"] if name.startswith("/") else group
         for part in (part for part in name.split("/") if part not in ("", ".")):
-            link = item.get(part, getlink=True) if isinstance(item, Mapping) else None
+            link = item.get(part, getlink=True) if isinstance(item, h5py.Group) else None
             if link is None:
                 return None
             if isinstance(link, h5py.SoftLink):

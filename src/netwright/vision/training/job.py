@@ -1,6 +1,5 @@
 """`netwright caffe train`: what was asked for, and what makes two such jobs the same run."""
 
-import hashlib
 import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from google.protobuf import text_format
-
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
-from netwright.files.atomic import require_writable
+from netwright.files.outputs import refuse_inputs
 from netwright.files.reading import as_paths
-from netwright.formats.caffe.lowering import Lowered
 from netwright.formats.caffe.paths import exists
 from netwright.formats.caffe.solver import read_solver
 from netwright.formats.caffe.users_code import UsersCode
@@ -23,16 +19,13 @@ from netwright.training.run import Job, TrainingResult, run
 from netwright.training.state import Listener, RunState
 from netwright.vision.evaluation import Log
 from netwright.vision.plan import Plan, Start, make_plan, unfilled_inputs
+from netwright.vision.training.fingerprint import Fingerprint
+from netwright.vision.training.snapshots import BEST_MODEL, claim_snapshots
 
 if TYPE_CHECKING:
     from netwright.training.session import Session
 
 Effect = Literal["stop", "snapshot", "none"]
-# The solver's fields that decide the weights. The others may change while a run goes on.
-_DECIDING = (
-    "base_lr", "lr_policy", "gamma", "power", "stepsize", "stepvalue", "momentum", "momentum2", "rms_decay", "delta",
-    "weight_decay", "regularization_type", "clip_gradients", "iter_size",
-)  # fmt: skip
 _IN_THE_SOLVER = ("learning_rate", "epochs", "max_minutes")
 
 
@@ -85,14 +78,12 @@ def solve(
         effects[signal.SIGHUP] = on_hangup
     if options.device == "auto":
         options = replace(options, device=plan.solver.device)
-    names = ["training data", *(f"data of test net {index}" for index in range(len(plan.tests)))]
     job = SolverJob(
         output=plan.solver.snapshot_paths(plan.solver.message.max_iter)[0],
         options=options,
         start=start,
         effects=effects,
-        deciding=_settings(plan),
-        data=dict(zip(names, plan.fingerprints, strict=True)),
+        fingerprint=Fingerprint.of(plan),
         plan=plan,
         log=log,
     )
@@ -109,8 +100,7 @@ class SolverJob(Job):
 
     start: Start
     effects: dict[int, Effect]
-    deciding: dict[str, Any]
-    data: dict[str, str]
+    fingerprint: Fingerprint
     plan: Plan | None
     log: Log | None
 
@@ -125,14 +115,19 @@ class SolverJob(Job):
         return self.plan or make_plan(self.start, surveys=False, seed=self.options.seed)
 
     def settings(self) -> dict[str, Any]:
-        return self.deciding
+        return self.fingerprint.settings
 
     def check(self) -> list[Finding]:
         plan = self.own_plan()
         if not self.options.restart and self.overshoots():
             message = f"holds a run that is already past the max_iter of {plan.solver.message.max_iter:,}"
             raise failure(self.options.run_dir, None, message, "Raise max_iter, or add --restart to begin anew.")
-        require_writable(self.output)
+        earlier = None if self.options.restart else self._earlier_description()
+        if earlier and (changed := self.fingerprint.changed_details(earlier)):
+            advice = "Undo the change to continue it, or add --restart to set it aside and begin anew."
+            raise failure(self.options.run_dir, None, f"holds another run: {changed[0]} has changed", advice)
+        claim_snapshots(plan)
+        refuse_inputs([self.options.run_dir / BEST_MODEL], plan.input_files())
         return plan.findings
 
     def train(self, session: "Session") -> TrainingResult:
@@ -142,13 +137,9 @@ class SolverJob(Job):
 
     def is_another_run(self) -> bool:
         """Than the one in the run folder."""
-        folder: Path = self.options.run_dir
-        if not (folder / run_folder.DESCRIPTION).exists():
+        if not (earlier := self._earlier_description()):
             return False
-        earlier = run_folder.read_description(folder)
-        if earlier.get("job") != self.name:
-            return False
-        if (earlier["settings"], earlier["data"]) != (self.deciding, self.data) or self.overshoots():
+        if not self.fingerprint.has_same_training(earlier) or self.overshoots():
             return True
         # What a Python layer reads or does cannot be compared, so a finished run says nothing about this one.
         plan = self.own_plan()
@@ -164,30 +155,15 @@ class SolverJob(Job):
         seems_so = any(int(path.stem.rpartition("-")[2]) > most for path in paths)
         return bool(seems_so and self._state and self._state.step > most)
 
+    def _earlier_description(self) -> dict[str, Any] | None:
+        if not exists(self.options.run_dir / run_folder.DESCRIPTION):
+            return None
+        description = run_folder.read_description(self.options.run_dir)
+        return description if description.get("job") == self.name else None
+
     @cached_property
     def _state(self) -> RunState | None:
         if not exists(self.options.run_dir / run_folder.DESCRIPTION):
             return None
         sound = filter(None, map(checkpoints.read, checkpoints.checkpoint_paths(self.options.run_dir)))
         return next((checkpoint.state for checkpoint in sound), None)
-
-
-def _settings(plan: Plan) -> dict[str, Any]:
-    own = plan.solver.message
-    values = {name: getattr(own, name) for name in _DECIDING}
-    shown = {name: f"{value:g}" if isinstance(value, float) else str(value) for name, value in values.items()}
-    weights = hashlib.sha256()
-    for array in (*plan.loaded.values(), *(plan.resumed.history if plan.resumed else ())):
-        weights.update(array.tobytes())
-    return {
-        **{f"the solver's {name}": value for name, value in {"type": plan.solver.type, **shown}.items()},
-        "the seed": plan.seed,
-        "the first iteration": plan.resumed.iteration if plan.resumed else 0,
-        "the checksum of the net": _checksum(plan.train.first),
-        "the checksum of the first weights": weights.hexdigest()[:8] if plan.loaded else None,
-    }
-
-
-def _checksum(lowered: Lowered) -> str:
-    text = "".join(text_format.MessageToString(layer.definition.message) for layer in lowered.layers)
-    return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -1,14 +1,35 @@
 """Snapshots that Caffe can continue from."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from netwright.files.atomic import require_writable
 from netwright.files.outputs import ALWAYS_REPLACE, Outputs
 from netwright.formats.caffe.parameters import write_weights
 from netwright.formats.caffe.weights import SolverState, write_solver_state
 from netwright.graph.model import Array, Weights
 from netwright.vision.evaluation import Log
 from netwright.vision.plan import Plan
+
+BEST_MODEL = "best.caffemodel"  # in the run folder
+
+
+def claim_snapshots(plan: Plan) -> None:
+    """Fails if a snapshot that the solver asks for would replace an input, or could not be written."""
+    solver, first = plan.solver, plan.resumed.iteration if plan.resumed else 0
+    last = max(solver.message.max_iter, first)
+    final = solver.snapshot_paths(last)[0]
+    # There may be millions of them, and only those whose names are taken matter.
+    names = (re.search(r"_iter_([0-9]+)\.", path.name) for path in final.parent.glob("*_iter_*"))
+    taken = {int(match[1]) for match in names if match}
+    due = {iteration for iteration in taken if first < iteration <= last and solver.snapshots_at(iteration)}
+    if solver.message.snapshot_after_train or solver.snapshots_at(last):
+        due.add(last)
+    paths = [path for iteration in sorted(due) for path in solver.snapshot_paths(iteration)]
+    ALWAYS_REPLACE.claim(paths, plan.input_files())
+    if not paths:
+        require_writable(final)  # a signal may still ask for one
 
 
 def write_snapshot(

@@ -11,21 +11,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from netwright.diagnostics.findings import NetwrightError, warning
 from netwright.engines.torch.module import GraphModule
-from netwright.files.outputs import Outputs
+from netwright.files.outputs import Outputs, refuse_inputs
 from netwright.formats.caffe.lowering import Lowered
 from netwright.formats.caffe.parameters import write_weights
 from netwright.graph.model import Parameter, Weights
-from netwright.training.state import RunState
+from netwright.training.state import Listener, RunState
 from netwright.training.task import Evaluation, Execution, Loss, Map, MicroBatch, Task, Terms, Watch
 from netwright.vision.batches import Passed, run_batch
-from netwright.vision.evaluation import Log, Tally, as_plain, checked_batch, judge, output_lines, outputs_of, reported
+from netwright.vision.evaluation import (
+    Judged,
+    Log,
+    Tally,
+    as_plain,
+    checked_batch,
+    judge,
+    output_lines,
+    outputs_of,
+    reported,
+)
 from netwright.vision.plan import Plan
 from netwright.vision.torch_engine import TorchEngine, as_array
 from netwright.vision.training.display import Display
 from netwright.vision.training.rules import SolverRule, grouped
 from netwright.vision.training.schedule import SolverSchedule
-from netwright.vision.training.snapshots import write_snapshot
+from netwright.vision.training.snapshots import BEST_MODEL, write_snapshot
 
 _PLACES_NAMED = 4
 
@@ -59,12 +70,14 @@ class _Module(GraphModule):
 class SolverTask(Task):
     """Its passes run one after another. With several `replicas`, each takes its own `iter_size` batches, as in Caffe.
 
-    `written` is the last snapshot, as its iteration and the path of its weights.
+    Only the process with `outputs` writes snapshots. `written` is the last, as its iteration and its weights' path.
     """
 
     schedule: SolverSchedule
 
-    def __init__(self, plan: Plan, replicas: int, log: Log, writes: bool, operator_threads: int) -> None:
+    def __init__(
+        self, plan: Plan, replicas: int, log: Log, say: Listener, outputs: Outputs | None, operator_threads: int
+    ) -> None:
         own, first = plan.solver.message, plan.resumed.iteration if plan.resumed else 0
         self.module = _Module(plan.train.first, plan.weights, own.iter_size)
         self.schedule = SolverSchedule(plan.solver, first, own.iter_size * replicas)
@@ -77,7 +90,8 @@ class SolverTask(Task):
         self.execution = Execution(
             is_serial=True, operator_threads=operator_threads, prefetches=not self.is_in_memory, mixed_precision=False
         )
-        self._plan, self._log, self._writes = plan, log, writes
+        self._plan, self._log, self._outputs = plan, log, outputs
+        self._say = say
         self._state: RunState | None = None
         self._tested = -1
         self._carried: list[dict[str, Any]] = [{} for _ in plan.tests]
@@ -157,28 +171,55 @@ class SolverTask(Task):
 
     def snapshot(self) -> None:
         self.wants_snapshot = False
-        if self._writes and not (self.written and self.written[0] == self.iteration):
-            weights = self.module.weights()
-            # Otherwise the guard is about to end the run.
-            if all(np.isfinite(values).all() for values in weights.values()):
-                path = write_snapshot(self._plan, self.iteration, weights, self._rule.history(), self._log)
-                self.written = self.iteration, path
+        if self._outputs is None or (self.written and self.written[0] == self.iteration):
+            return
+        weights = self.module.weights()
+        if not all(np.isfinite(values).all() for values in weights.values()):
+            return  # the guard is about to end the run
+        try:
+            # A signal can ask for a snapshot at any iteration, so not every name was claimed.
+            refuse_inputs(self._plan.solver.snapshot_paths(self.iteration), self._plan.start_files)
+        except NetwrightError as problem:
+            advice = "The run folder's checkpoints keep the training."
+            self._say(warning(problem.findings[0].path, None, "is an input, so this snapshot is not written", advice))
+            return
+        path = write_snapshot(self._plan, self.iteration, weights, self._rule.history(), self._log, self._outputs)
+        self.written = self.iteration, path
+        for finding in self._outputs.take_findings():
+            self._say(finding)
 
     def evaluate(self, everywhere: Map) -> Evaluation | None:
-        if not self._plan.solver.tests_at(self.iteration) or self._tested == self.iteration:
+        iteration, tests = self.iteration, range(len(self._plan.tests))
+        if self._tested == iteration or not (self._plan.solver.tests_at(iteration) or self._owes_a_test()):
             return None
-        self._tested = self.iteration
-        tallies = [self._test(index, everywhere) for index in range(len(self._plan.tests))]
+        self._tested, tallies = iteration, []
+        for index in tests:
+            self.display.announce_test(iteration, index)
+            batches = self._test_batches(index, self._tensors, iteration, self._carried[index], everywhere)
+            tallies.append(self.display.show_test(index, batches))
         assert self._state is not None
         self._state.results = {
             f"{name}#{index}" if any(name in earlier.means for earlier in tallies[:index]) else name: values
             for index, tally in enumerate(tallies)
             for name, values in as_plain(tally.means).items()
         }
-        tally, accuracy = tallies[0], _accuracy(tallies[0].lowered)
-        lines = "".join(f"<li>{escape(line)}" for each in tallies for line in output_lines(each.lowered, each.means))
-        details = f"<h2>Test outputs at iteration {self.iteration:,}</h2><ul>{lines}</ul>"
-        return Evaluation(1 - float(tally.means[accuracy][0]) if accuracy else tally.loss, tally.loss, True, details)
+        return _evaluation(tallies, iteration)
+
+    def rescore(self, weights: Weights, step: int, everywhere: Map) -> Evaluation | None:
+        tensors = {name: torch.tensor(values, device=self._device) for name, values in weights.items()}
+        iteration, tallies = self.schedule.first + step, [Tally(test.network.first) for test in self._plan.tests]
+        for index, tally in enumerate(tallies):
+            for outputs, loss in self._test_batches(index, tensors, iteration, {}, everywhere):
+                tally.add(outputs, loss)
+        return _evaluation(tallies, iteration) if tallies else None
+
+    def _owes_a_test(self) -> bool:
+        """At the end of a run whose last test was passed before the tests changed."""
+        solver, state = self._plan.solver, self._state
+        if not self._plan.tests or self.iteration < solver.message.max_iter or (state and state.results):
+            return False
+        last_due = self.iteration - self.iteration % solver.message.test_interval
+        return last_due >= self.schedule.first and solver.tests_at(last_due)
 
     def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None:
         network = self._plan.train
@@ -189,20 +230,31 @@ class SolverTask(Task):
         named = "; ".join(map(str, places[:_PLACES_NAMED])) + "; ..." * (len(places) > _PLACES_NAMED)
         return f"batch {sample} ({named})" if places else f"batch {sample}"
 
-    def _test(self, index: int, everywhere: Map) -> Tally:
-        test, own = self._plan.tests[index], self._plan.solver.message
-        tensors = {name: self._tensors[theirs] for name, theirs in test.shared.items()}
+    def _test_batches(
+        self, index: int, trained: Mapping[str, Tensor], iteration: int, carried: dict[str, Any], everywhere: Map
+    ) -> list[Judged]:
+        test, settings = self._plan.tests[index], self._plan.solver.message
+        tensors = {name: trained[trained_name] for name, trained_name in test.shared.items()}
         tensors |= {name: torch.tensor(values, device=self._device) for name, values in test.unshared.items()}
-        generator = self._generator(self.iteration) if test.network.draws else None
+        generator = self._generator(iteration) if test.network.draws else None
         engine = TorchEngine(test.network, tensors, self._device, generator).detached
         # The data goes on from where the test before left it.
-        first = (self.iteration // own.test_interval - (not own.test_initialization)) * own.test_iter[index]
-        self.display.announce_test(self.iteration, index)
-        work = partial(judge, test.network, engine, self._carried[index])
-        return self.display.show_test(index, everywhere(work, range(first, first + own.test_iter[index])))
+        earlier_tests = max(iteration // settings.test_interval - (not settings.test_initialization), 0)
+        count = settings.test_iter[index]
+        numbers = range(earlier_tests * count, (earlier_tests + 1) * count)
+        return everywhere(partial(judge, test.network, engine, carried), numbers)
 
     def _generator(self, number: int) -> torch.Generator:
         return torch.Generator().manual_seed(hash((self._plan.seed, number)) % 2**63)
+
+
+def _evaluation(tallies: Sequence[Tally], iteration: int) -> Evaluation:
+    """The first test net decides which weights are the best."""
+    lines = (line for tally in tallies for line in output_lines(tally.lowered, tally.means))
+    items = "".join(f"<li>{escape(line)}" for line in lines)
+    details = f"<h2>Test outputs at iteration {iteration:,}</h2><ul>{items}</ul>"
+    first, accuracy = tallies[0], _accuracy(tallies[0].lowered)
+    return Evaluation(1 - float(first.means[accuracy][0]) if accuracy else first.loss, first.loss, True, details)
 
 
 def _accuracy(lowered: Lowered) -> str | None:
@@ -213,4 +265,4 @@ def _accuracy(lowered: Lowered) -> str | None:
 def _terms(plan: Plan) -> Terms:
     is_share = bool(plan.tests and _accuracy(plan.tests[0].network.first))
     score = "test error" if is_share else "test loss"
-    return Terms("batch", score, "best.caffemodel", ".2%" if is_share else ".4g", "Give the solver a lower base_lr")
+    return Terms("batch", score, BEST_MODEL, ".2%" if is_share else ".4g", "Give the solver a lower base_lr")

@@ -2,11 +2,14 @@
 
 import atexit
 import gc
+import secrets
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from netwright.diagnostics.findings import note
 from netwright.engines.torch.convolution import kernel_threads
+from netwright.files.outputs import Outputs
 from netwright.graph.model import Graph
 from netwright.graph.sizes import known
 from netwright.graph.summary import multiplications
@@ -39,15 +42,24 @@ def train(job: SolverJob, session: Session) -> TrainingResult:
         session.listener(note(solver.path, None, "asks for a GPU, but none was found", "Training runs on the CPU."))
     is_small = _is_small(plan.train.first.graph)
     replicas = session.resolve("replicas", session.ranks.size)
-    task = SolverTask(plan, replicas, log, leads, operator_threads=1 if is_small else session.threads)
+    for name, checksum in job.fingerprint.details.items():
+        session.resolve(name, checksum)  # which puts it into a new run's description
+    # Two runs with one fingerprint can still differ: in max_iter under `poly`, or in what Python layers read.
+    outputs = Outputs(f"{job.name} {session.resolve('run id', secrets.token_hex(4))}", job.options.overwrite)
+    threads = 1 if is_small else session.threads
+    task = SolverTask(plan, replicas, log, session.listener, outputs if leads else None, threads)
+    task.evaluation_fingerprint = job.fingerprint.tests
     task.stop_signals = [number for number, effect in job.effects.items() if effect == "stop"]
 
     def take_signal(number: int) -> None:
         task.wants_snapshot |= job.effects[number] == "snapshot"
 
     others = [number for number in job.effects if number not in task.stop_signals]
-    with handled(others, take_signal), kernel_threads(session.threads if is_small else 1):
-        outcome = session.train(task, job.data, SolverGuard)
+    with handled(others, take_signal), kernel_threads(session.threads if is_small else 1), ExitStack() as stack:
+        for network in plan.networks:
+            stack.enter_context(network.writing(outputs, plan.input_files()))
+        outcome = session.train(task, job.fingerprint.data, SolverGuard)
+    session.report(outputs.take_findings())
     if outcome.signal or solver.message.snapshot_after_train or solver.snapshots_at(task.iteration):
         task.snapshot()
     log("Optimization stopped early." if outcome.signal else "Optimization Done.")
