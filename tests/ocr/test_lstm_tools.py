@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import signal
@@ -110,6 +111,16 @@ def test_a_finished_run_goes_on_only_with_more_iterations(job, copy):
     assert iterations(train(job, copy / "toy", -18)[1]) == [1700, 1800]
 
 
+def test_a_run_with_the_labels_of_an_earlier_release_says_so(job, copy):
+    path = copy / "toy.run" / "run.json"
+    description = json.loads(path.read_text())
+    del description["resolved"]["label_version"]
+    description["data"]["training data"] = "the same lines with other labels"
+    path.write_text(json.dumps(description))
+    assert "made wrong labels" in train(job, copy / "toy", 1604)[1]
+    assert "made wrong labels" not in train(job, copy / "toy", 1608)[1]
+
+
 def test_other_lines_continue_from_the_checkpoint(job, copy, tmp_path):
     (fewer := tmp_path / "list.train").write_text("".join(job.train.read_text().splitlines(True)[:50]))
     before = (copy / "toy_checkpoint").read_bytes()
@@ -213,7 +224,7 @@ def test_a_damaged_trainer_state_gives_a_finding(trained, data):
     trailer[place] = data.draw(st.integers(0, 255))
     damaged = replace(model.recogniser, trailer=bytes(trailer[: data.draw(st.sampled_from([None, place + 1]))]))
     try:
-        assert read_trainer(damaged, None).counters.trained == 1600
+        assert read_trainer(damaged, model.path).counters.trained == 1600
     except NetwrightError as problem:
         assert problem.findings[0].path.endswith("toy_checkpoint")
 

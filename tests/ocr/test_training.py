@@ -245,3 +245,17 @@ def test_a_run_continues_only_with_the_same_lines_and_settings(tmp_path, lines, 
     with pytest.raises(NetwrightError, match="training data was"):
         train(moved, run_dir=first.run_dir)
     assert train(moved, run_dir=first.run_dir, restart=True).lines_seen == 18
+
+
+def test_a_run_of_an_earlier_release_continues_only_if_its_labels_were_right(lines, train):
+    path = train(lines).run_dir / "run.json"
+    description = json.loads(path.read_text())
+    del description["resolved"]["label_version"]
+    path.write_text(json.dumps(description))
+    assert not said(train(lines, epochs=2), "wrong labels")
+    description["data"]["training data"] = "the same lines with other labels"
+    path.write_text(json.dumps(description))
+    heard = []
+    with pytest.raises(NetwrightError, match="other data"):
+        train(lines, epochs=3, listener=heard.append)
+    assert "made wrong labels" in heard[-1].message

@@ -8,6 +8,8 @@ from bidi import get_base_level
 from netwright.formats.tesseract.unicharset import BidiClass, bidi_class
 from netwright.ocr.bidi import MAYBE_RIGHT_TO_LEFT, in_reading_order, in_visual_order, is_right_to_left
 
+# Goes up whenever some text gets other labels. Caches are then built again, and a run that it affects says so.
+LABEL_VERSION = 2
 REPLACEMENT_CHARACTER = "\ufffd"
 
 # These leave no trace in an image, so no network could learn them. Joiners and variation selectors change the shapes

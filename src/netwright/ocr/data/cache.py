@@ -22,7 +22,7 @@ from netwright.imaging.decoding import Pixels
 from netwright.ocr.data.lines import BadLine, Line, Source
 from netwright.ocr.data.scanning import scan
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Scaling
-from netwright.ocr.text import clean, labels_of
+from netwright.ocr.text import LABEL_VERSION, clean, labels_of
 
 _VERSION = 3  # of the tables and of the preparation; part of the file's name
 _SOURCES_PER_CHUNK = 16  # handing a single line to a thread costs half as much as reading it
@@ -164,7 +164,7 @@ def _sources(data: Sequence[Path], problems: list[NetwrightError] | None = None)
 
 
 def _cache_key(data: Sequence[Path], scaling: Scaling) -> str:
-    digest = hashlib.sha256(repr((_VERSION, scaling)).encode())
+    digest = hashlib.sha256(repr((_VERSION, LABEL_VERSION, scaling)).encode())
     for argument, source in _sources(data):
         for file in source.files:
             try:

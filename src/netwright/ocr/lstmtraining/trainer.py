@@ -14,7 +14,7 @@ from netwright.ocr.lstmtraining.job import DataChanged, LstmtrainingJob
 from netwright.ocr.lstmtraining.task import Settings, StockTask, TargetSchedule
 from netwright.ocr.training.job import RISKY_RATE, SCRATCH_RATE
 from netwright.ocr.training.packaging import packager
-from netwright.ocr.training.planning import plan, require_usable, start_at_frequencies
+from netwright.ocr.training.planning import explain_changed_labels, plan, require_usable, start_at_frequencies
 from netwright.ocr.training.splitting import split_given, split_none
 from netwright.training import run_folder
 from netwright.training.run import TrainingResult
@@ -42,6 +42,7 @@ def _train_on(cache: LineCache, job: LstmtrainingJob, session: Session) -> Train
     checked = validate.check_lines(cache, Geometry.of(network.lowered), network.alphabet, 1)
     require_usable(checked, arguments.train_listfile, arguments.eval_listfile)
     data = {"training data": checked.training.fingerprint, "evaluation data": checked.evaluation.fingerprint}
+    explain_changed_labels(session, data)
     if beginning.continues and run_folder.read_description(folder)["data"] != data:
         raise DataChanged
     lines = (

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from netwright.diagnostics.findings import NetwrightError, error
+from netwright.diagnostics.findings import NetwrightError, error, warning
 from netwright.diagnostics.flags import flag
 from netwright.ocr.data import validate
 from netwright.ocr.initial_network import StartingNetwork
+from netwright.ocr.text import LABEL_VERSION
 from netwright.ocr.training.splitting import Split
+from netwright.training import run_folder
 from netwright.training.sampler import SampleOrder
 from netwright.training.schedule import FittedSchedule
 from netwright.training.session import Session
@@ -33,6 +35,20 @@ def require_usable(checked: validate.CheckedLines, data: Path, held_out: Path | 
         problem = error(held_out, None, "has no usable line", f"Mend the faults above, or leave out {flag('eval')}.")
     if problem:
         raise NetwrightError(*checked.bad.findings("error"), problem)
+
+
+def explain_changed_labels(session: Session, data: run_folder.Values) -> None:
+    """Other labels give the same files another fingerprint, which would puzzle a user who has changed nothing."""
+    folder = session.options.run_dir
+    is_new = not (folder / run_folder.DESCRIPTION).exists()
+    version = session.resolve("label_version", LABEL_VERSION if is_new else 1)
+    if version < LABEL_VERSION and run_folder.read_description(folder)["data"] != data:
+        message = "was begun by an earlier netwright, which made wrong labels from some texts"
+        advice = (
+            "It kept invisible characters and U+FFFD. With python-bidi 0.7, it also mirrored the brackets and moved "
+            "the marks of right-to-left text. If your lines are unchanged, it learnt such labels: add --restart."
+        )
+        session.listener(warning(folder, None, message, advice))
 
 
 def plan(session: Session, lines: Split, usual_rate: float) -> tuple[SampleOrder, FittedSchedule]:

@@ -10,7 +10,7 @@ from netwright.ocr.data.cache import LineCache, cached
 from netwright.ocr.geometry import Geometry
 from netwright.ocr.training.job import FINE_TUNING_RATE, SCRATCH_RATE, OcrJob, rate_findings
 from netwright.ocr.training.packaging import packager
-from netwright.ocr.training.planning import plan, require_usable, start_at_frequencies
+from netwright.ocr.training.planning import explain_changed_labels, plan, require_usable, start_at_frequencies
 from netwright.ocr.training.splitting import Split, split_by_hash, split_given
 from netwright.ocr.training.task import LineTask
 from netwright.training.run import TrainingResult
@@ -48,6 +48,7 @@ def _train_on(cache: LineCache, job: OcrJob, session: Session) -> TrainingResult
         "evaluation data": checked.evaluation.fingerprint if job.held_out else "a share of the training data",
         "character set": f"{counted(len(characters), 'character')} with checksum {alphabet}",
     }
+    explain_changed_labels(session, data)
     outcome = session.train(task, data)
     state = outcome.state
     return session.result(
