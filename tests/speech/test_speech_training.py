@@ -155,6 +155,25 @@ def test_an_edit_that_keeps_size_and_time_is_seen(name, edit):
         train(epochs=0.1)
 
 
+def test_a_model_that_the_proto_names_is_an_input():
+    write_model("inner.nnet", affine(12, 4))
+    nested = layer("ParallelComponent", 12, 4, "<NestedNnet> inner.nnet </NestedNnet>") + layer("Softmax", 4, 4)
+    Path("nested.proto").write_text(nested)
+    train(proto="nested.proto", epochs=0.1)
+    write_model("inner.nnet", affine(12, 4).replace("0.3", "0.2"))
+    with pytest.raises(NetwrightError, match="files that the proto names"):
+        train(proto="nested.proto", epochs=0.1)
+    Path("other").mkdir(), Path("other/final.nnet").hardlink_to("inner.nnet")
+    with pytest.raises(NetwrightError, match="is an input of this command"):
+        train("other", proto="nested.proto")
+
+
+def test_another_recipes_model_is_kept_aside():
+    Path("out").mkdir(), Path("out/final.nnet").write_text("theirs")
+    train(epochs=0.1), train(epochs=0.3)
+    assert [path.read_text() for path in Path("out").glob("*~")] == ["theirs"]
+
+
 def test_without_a_budget_it_stops_by_itself():
     assert train(epochs=None, learning_rate=0.02, threads=1).cv_frame_accuracy > 0.98
 

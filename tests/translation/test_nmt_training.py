@@ -99,6 +99,14 @@ def test_an_edit_that_keeps_size_and_time_is_seen(cli, corpus):
     assert lines_of(Path("model", VOCABULARIES[1]))[3].startswith("term")
 
 
+def test_another_unknown_word_in_the_reference_does_not_continue_a_run(cli, corpus):
+    lines = lines_of("valid.en")
+    for word, status in (("novel", 0), ("other", 1)):
+        write_lines("valid.en", [f"{lines[0]} {word}", *lines[1:]])
+        said = cli(f"{TRAIN} -o model --units 4 --epochs 0.2", status)["said"]
+    assert "the reference text was" in said
+
+
 def test_training_goes_on_from_a_model(cli, trained):
     result = cli(f"{TRAIN} -o better --from model --epochs 0.1")
     first = json.loads(Path("better.run/metrics.jsonl").read_text().splitlines()[0])

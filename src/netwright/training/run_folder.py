@@ -60,7 +60,7 @@ def require_same_settings(folder: Path, job: str, settings: Values) -> dict[str,
         for name, value in settings.items()
         if earlier["settings"].get(name) != value
     ]
-    _refuse(folder, "other settings", changes)
+    refuse(folder, "other settings", changes)
     return earlier["resolved"]
 
 
@@ -73,7 +73,7 @@ def require_same_data(folder: Path, job: str, settings: Values, resolved: Values
             for name, now in data.items()
             if earlier.get(name) != now
         ]
-        _refuse(folder, "other data", changes)
+        refuse(folder, "other data", changes)
         return
     description = {
         "format_version": FORMAT_VERSION,
@@ -89,7 +89,7 @@ def _shown(value: object) -> str:
     return "not given" if value is None else str(value)
 
 
-def _refuse(folder: Path, what: str, changes: list[str]) -> None:
+def refuse(folder: Path, what: str, changes: list[str]) -> None:
     if changes:
         raise NetwrightError(*(error(folder, None, f"holds a run with {what}: {each}", _RESTART) for each in changes))
 

@@ -59,6 +59,13 @@ class Session:
         chosen = self.ranks.from_leader(lambda: default if setting is None else setting)
         return self._resolved.setdefault(name, chosen)
 
+    def require_same(self, name: str, fingerprint: str) -> None:
+        """For a part of the data that the runs of netwright's first release did not record. Those may continue."""
+        if (earlier := self._resolved.setdefault(name, fingerprint)) != fingerprint:
+            run_folder.refuse(
+                self.options.run_dir, "other data", [f"the {name} was {earlier} and is now {fingerprint}"]
+            )
+
     def outputs(self, data: Values) -> Outputs:
         """Only a run with the same settings and data replaces a model without keeping it aside."""
         return Outputs(json.dumps([self.job.name, self.settings, data], sort_keys=True), self.options.overwrite)

@@ -12,6 +12,7 @@ from netwright.diagnostics.findings import Finding, Pathish, failure, note, warn
 from netwright.files.outputs import Outputs, file_identity
 from netwright.formats.kaldi.components import SOFTMAX_KINDS, Network
 from netwright.formats.kaldi.initialisation import initialised
+from netwright.formats.kaldi.inputs import claim
 from netwright.formats.kaldi.lowering import lower
 from netwright.formats.kaldi.nnet import network_bytes, read_network
 from netwright.formats.kaldi.proto import read_proto
@@ -78,6 +79,7 @@ class Start:
     preparation: Preparation
     checksum: str
     companions: dict[str, Pathish]
+    proto: Network | None = None
 
     @classmethod
     def read(cls, proto: Pathish | None, model: Pathish | None, transform: Pathish | None, seed: int) -> "Start":
@@ -101,7 +103,18 @@ class Start:
             (own.kind, own.inputs, own.outputs, own.numbers, sorted(own.options.items())) for own in described.walk()
         ]
         folder, checksum = folder_of(transform or proto), hashlib.sha256(repr(lines).encode()).hexdigest()[:16]
-        return cls(network, True, first, Preparation.recorded_in(folder), checksum, _companions(first, folder))
+        return cls(
+            network, True, first, Preparation.recorded_in(folder), checksum, _companions(first, folder), described
+        )
+
+    def named_weights(self) -> str | None:
+        """A checksum of the weights that a proto takes from other files, if it does."""
+        components = self.proto.walk() if self.proto else ()
+        tensors = [values for component in components for values in component.tensors.values()]
+        digest = hashlib.sha256()
+        for values in tensors:
+            digest.update(values.tobytes())
+        return digest.hexdigest()[:16] if tensors else None
 
 
 @dataclass(frozen=True)
@@ -164,7 +177,7 @@ class SpeechJob(Job):
                 compatibility.refuse(compatibility.pdf_findings(network, part.targets.transitions))
         names = (MODEL, TRANSFORM, COUNTS, CMVN_OPTIONS, DELTA_OPTIONS, *self.training.targets.model_files())
         written = {self.output / name for name in names} - self.companions_in_place()
-        Outputs(self.name).claim(sorted(written), self._inputs())
+        claim(Outputs(self.name), sorted(written), self._inputs())
         return list(self._remarks())
 
     def train(self, session: "Session") -> TrainingResult:
@@ -173,9 +186,10 @@ class SpeechJob(Job):
         return trainer.train(self, session)
 
     def _inputs(self) -> Iterator[Pathish | None]:
-        yield self.start.network.path
+        yield from (self.start.proto or self.start.network).files()
         yield from self.start.companions.values()
         for part in (self.training, self.held_out):
+            yield from part.data.sources()
             yield from part.targets.files
             yield from part.targets.model_files().values()
 

@@ -43,6 +43,8 @@ _PATIENCE_STEPS, _WARM_UP_STEPS = 100, 8
 
 def train(job: SpeechJob, session: Session) -> TrainingResult:
     start, mark = job.start, session.ranks.from_leader(new_run_mark)
+    if named_weights := start.named_weights():
+        session.require_same("checksum of the files that the proto names", named_weights)
     training = prepared(job.training, start, None, session.cache_folder, mark)
     session.report(training.findings)
     held_out = prepared(job.held_out, start, training.width, session.cache_folder, mark)

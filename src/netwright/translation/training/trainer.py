@@ -1,5 +1,6 @@
 """One process's share of `nmt train`: prepare the text, choose what was left open, and run the loop."""
 
+import hashlib
 import math
 from dataclasses import replace
 
@@ -50,6 +51,10 @@ def train(job: TranslationJob, session: Session) -> TrainingResult:
     data = prepare(job, session.cache_folder)
     session.report(data.findings)
     fingerprints = {"training text": data.training.fingerprint, "validation text": data.validation.fingerprint}
+    # The ids do not show which unknown word a reference has, but BLEU depends on it.
+    session.require_same("reference text", _checksum(data.texts))
+    session.require_same("preparation", _checksum((job.steps, data.merges)))
+    session.require_same("sample's generation", job.generation)
     outcome = session.train(_task(session, job, data), fingerprints)
     state, tokens_per_pair = outcome.state, data.training.target_tokens / len(data.training)
     return session.result(
@@ -59,6 +64,10 @@ def train(job: TranslationJob, session: Session) -> TrainingResult:
         tokens_seen=round(state.position * tokens_per_pair),
         tokens_per_second=state.samples_per_second * tokens_per_pair,
     )
+
+
+def _checksum(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
 
 
 def _task(session: Session, job: TranslationJob, data: Prepared) -> PairTask:
