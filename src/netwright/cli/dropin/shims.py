@@ -7,7 +7,8 @@ from pathlib import Path
 
 from netwright.cli.dropin import ON_REQUEST, TOOLS
 from netwright.diagnostics.findings import Finding, failure, warning
-from netwright.files.atomic import require_writable, unwritable, write_bytes
+from netwright.files.atomic import unwritable
+from netwright.files.outputs import ALWAYS_REPLACE
 
 _MARK = b"# Written by `netwright shims`.\n"
 _SHELL = b"#!/bin/sh\n"
@@ -26,17 +27,17 @@ def write_shims(folder: Path, tesseract: bool = False) -> list[Path]:
     for path in (*paths, *modules):
         if os.path.lexists(path) and not _is_shim(path):
             raise failure(path, None, "is there already, and is not a shim", "Give the shims a folder of their own.")
-        require_writable(path)
+    ALWAYS_REPLACE.claim([*paths, *modules], ())
     for path in paths:
         # With -P, no file in a recipe's folder is taken for a module.
         command = shlex.join([sys.executable, "-P", "-m", "netwright.cli.dropin", path.name])
-        write_bytes(path, _SHELL + _MARK + os.fsencode(f'exec {command} "$@"\n'))
+        ALWAYS_REPLACE.write(path, _SHELL + _MARK + os.fsencode(f'exec {command} "$@"\n'))
         try:
             path.chmod(0o755)
         except OSError as problem:
             raise unwritable(path, problem) from None
     for path in modules:
-        write_bytes(path, _MARK + _ALIASING)
+        ALWAYS_REPLACE.write(path, _MARK + _ALIASING)
     return [*paths, *modules]
 
 
