@@ -4,6 +4,7 @@ import random
 import secrets
 import sys
 from dataclasses import dataclass, field
+from itertools import chain
 
 from netwright.diagnostics.findings import Finding, warning
 from netwright.formats.caffe.users_code import UsersCode
@@ -53,6 +54,6 @@ def set_random_seed(seed: int) -> None:
     MODE.seed = int(seed) % 2**63
 
 
-def log(event: str | Finding) -> None:
-    for line in log_lines(event):
+def log(*events: str | Finding) -> None:
+    for line in chain(*map(log_lines, events)):
         print(line, file=sys.stderr)

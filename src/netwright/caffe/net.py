@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netwright.caffe.machine import Machine
+from netwright.caffe.executor import Executor
 from netwright.caffe.mode import MODE, SCRIPTS_CODE, log
 from netwright.caffe.parameter import Parameter
 from netwright.diagnostics.findings import Pathish, failure
@@ -52,24 +52,23 @@ class Net:
         network.require_data()
         stored = [read_weights(Path(weights))] if weights else []
         found, findings = parameters.loaded(network.first, stored)
-        for finding in (*network.first.notes.findings, *findings):
-            log(finding)
+        log(*network.first.notes.findings, *findings)
         start = parameters.completed(network.first, found, seed)
         blobs = {name: Parameter(values) for name, values in start.items()}
-        self._open(Machine(network, blobs, seed, fuses=True), parameters.document_for(network.first, stored))
+        self._open(Executor(network, blobs, seed, fuses=True), parameters.document_for(network.first, stored))
 
     @classmethod
-    def _over(cls, machine: Machine, document: bytes | None) -> "Net":
+    def _over(cls, executor: Executor, document: bytes | None) -> "Net":
         net = cls.__new__(cls)
-        net._open(machine, document)
+        net._open(executor, document)
         return net
 
-    def _open(self, machine: Machine, document: bytes | None) -> None:
-        self._machine, self._document, self._lowered = machine, document, machine.network.first
+    def _open(self, executor: Executor, document: bytes | None) -> None:
+        self._executor, self._document, self._lowered = executor, document, executor.network.first
         lowered, messages = self._lowered, [layer.definition.message for layer in self._lowered.layers]
-        self.name: str = machine.network.definition.message.name
-        self.blobs = OrderedDict(machine.blobs)
-        self.inputs, self.outputs = list(machine.inputs), list(lowered.outputs)
+        self.name: str = executor.network.definition.message.name
+        self.blobs = OrderedDict(executor.blobs)
+        self.inputs, self.outputs = list(executor.inputs), list(lowered.outputs)
         self.top_names = OrderedDict((message.name, list(message.top)) for message in messages)
         self.bottom_names = OrderedDict((message.name, list(message.bottom)) for message in messages)
         loss_weights = {name: lowered.losses.get(value, 0.0) for name, value in lowered.blobs.items()}
@@ -78,13 +77,13 @@ class Net:
         self._list_layers()
 
     def _list_layers(self) -> None:
-        machine = self._machine
+        executor = self._executor
         self.params: OrderedDict[str, list[Blob]] = OrderedDict()
         self.layers: list[Any] = []
         for layer in self._lowered.layers:
-            if blobs := [machine.parameters[slot.name].blob for slot in layer.slots]:
+            if blobs := [executor.parameters[slot.name].blob for slot in layer.slots]:
                 self.params[layer.definition.name] = blobs
-            users = machine.network.python_layer(layer.definition)
+            users = executor.network.python_layer(layer.definition)
             if users is not None:
                 users.blobs = BlobList(blobs)
             self.layers.append(_BuiltInLayer(layer.definition.type, blobs) if users is None else users)
@@ -92,7 +91,7 @@ class Net:
 
     def reshape(self) -> None:
         """Gives every blob the shape that follows from the inputs'. `forward` does so too."""
-        self._machine.reshape()
+        self._executor.reshape()
 
     def forward(
         self, blobs: Sequence[str] | None = None, start: str | None = None, end: str | None = None, **inputs: ArrayLike
@@ -106,7 +105,7 @@ class Net:
             blob.data[...] = array
         names = [*(self.outputs if end is None else self.top_names[end]), *(blobs or ())]
         wanted = {name: self._blob(name, self.blobs, "blob") for name in names}
-        self._machine.forward(layers, [*names, *self.outputs])
+        self._executor.forward(layers, [*names, *self.outputs])
         return {name: blob.data for name, blob in wanted.items()}
 
     def forward_all(self, blobs: Sequence[str] | None = None, **inputs: ArrayLike) -> dict[str, Array]:
@@ -132,28 +131,27 @@ class Net:
             self._blob(name, self.blobs, "blob").diff[...] = values
         names = [*(self.inputs if end is None else self.bottom_names[end]), *(diffs or ())]
         wanted = {name: self._blob(name, self.blobs, "blob") for name in names}
-        self._machine.backward(layers)
+        self._executor.backward(layers)
         return {name: blob.diff for name, blob in wanted.items()}
 
     def clear_param_diffs(self) -> None:
-        for parameter in self._machine.parameters.values():
+        for parameter in self._executor.parameters.values():
             parameter.clear_gradient()
 
     def set_input_arrays(self, data: Array, labels: Array) -> None:
         """For the net's MemoryData layer."""
-        network = self._machine.network
+        network = self._executor.network
         if not (sources := [source for source in network.feed.sources if isinstance(source, MemorySource)]):
             raise failure(network.definition.path, None, "has no MemoryData layer", "Write into net.blobs instead.")
-        sources[0].set_arrays(np.asarray(data), np.asarray(labels), self._machine.batch_number)
+        sources[0].set_arrays(np.asarray(data), np.asarray(labels), self._executor.batch_number)
 
     def copy_from(self, weights: Pathish) -> None:
         """Takes the weights of the layers that have the same name, from a binary or HDF5 file."""
         stored: list[StoredWeights] = [read_weights(Path(weights))]
         found, findings = parameters.loaded(self._lowered, stored)
-        for finding in findings:
-            log(finding)
+        log(*findings)
         for name, values in found.items():
-            self._machine.parameters[name].set(values)
+            self._executor.parameters[name].set(values)
         self._document = parameters.document_for(self._lowered, stored)
 
     load_hdf5 = copy_from
@@ -161,15 +159,15 @@ class Net:
     def share_with(self, other: "Net") -> None:
         """From now on, uses the other net's weights in the layers that have the same name."""
         for name, theirs in parameters.counterparts(self._lowered, other._lowered).items():
-            self._machine.parameters[name] = other._machine.parameters[theirs]
-        self._machine.forget_tape()
+            self._executor.parameters[name] = other._executor.parameters[theirs]
+        self._executor.forget_tape()
         self._list_layers()
 
     def save(self, path: Pathish) -> None:
-        parameters.write_weights(Path(path), self.name, self._lowered, self._machine.weights(), False, self._document)
+        parameters.write_weights(Path(path), self.name, self._lowered, self._executor.weights(), False, self._document)
 
     def save_hdf5(self, path: Pathish) -> None:
-        parameters.write_weights(Path(path), self.name, self._lowered, self._machine.weights(), hdf5=True)
+        parameters.write_weights(Path(path), self.name, self._lowered, self._executor.weights(), hdf5=True)
 
     def _between(self, first: str | None, last: str | None) -> range:
         names = self._layer_names
@@ -177,7 +175,7 @@ class Net:
             self._require_known(name, names, "layer")
         layers = range(names.index(first) if first else 0, names.index(last) + 1 if last else len(names))
         if not layers:
-            path, advice = self._machine.network.definition.path, "Swap start and end."
+            path, advice = self._executor.network.definition.path, "Swap start and end."
             raise failure(path, None, f'has the layer "{last}" before "{first}"', advice)
         return layers
 
@@ -188,4 +186,4 @@ class Net:
     def _require_known(self, name: str, known: Any, noun: str) -> None:
         if name not in known:
             advice = did_you_mean(name, known, f"It has: {', '.join(list(known)[:20]) or 'none'}.")
-            raise failure(self._machine.network.definition.path, None, f'has no {noun} "{name}"', advice)
+            raise failure(self._executor.network.definition.path, None, f'has no {noun} "{name}"', advice)

@@ -8,12 +8,12 @@ from typing import Any
 from netwright.formats.caffe.data.feed import Part
 from netwright.formats.caffe.lowering import Lowered, LoweredLayer
 from netwright.graph.model import Array
-from netwright.vision.batches import Engine, Passed, run_batch, shapes_of
+from netwright.vision.batches import BatchResult, Engine, run_batch, shapes_of
 from netwright.vision.network import Network
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LayerRange:
     """Some layers in a row. A blob has several values in it if a layer works in place."""
 
     lowered: Lowered
@@ -55,14 +55,14 @@ class Inputs:
     """All that decides a pass, besides the weights. `before` has the recurrent states."""
 
     network: Network
-    stretch: Stretch
+    span: LayerRange
     parts: list[Part]
     before: Mapping[str, Any]
     seed: int
 
-    def run(self, engine: Engine, wanted: Iterable[str], parts: Sequence[Mapping[str, Any]] = ()) -> Passed:
-        is_whole = len(self.stretch.indices) == len(self.stretch.lowered.layers)
-        layers = None if is_whole else self.stretch.indices
+    def run(self, engine: Engine, wanted: Iterable[str], parts: Sequence[Mapping[str, Any]] = ()) -> BatchResult:
+        is_whole = len(self.span.indices) == len(self.span.lowered.layers)
+        layers = None if is_whole else self.span.indices
         return run_batch(self.network, engine, parts or self.parts, wanted, self.before, layers)
 
 
@@ -70,11 +70,11 @@ class FusedPass:
     """Computes only the blobs that are `wanted`, so that layers can be fused. Asking for another runs it again."""
 
     def __init__(self, inputs: Inputs, engine: Engine, wanted: Iterable[str]) -> None:
-        self.inputs, self._engine, self._tops = inputs, engine, inputs.stretch.tops
-        self.passed = inputs.run(engine, map(self._tops.__getitem__, wanted))
+        self.inputs, self._engine, self._tops = inputs, engine, inputs.span.tops
+        self.result = inputs.run(engine, map(self._tops.__getitem__, wanted))
         self.sized = inputs.network.at(shapes_of(inputs.parts[-1]))
 
     def data(self, name: str) -> Array:
-        if self._tops[name] not in self.passed.parts[0]:
-            self.passed = self.inputs.run(self._engine, self._tops.values())
-        return self.passed.whole(self._tops[name])
+        if self._tops[name] not in self.result.parts[0]:
+            self.result = self.inputs.run(self._engine, self._tops.values())
+        return self.result.whole(self._tops[name])

@@ -5,16 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from netwright.caffe.machine import Machine
+from netwright.caffe.executor import Executor
 from netwright.caffe.mode import MODE, SCRIPTS_CODE, log
 from netwright.caffe.net import Net
 from netwright.caffe.parameter import Parameter
 from netwright.diagnostics.findings import Pathish, warning
 from netwright.formats.caffe.weights import read_solver_state
 from netwright.graph.model import Array
-from netwright.vision.batches import Passed
-from netwright.vision.evaluation import Judged, outputs_of
-from netwright.vision.plan import Start, learned_net, make_plan, require_history
+from netwright.vision.evaluation import BatchOutputs, outputs_of
+from netwright.vision.solver_setup import Start, learned_net, require_history, set_up_solver
 from netwright.vision.training.display import Display
 from netwright.vision.training.snapshots import write_snapshot
 
@@ -28,39 +27,38 @@ class Solver:
     _TYPE: ClassVar[str | None] = None
 
     def __init__(self, solver_file: Pathish) -> None:
-        self._plan = plan = make_plan(Start(Path(solver_file), code=SCRIPTS_CODE), surveys=False, seed=MODE.next_seed())
-        self.param, self.iter = plan.solver.message, 0
-        for finding in plan.findings:
-            log(finding)
-        if self._TYPE not in (None, plan.solver.type):
-            message = f"is of the type {plan.solver.type}, but as in Caffe {type(self).__name__} trains with its own"
-            log(plan.solver.finding("warning", "type", message, "caffe.get_solver takes the type from the file."))
+        setup = set_up_solver(Start(Path(solver_file), code=SCRIPTS_CODE), reads_data=False, seed=MODE.next_seed())
+        self.param, self.iter = setup.solver.message, 0
+        log(*setup.findings)
+        if self._TYPE not in (None, setup.solver.type):
+            message = f"is of the type {setup.solver.type}, but as in Caffe {type(self).__name__} trains with its own"
+            log(setup.solver.finding("warning", "type", message, "caffe.get_solver takes the type from the file."))
             self.param.ClearField("solver_type")
             self.param.type = self._TYPE
-        trained = {name: Parameter(values) for name, values in plan.weights.items()}
-        self._machine = Machine(plan.train, trained, plan.seed, fuses=False)
-        self.net = Net._over(self._machine, plan.document)
+        trained = {name: Parameter(values) for name, values in setup.weights.items()}
+        self._executor = Executor(setup.train, trained, setup.seed, fuses=False)
+        self.net = Net._over(self._executor, setup.document)
         self.test_nets = []
-        for test in plan.tests:
+        for test in setup.tests:
             theirs = {name: trained[test.shared[name]] for name in test.shared}
             theirs |= {name: Parameter(values) for name, values in test.unshared.items()}
-            self.test_nets.append(Net._over(Machine(test.network, theirs, plan.seed, fuses=False), None))
-        self._plan = replace(plan, weights={}, loaded={})
-        self._display = Display(self._plan, log)
+            self.test_nets.append(Net._over(Executor(test.network, theirs, setup.seed, fuses=False), None))
+        self._setup = replace(setup, weights={}, loaded={})
+        self._display = Display(self._setup, log)
         self._rule: SolverRule | None = None
         self._history: Sequence[Array] = ()
 
     def step(self, iterations: int) -> None:
         """A step whose gradient is not finite leaves the weights as they are."""
-        solver, machine = self._plan.solver, self._machine
+        solver, executor = self._setup.solver, self._executor
         self._display.forget_losses()
         for _ in range(iterations):
             self.net.clear_param_diffs()
             self._test_if_due()
             loss = 0.0
             for _ in range(self.param.iter_size):
-                outputs, batch_loss = _judged(machine.forward(machine.everything, ()))
-                machine.backward(machine.everything)
+                outputs, batch_loss = _forward(executor)
+                executor.backward(executor.everything)
                 loss += batch_loss / self.param.iter_size
             self._display.add(loss)
             if self._display.is_due(self.iter):
@@ -73,11 +71,11 @@ class Solver:
         """Ends an iteration with the gradients that the net has."""
         if not self._current_rule().step_on_sums(self.iter):
             message = f"iteration {self.iter:,} was skipped: the gradient was not finite"
-            log(warning(self._plan.solver.path, None, message, "Check the data, or give a lower base_lr."))
-        for parameter in self._machine.parameters.values():
+            log(warning(self._setup.solver.path, None, message, "Check the data, or give a lower base_lr."))
+        for parameter in self._executor.parameters.values():
             parameter.publish()
         for net in (self.net, *self.test_nets):
-            net._machine.forget_tape()
+            net._executor.forget_tape()
         self.iter += 1
 
     def solve(self, resume_file: Pathish | None = None) -> None:
@@ -85,47 +83,47 @@ class Solver:
             self.restore(resume_file)
         self._display.begin(self.iter)
         self.step(self.param.max_iter - self.iter)
-        if self.param.snapshot_after_train and not self._plan.solver.snapshots_at(self.iter):
+        if self.param.snapshot_after_train and not self._setup.solver.snapshots_at(self.iter):
             self.snapshot()
         self._display.finish(self.iter)
         self._test_if_due()
         log("Optimization Done.")
 
     def snapshot(self) -> None:
-        plan = replace(self._plan, document=self.net._document)
-        write_snapshot(plan, self.iter, self._machine.weights(), self._current_rule().history(), log)
+        setup = replace(self._setup, document=self.net._document)
+        write_snapshot(setup, self.iter, self._executor.weights(), self._current_rule().history(), log)
 
     def restore(self, solverstate: Pathish) -> None:
         state = read_solver_state(path := Path(solverstate))
-        require_history(state, path, self._plan.solver, self._plan.train.first)
+        require_history(state, path, self._setup.solver, self._setup.train.first)
         self.net.copy_from(learned_net(state, path))
         self._rule, self._history, self.iter = None, state.history, state.iteration
-        self._machine.batch_number = self.iter * self.param.iter_size
+        self._executor.batch_number = self.iter * self.param.iter_size
 
     def _current_rule(self) -> "SolverRule":
         from netwright.engines.torch.devices import select_device
         from netwright.vision.training.rules import SolverRule
 
-        self._machine.take_edits()
-        tensors = {name: blob.on(select_device(MODE.device)) for name, blob in self._machine.parameters.items()}
+        self._executor.take_edits()
+        tensors = {name: blob.on(select_device(MODE.device)) for name, blob in self._executor.parameters.items()}
         if self._rule is None or not self._rule.is_over(tensors):
             history, self._history = self._rule.history() if self._rule else self._history, ()
-            self._rule = SolverRule(self._plan.solver, self._plan.train.first.owners, tensors)
+            self._rule = SolverRule(self._setup.solver, self._setup.train.first.owners, tensors)
             if history:
                 self._rule.set_history(history)
         return self._rule
 
     def _test_if_due(self) -> None:
-        for index, net in enumerate(self.test_nets if self._plan.solver.tests_at(self.iter) else ()):
+        for index, net in enumerate(self.test_nets if self._setup.solver.tests_at(self.iter) else ()):
             self._display.announce_test(self.iter, index)
-            machine, count = net._machine, self.param.test_iter[index]
-            self._display.show_test(index, (_judged(machine.forward(machine.everything, ())) for _ in range(count)))
+            self._display.show_test(index, (_forward(net._executor) for _ in range(self.param.test_iter[index])))
 
 
-def _judged(passed: Passed) -> Judged:
+def _forward(executor: Executor) -> BatchOutputs:
     from netwright.vision.torch_engine import as_array
 
-    return outputs_of(passed, as_array), float(as_array(passed.loss()))
+    result = executor.forward(executor.everything, ())
+    return outputs_of(result, as_array), float(as_array(result.loss()))
 
 
 def get_solver(solver_file: Pathish) -> Solver:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from netwright.caffe.parameter import Parameter
-from netwright.caffe.passes import Inputs, Stretch
+from netwright.caffe.passes import Inputs, LayerRange
 from netwright.engines.torch.devices import select_device
 from netwright.graph.model import Array
 from netwright.vision.torch_engine import TorchEngine, as_array
@@ -29,29 +29,29 @@ class TapedPass:
             for part in inputs.parts
         ]
         with torch.enable_grad():
-            self.passed = inputs.run(engine, inputs.stretch.values, parts)
+            self.result = inputs.run(engine, inputs.span.values, parts)
 
     def data(self, name: str) -> Array:
-        return as_array(self.passed.whole(self.inputs.stretch.tops[name]))
+        return as_array(self.result.whole(self.inputs.span.tops[name]))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: self.passed.parts[-1][value].shape for name, value in self.inputs.stretch.tops.items()}
+        return {name: self.result.parts[-1][value].shape for name, value in self.inputs.span.tops.items()}
 
     def updates(self) -> dict[str, Array]:
-        return {name: as_array(values) for name, values in self.passed.updates.items()}
+        return {name: as_array(values) for name, values in self.result.updates.items()}
 
     @torch.enable_grad()
-    def backward(self, stretch: Stretch, diffs: Mapping[str, Array]) -> dict[str, Tensor]:
+    def backward(self, span: LayerRange, diffs: Mapping[str, Array]) -> dict[str, Tensor]:
         """From the losses and some values' `diffs`. Adds to the parameters' gradients, and gives the blobs'."""
-        passed, last = self.passed, self.passed.parts[-1]
-        seeds = [(output := passed.whole(value), output.new_tensor(diff)) for value, diff in diffs.items()]
-        for value in (value for value in stretch.values if value in passed.lowered.losses and value not in diffs):
-            seeds += [(piece, torch.full_like(piece, passed.lowered.losses[value])) for piece in passed.pieces(value)]
+        result, last = self.result, self.result.parts[-1]
+        seeds = [(output := result.whole(value), output.new_tensor(diff)) for value, diff in diffs.items()]
+        for value in (value for value in span.values if value in result.lowered.losses and value not in diffs):
+            seeds += [(piece, torch.full_like(piece, result.lowered.losses[value])) for piece in result.pieces(value)]
         seeds = [(output, diff) for output, diff in seeds if output.requires_grad]
-        slots = (slot for layer in stretch.layers for slot in layer.slots)
+        slots = (slot for layer in span.layers for slot in layer.slots)
         names = dict.fromkeys(slot.name for slot in slots if slot.name in self._learning)
         weights = [self._parameters[name].on(self._device).requires_grad_() for name in names]
-        blobs = {name: last[value] for name, value in stretch.firsts.items() if last[value].requires_grad}
+        blobs = {name: last[value] for name, value in span.firsts.items() if last[value].requires_grad}
         if not seeds:
             return {}
         outputs, seed_diffs = zip(*seeds, strict=True)

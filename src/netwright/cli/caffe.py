@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,8 +52,8 @@ def weight_paths(texts: Sequence[str] | None) -> list[Path]:
     return [Path(name) for text in texts or () for name in ([text] if exists(text) else listed([text]))]
 
 
-def log(event: str | Finding) -> None:
-    for line in log_lines(event):
+def log(*events: str | Finding) -> None:
+    for line in chain(*map(log_lines, events)):
         to_stderr(line)
 
 

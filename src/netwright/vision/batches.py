@@ -22,7 +22,7 @@ Engine = Callable[[Graph, Values], Sequence[Any]]
 
 
 @dataclass(frozen=True)
-class Passed:
+class BatchResult:
     """`parts` has the values of each size, and `samples` their number. `updates` are for the next pass."""
 
     lowered: Lowered
@@ -70,7 +70,7 @@ def run_batch(
     wanted: Iterable[str],
     updates: Values,
     layers: range | None = None,
-) -> Passed:
+) -> BatchResult:
     """`updates` come from the pass before: running statistics that are not yet in the weights, and carried states.
 
     Only the `layers` run. The parts then also hold the values that those take from the layers before.
@@ -95,7 +95,7 @@ def run_batch(
         results.append(values)
     samples = [next((len(rows) for rows in part.values() if rows.ndim), 1) for part in parts]
     # Sizes at which the whole batch was declared tell a summary from a row for each sample.
-    return Passed(network.first if len(parts) > 1 else lowered, results, samples, updates)
+    return BatchResult(network.first if len(parts) > 1 else lowered, results, samples, updates)
 
 
 def _require_computed_indices(network: Network, values: Values) -> None:

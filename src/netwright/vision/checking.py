@@ -20,8 +20,8 @@ from netwright.formats.caffe.weights import StoredWeights, read_solver_state, re
 from netwright.vision.kinds import Kind
 from netwright.vision.load import states_with_data
 from netwright.vision.network import Network
-from netwright.vision.plan import Start, learned_net, make_plan, unweighted_tests
-from netwright.vision.validate import survey
+from netwright.vision.solver_setup import Start, learned_net, set_up_solver, unweighted_tests
+from netwright.vision.validate import validate_data
 
 
 def check_caffe(paths: Mapping[Path, Kind], code: UsersCode, threads: int | None) -> list[Finding]:
@@ -47,7 +47,7 @@ def check_caffe(paths: Mapping[Path, Kind], code: UsersCode, threads: int | None
             with _noted(findings):
                 covered.update(net.path.resolve() for net, _ in read_solver(solver)[0].nets() if net.path)
             with _noted(findings):
-                findings += make_plan(Start(solver, weights, snapshot, code=code), threads=threads).findings
+                findings += set_up_solver(Start(solver, weights, snapshot, code=code), threads=threads).findings
     for net in nets:
         if not (net.path and net.path.resolve() in covered):
             findings += _check_net(net, stored, code, threads)
@@ -70,7 +70,7 @@ def _check_net(
     for state in states_with_data(net):
         with _noted(findings):
             networks.append(network := Network(net, state, code))
-            findings += survey(network, threads).findings
+            findings += validate_data(network, threads).findings
             found, doubts = parameters.loaded(network.first, stored)
             findings += [*doubts, *(parameters.zero_starts(network.first, found) if network.first.losses else ())]
     for train in (network for network in networks if network.state.phase == TRAIN):
@@ -81,7 +81,7 @@ def _check_net(
 def _check_alone(path: Path, kind: Kind, threads: int | None) -> list[Finding]:
     if kind == "lmdb":
         net = net_of_one_layer(path, type="Data", top=["data"], data_param={"source": str(path), "batch_size": 1})
-        return survey(Network(net, State(), UsersCode()), threads).findings
+        return validate_data(Network(net, State(), UsersCode()), threads).findings
     if kind == "state":
         state = read_solver_state(path)
         read_weights(learned_net(state, path))

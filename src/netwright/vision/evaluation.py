@@ -16,17 +16,17 @@ from netwright.formats.caffe.data.feed import Part
 from netwright.formats.caffe.lowering import Lowered
 from netwright.formats.caffe.schema import TEST
 from netwright.formats.caffe.users_code import UsersCode
-from netwright.vision.batches import Engine, Passed, run_batch
+from netwright.vision.batches import BatchResult, Engine, run_batch
 from netwright.vision.inference import inference_engine
 from netwright.vision.load import open_net, weight_files
 from netwright.vision.model import trained_weights
 from netwright.vision.network import Network
-from netwright.vision.validate import survey
+from netwright.vision.validate import validate_data
 
 MOST_VALUES_SHOWN = 1000
 Numbers = NDArray[np.float64]
 # A batch's outputs by name, and its loss.
-Judged = tuple[dict[str, Numbers], float]
+BatchOutputs = tuple[dict[str, Numbers], float]
 # Takes each line of Caffe's log, without its prefix.
 Log = Callable[[str], None]
 
@@ -42,7 +42,7 @@ class TestResult:
 
 
 @dataclass
-class Tally:
+class OutputMeans:
     """Adds up a net's outputs. One that changes in size, or is very large, is known only by its mean."""
 
     lowered: Lowered
@@ -70,9 +70,9 @@ def reported(lowered: Lowered) -> tuple[str, ...]:
     return (*lowered.losses, *(lowered.blobs[name] for name in lowered.outputs))
 
 
-def outputs_of(passed: Passed, as_array: Callable[[Any], Any] = np.asarray) -> dict[str, Numbers]:
-    lowered = passed.lowered
-    outputs = {name: as_array(passed.whole(lowered.blobs[name])).ravel() for name in lowered.outputs}
+def outputs_of(result: BatchResult, as_array: Callable[[Any], Any] = np.asarray) -> dict[str, Numbers]:
+    lowered = result.lowered
+    outputs = {name: as_array(result.whole(lowered.blobs[name])).ravel() for name in lowered.outputs}
     return {name: _mean(row) if row.size > MOST_VALUES_SHOWN else row.astype(float) for name, row in outputs.items()}
 
 
@@ -101,11 +101,11 @@ def checked_batch(network: Network, number: int, inputs: Part | None = None) -> 
     return parts
 
 
-def judge(network: Network, engine: Engine, carried: dict[str, Any], number: int) -> Judged:
+def run_test_batch(network: Network, engine: Engine, carried: dict[str, Any], number: int) -> BatchOutputs:
     """One batch of a test. `carried` takes recurrent states on to the next."""
-    passed = run_batch(network, engine, checked_batch(network, number), reported(network.first), carried)
-    carried.update({name: passed.updates[name] for name in network.first.notes.carried})
-    return outputs_of(passed), float(passed.loss())
+    result = run_batch(network, engine, checked_batch(network, number), reported(network.first), carried)
+    carried.update({name: result.updates[name] for name in network.first.notes.carried})
+    return outputs_of(result), float(result.loss())
 
 
 def evaluate(
@@ -128,17 +128,17 @@ def evaluate(
     definition = open_net(Path(model))
     network = Network(definition, definition.state(TEST, stages, level), UsersCode(allow_python_layers, tuple(plugins)))
     values, findings = trained_weights(network, as_paths(weights))
-    findings += survey(network, threads).findings
+    findings += validate_data(network, threads).findings
     lowered, advice = network.first, "To give it data, use `netwright caffe run`."
     inputs = (layer.definition for layer in lowered.layers if layer.definition.type == "Input")
     findings += [layer.finding("warning", "has no data of its own, so it gives zeros", advice) for layer in inputs]
     if has_errors(findings):
         raise NetwrightError(*findings)
-    engine, tally = inference_engine(network, values, device, threads), Tally(lowered)
+    engine, tally = inference_engine(network, values, device, threads), OutputMeans(lowered)
     log(f"Running for {iterations} iterations.")
     written = Outputs("caffe test", overwrite)
     with network.writing(written, [model, *weight_files(definition, as_paths(weights))]):
-        for number, (outputs, loss) in enumerate(map(partial(judge, network, engine, {}), range(iterations))):
+        for number, (outputs, loss) in enumerate(map(partial(run_test_batch, network, engine, {}), range(iterations))):
             tally.add(outputs, loss)
             for name, numbers in outputs.items():
                 for value in numbers:

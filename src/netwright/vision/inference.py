@@ -41,7 +41,6 @@ def inference_engine(network: Network, weights: Weights, device: str, threads: i
     require_options(device, threads)
     if device in ("auto", "cpu") and not network.draws:
         return OnnxEngine(weights, threads)
-    from netwright.vision.torch_engine import TorchEngine, use_threads
+    from netwright.vision.torch_engine import TorchEngine
 
-    use_threads(threads)
-    return TorchEngine.over(network, weights, device, seed=0).detached
+    return TorchEngine.over(network, weights, device, threads).detached

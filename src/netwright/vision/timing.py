@@ -68,8 +68,8 @@ def time_net(
     parts, lowered = checked_batch(network, 0, _noise(network)), network.first
     written = Outputs("caffe time", overwrite)
     with network.writing(written, [model, *weights]):
-        passed = run_batch(network, engine, parts, reported(lowered), {})
-        log(f"Initial loss: {float(passed.loss()):g}")
+        result = run_batch(network, engine, parts, reported(lowered), {})
+        log(f"Initial loss: {float(result.loss()):g}")
         log("*** Benchmark begins ***")
         log(f"Testing for {iterations} iterations.")
         wholes = [stopwatch(network.program(shapes_of(part), reported(lowered)), part, iterations) for part in parts]
@@ -85,7 +85,7 @@ def time_net(
         log(f"Average Forward-Backward: {forward + backward:g} ms.")
     log(f"Total Time: {(forward + backward) * iterations:g} ms.")
     log("*** Benchmark ends ***")
-    outputs, found = as_plain(outputs_of(passed)), (*lowered.notes.findings, *findings, *written.take_findings())
+    outputs, found = as_plain(outputs_of(result)), (*lowered.notes.findings, *findings, *written.take_findings())
     return Timing(iterations, outputs, forward, backward if phase == TRAIN else None, layers, found)
 
 
@@ -113,10 +113,9 @@ def _instruments(network: Network, weights: Weights, device: str, threads: int |
     if network.state.phase == TEST:
         engine = inference_engine(network, weights, device, threads)
         return engine, partial(_time_inference, engine)
-    from netwright.vision.torch_engine import TorchEngine, use_threads
+    from netwright.vision.torch_engine import TorchEngine
 
-    use_threads(threads)
-    torch_engine = TorchEngine.over(network, weights, device, seed=0)
+    torch_engine = TorchEngine.over(network, weights, device, threads)
     return torch_engine.detached, torch_engine.timed
 
 

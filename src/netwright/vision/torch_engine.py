@@ -36,11 +36,12 @@ class TorchEngine:
     watch: Watch | None = None
 
     @classmethod
-    def over(cls, network: Network, weights: Weights, device: str, seed: int) -> "TorchEngine":
+    def over(cls, network: Network, weights: Weights, device: str, threads: int | None) -> "TorchEngine":
         """On the CPU, the tensors are the arrays' own memory."""
+        torch.set_num_threads(threads or available_cores())
         chosen = select_device(device)
         tensors = {name: torch.from_numpy(values).to(chosen) for name, values in weights.items()}
-        return cls(network, tensors, chosen, torch.Generator().manual_seed(seed) if network.draws else None)
+        return cls(network, tensors, chosen, torch.Generator().manual_seed(0) if network.draws else None)
 
     def __call__(self, graph: Graph, values: Values) -> Sequence[Tensor]:
         # Whoever watches, or a failure, must be told the layer itself.
@@ -99,7 +100,3 @@ class TorchEngine:
 
 def as_array(values: Tensor | Array) -> Array:
     return values.detach().float().cpu().numpy() if isinstance(values, Tensor) else values
-
-
-def use_threads(threads: int | None) -> None:
-    torch.set_num_threads(threads or available_cores())

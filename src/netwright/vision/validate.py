@@ -18,7 +18,7 @@ from netwright.vision.network import Network, Shapes, channels_last_advice, firs
 
 
 @dataclass(frozen=True)
-class Survey:
+class Validation:
     """`fingerprint` changes with the samples' values, and `layout` with their sizes and what a crop left out."""
 
     findings: list[Finding]
@@ -41,7 +41,7 @@ class _Scan:
     layout: int = 0
 
 
-def survey(network: Network, threads: int | None) -> Survey:
+def validate_data(network: Network, threads: int | None) -> Validation:
     seen = [_read(network, source, threads) for source in network.feed.sources]
     seen = [scan for scan in seen if scan.ends or scan.faults]
     findings = [*network.feed.faults, *network.first.notes.findings]
@@ -50,12 +50,13 @@ def survey(network: Network, threads: int | None) -> Survey:
     seen = [scan for scan in seen if scan.ends]
     findings += [*_pairing(seen), *_misfits(network, seen), *_doubts(network, seen)]
     checksums = (f"{counted(scan.ends[-1], 'sample')} with the checksum {scan.checksum:08x}" for scan in seen)
-    return Survey(list(dict.fromkeys(findings)), ", ".join(checksums) or "not in files", [scan.layout for scan in seen])
+    layout = [scan.layout for scan in seen]
+    return Validation(list(dict.fromkeys(findings)), ", ".join(checksums) or "not in files", layout)
 
 
 def _read(network: Network, source: Source, threads: int | None) -> _Scan:
     seen, known = _Scan(source), dict[tuple[Sizes, ...], tuple[Sizes, ...]]()
-    for block in source.survey(threads):
+    for block in source.scan(threads):
         if not isinstance(block, Block):
             seen.faults += [block] * (len(seen.faults) < MAX_PLACES)
             continue

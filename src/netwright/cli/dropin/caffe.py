@@ -30,7 +30,7 @@ _FLAGS: dict[str, Kind] = {
     "sighup_effect": _EFFECTS,
     "phase": tuple(PHASES),
 }
-_OWN_FLAGS = {
+_FLAGS_OF_COMMAND = {
     "train": ("solver", "snapshot", "sigint_effect", "sighup_effect", "restart"),
     "test": ("model", "iterations"),
     "time": ("model", "iterations", "phase"),
@@ -52,15 +52,10 @@ def _run(words: Sequence[str], flags: Flags) -> int:
         raise failure(None, None, f"-gpu is {flags['gpu']}", "Give numbers with commas between them, or all.")
     if "minloglevel" in flags:
         os.environ["GLOG_minloglevel"] = str(flags["minloglevel"])  # noqa: SIM112
-    unused = {"log_dir", "v"}.union(*_OWN_FLAGS.values()).difference(_OWN_FLAGS.get(words[0], ()))
+    unused = {"log_dir", "v"}.union(*_FLAGS_OF_COMMAND.values()).difference(_FLAGS_OF_COMMAND.get(words[0], ()))
     for flag in filter(unused.__contains__, flags):
         log(warning(None, None, f"-{flag} has no effect on {words[0]}", "The log goes to stderr." * ("log" in flag)))
     return _COMMANDS[words[0]](flags)
-
-
-def _say(*findings: Finding) -> None:
-    for finding in findings:
-        log(finding)
 
 
 def _code(flags: Flags) -> UsersCode:
@@ -84,7 +79,7 @@ def _gpus(flags: Flags) -> tuple[str, int]:
 
 def _train(flags: Flags) -> int:
     from netwright.training.options import RunOptions
-    from netwright.vision.plan import Start
+    from netwright.vision.solver_setup import Start
     from netwright.vision.training.job import default_run_dir, solve
 
     start = Start(
@@ -135,7 +130,7 @@ def _test(flags: Flags) -> int:
         overwrite=True,
         log=log,
     )
-    _say(*result.findings)
+    log(*result.findings)
     return 0
 
 
@@ -155,7 +150,7 @@ def _time(flags: Flags) -> int:
         log,
         overwrite=True,
     )
-    _say(*result.findings)
+    log(*result.findings)
     return 0
 
 

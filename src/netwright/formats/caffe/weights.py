@@ -42,20 +42,16 @@ def read_weights(path: Path) -> StoredWeights:
         raise failure(path, None, "is a solver's state, not weights", "Give it as --snapshot, or give its .caffemodel.")
     if blobs.is_hdf5(path):
         return StoredWeights(path, _read_hdf5(path))
+    document = blobs.read_message(path, "StoredNet", "a caffemodel")
+    if not (document.layer or document.layers):
+        raise failure(path, None, "holds no layers, so it is not a caffemodel", DAMAGED)
     layers: LayerBlobs = {}
-    for name, stored in _stored_layers(document := read_document(path)):
+    for name, stored in _stored_layers(document):
         if stored:
             layers[name] = {index: blobs.to_array(blob, path, f'layer "{name}"') for index, blob in enumerate(stored)}
         for field in (field for blob in stored for field in (blob.data, blob.double_data) if field):
             field[:] = [b""]
     return StoredWeights(path, layers, document.SerializeToString())
-
-
-def read_document(path: Path) -> Message:
-    document = blobs.read_message(path, "StoredNet", "a caffemodel")
-    if not (document.layer or document.layers):
-        raise failure(path, None, "holds no layers, so it is not a caffemodel", DAMAGED)
-    return document
 
 
 def new_document(name: str, layers: Sequence[tuple[Message, int]]) -> Message:

@@ -5,19 +5,19 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from netwright.formats.caffe.lowering import Lowered
-from netwright.vision.evaluation import Judged, Log, Numbers, Tally, output_lines
-from netwright.vision.plan import Plan
+from netwright.vision.evaluation import BatchOutputs, Log, Numbers, OutputMeans, output_lines
+from netwright.vision.solver_setup import SolverSetup
 
 
 class Display:
-    def __init__(self, plan: Plan, log: Log) -> None:
-        self._plan, self._settings, self._log = plan, plan.solver.message, log
+    def __init__(self, setup: SolverSetup, log: Log) -> None:
+        self._setup, self._settings, self._log = setup, setup.solver.message, log
         self._losses: deque[float] = deque(maxlen=self._settings.average_loss)
         self._last_shown = (0, time.monotonic())
 
     def begin(self, iteration: int) -> None:
         self._last_shown = (iteration, time.monotonic())
-        self._log(f"Solving {self._plan.train.definition.message.name}")
+        self._log(f"Solving {self._setup.train.definition.message.name}")
         self._log(f"Learning Rate Policy: {self._settings.lr_policy}")
 
     def is_due(self, iteration: int) -> bool:
@@ -34,8 +34,8 @@ class Display:
         seconds = max(self._last_shown[1] - then, 1e-6)
         speed = f"{(iteration - before) / seconds:g} iter/s, {seconds:g}s/{self._settings.display} iters"
         self._log(f"Iteration {iteration} ({speed}), loss = {self._smoothed():g}")
-        self._outputs("Train", self._plan.train.first, outputs)
-        self._log(f"Iteration {iteration}, lr = {self._plan.solver.rate(iteration):g}")
+        self._outputs("Train", self._setup.train.first, outputs)
+        self._log(f"Iteration {iteration}, lr = {self._setup.solver.rate(iteration):g}")
 
     def finish(self, iteration: int) -> None:
         if self.is_due(iteration) and self._losses:
@@ -44,8 +44,8 @@ class Display:
     def announce_test(self, iteration: int, index: int) -> None:
         self._log(f"Iteration {iteration}, Testing net (#{index})")
 
-    def show_test(self, index: int, batches: Iterable[Judged]) -> Tally:
-        tally = Tally(self._plan.tests[index].network.first)
+    def show_test(self, index: int, batches: Iterable[BatchOutputs]) -> OutputMeans:
+        tally = OutputMeans(self._setup.tests[index].network.first)
         for outputs, loss in batches:
             tally.add(outputs, loss)
         if self._settings.test_compute_loss:

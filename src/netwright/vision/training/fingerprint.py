@@ -11,7 +11,7 @@ from google.protobuf import text_format
 from netwright.files.reading import read_bytes
 from netwright.formats.caffe.blobs import MAX_MESSAGE_BYTES
 from netwright.vision.network import Network
-from netwright.vision.plan import Plan
+from netwright.vision.solver_setup import SolverSetup
 
 # The solver's fields that decide the weights. The others may change while a run goes on.
 _DECIDING = (
@@ -30,15 +30,15 @@ class Fingerprint:
     tests: str
 
     @classmethod
-    def of(cls, plan: Plan) -> "Fingerprint":
-        data = plan.surveys[0]
-        exact_numbers = [str(getattr(plan.solver.message, name)) for name in _DECIDING]
+    def of(cls, setup: SolverSetup) -> "Fingerprint":
+        data = setup.validations[0]
+        exact_numbers = [str(getattr(setup.solver.message, name)) for name in _DECIDING]
         details = {
             "the checksum of the samples' sizes and uncropped images": _checksum(data.layout),
-            "the checksum of the net's mean files, matrices and Python code": _support_checksum(plan.train),
+            "the checksum of the net's mean files, matrices and Python code": _support_checksum(setup.train),
             "the checksum of the solver's exact numbers": _checksum(exact_numbers),
         }
-        return cls(_settings(plan), {"training data": data.fingerprint}, details, _tests(plan))
+        return cls(_settings(setup), {"training data": data.fingerprint}, details, _tests(setup))
 
     def changed_details(self, description: dict[str, Any]) -> list[str]:
         """Only if the settings and data are the same, since a change to those can be named more exactly."""
@@ -53,29 +53,29 @@ class Fingerprint:
         return description["settings"] == self.settings and self.data.items() <= description["data"].items()
 
 
-def _settings(plan: Plan) -> dict[str, Any]:
-    values = {name: getattr(plan.solver.message, name) for name in _DECIDING}
+def _settings(setup: SolverSetup) -> dict[str, Any]:
+    values = {name: getattr(setup.solver.message, name) for name in _DECIDING}
     shown = {name: f"{value:g}" if isinstance(value, float) else str(value) for name, value in values.items()}
-    arrays = (*plan.loaded.values(), *(plan.resumed.history if plan.resumed else ()))
+    arrays = (*setup.loaded.values(), *(setup.resumed.history if setup.resumed else ()))
     return {
-        **{f"the solver's {name}": value for name, value in {"type": plan.solver.type, **shown}.items()},
-        "the seed": plan.seed,
-        "the first iteration": plan.resumed.iteration if plan.resumed else 0,
-        "the checksum of the net": _net_checksum(plan.train),
-        "the checksum of the first weights": _checksum(array.tobytes() for array in arrays) if plan.loaded else None,
+        **{f"the solver's {name}": value for name, value in {"type": setup.solver.type, **shown}.items()},
+        "the seed": setup.seed,
+        "the first iteration": setup.first_iteration,
+        "the checksum of the net": _net_checksum(setup.train),
+        "the checksum of the first weights": _checksum(array.tobytes() for array in arrays) if setup.loaded else None,
     }
 
 
-def _tests(plan: Plan) -> str:
-    message = plan.solver.message
+def _tests(setup: SolverSetup) -> str:
+    message = setup.solver.message
     parts = [list(message.test_iter), message.test_interval, message.test_initialization]
-    for test, data in zip(plan.tests, plan.surveys[1:], strict=True):
+    for test, data in zip(setup.tests, setup.validations[1:], strict=True):
         network = test.network
         parts += [network.state.phase, _net_checksum(network), _support_checksum(network), data.fingerprint]
         parts += [data.layout, *(array.tobytes() for array in test.unshared.values())]
         if any(network.python_layer(layer.definition) for layer in network.first.layers if not layer.bottoms):
             parts.append(secrets.token_hex())  # what a data layer in Python reads cannot be compared
-    return _checksum(parts) if plan.tests else ""
+    return _checksum(parts) if setup.tests else ""
 
 
 def _net_checksum(network: Network) -> str:

@@ -18,7 +18,7 @@ from netwright.training.options import RunOptions, refuse_options
 from netwright.training.run import Job, TrainingResult, run
 from netwright.training.state import Listener, RunState
 from netwright.vision.evaluation import Log
-from netwright.vision.plan import Plan, Start, make_plan, unfilled_inputs
+from netwright.vision.solver_setup import SolverSetup, Start, set_up_solver, unfilled_inputs
 from netwright.vision.training.fingerprint import Fingerprint
 from netwright.vision.training.snapshots import BEST_MODEL, claim_snapshots
 
@@ -70,21 +70,21 @@ def solve(
     """With `replaces_other_run`, a run with other settings or data is set aside, where otherwise it is an error."""
     if start.weights and start.snapshot:
         raise failure(None, None, "--weights and --snapshot exclude each other", "Fine-tune or resume, but not both.")
-    plan = make_plan(start, threads=options.threads, seed=options.seed)
-    if faults := unfilled_inputs(plan):
-        raise NetwrightError(*plan.findings, *faults)
+    setup = set_up_solver(start, threads=options.threads, seed=options.seed)
+    if faults := unfilled_inputs(setup):
+        raise NetwrightError(*setup.findings, *faults)
     effects: dict[int, Effect] = {signal.SIGINT: on_interrupt, signal.SIGTERM: "stop"}
     if hasattr(signal, "SIGHUP"):
         effects[signal.SIGHUP] = on_hangup
     if options.device == "auto":
-        options = replace(options, device=plan.solver.device)
+        options = replace(options, device=setup.solver.device)
     job = SolverJob(
-        output=plan.solver.snapshot_paths(plan.solver.message.max_iter)[0],
+        output=setup.solver.snapshot_paths(setup.solver.message.max_iter)[0],
         options=options,
         start=start,
         effects=effects,
-        fingerprint=Fingerprint.of(plan),
-        plan=plan,
+        fingerprint=Fingerprint.of(setup),
+        setup=setup,
         log=log,
     )
     if replaces_other_run and job.is_another_run():
@@ -94,41 +94,41 @@ def solve(
 
 @dataclass(frozen=True)
 class SolverJob(Job):
-    """`effects` says what each signal does. Other processes get neither the `plan` nor the `log`."""
+    """`effects` says what each signal does. Other processes get neither the `setup` nor the `log`."""
 
     name = "caffe train"
 
     start: Start
     effects: dict[int, Effect]
     fingerprint: Fingerprint
-    plan: Plan | None
+    setup: SolverSetup | None
     log: Log | None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"plan": None, "log": None}
+        return vars(self) | {"setup": None, "log": None}
 
     @property
     def model_file(self) -> None:
         """The results are the solver's snapshots."""
 
-    def own_plan(self) -> Plan:
-        return self.plan or make_plan(self.start, surveys=False, seed=self.options.seed)
+    def local_setup(self) -> SolverSetup:
+        return self.setup or set_up_solver(self.start, reads_data=False, seed=self.options.seed)
 
     def settings(self) -> dict[str, Any]:
         return self.fingerprint.settings
 
     def check(self) -> list[Finding]:
-        plan = self.own_plan()
+        setup = self.local_setup()
         if not self.options.restart and self.overshoots():
-            message = f"holds a run that is already past the max_iter of {plan.solver.message.max_iter:,}"
+            message = f"holds a run that is already past the max_iter of {setup.solver.message.max_iter:,}"
             raise failure(self.options.run_dir, None, message, "Raise max_iter, or add --restart to begin anew.")
         earlier = None if self.options.restart else self._earlier_description()
         if earlier and (changed := self.fingerprint.changed_details(earlier)):
             advice = "Undo the change to continue it, or add --restart to set it aside and begin anew."
             raise failure(self.options.run_dir, None, f"holds another run: {changed[0]} has changed", advice)
-        claim_snapshots(plan)
-        refuse_inputs([self.options.run_dir / BEST_MODEL], plan.input_files())
-        return plan.findings
+        claim_snapshots(setup)
+        refuse_inputs([self.options.run_dir / BEST_MODEL], setup.input_files())
+        return setup.findings
 
     def train(self, session: "Session") -> TrainingResult:
         from netwright.vision.training import trainer
@@ -142,14 +142,14 @@ class SolverJob(Job):
         if not self.fingerprint.has_same_training(earlier) or self.overshoots():
             return True
         # What a Python layer reads or does cannot be compared, so a finished run says nothing about this one.
-        plan = self.own_plan()
-        has_code = any(plan.train.python_layer(layer.definition) for layer in plan.train.first.layers)
-        return bool(has_code and self._state and self._state.finished_budget == [plan.solver.message.max_iter])
+        setup = self.local_setup()
+        has_code = any(setup.train.python_layer(layer.definition) for layer in setup.train.first.layers)
+        return bool(has_code and self._state and self._state.finished_budget == [setup.solver.message.max_iter])
 
     def overshoots(self) -> bool:
         """Whether the run in the run folder is already past the solver's `max_iter`."""
-        plan, folder = self.own_plan(), self.options.run_dir
-        most = max(plan.solver.message.max_iter - (plan.resumed.iteration if plan.resumed else 0), 0)
+        setup, folder = self.local_setup(), self.options.run_dir
+        most = max(setup.solver.message.max_iter - setup.first_iteration, 0)
         # The names hold the steps, so a checkpoint is rarely read here as well as by the loop.
         paths = checkpoints.checkpoint_paths(folder) if exists(folder / run_folder.DESCRIPTION) else []
         seems_so = any(int(path.stem.rpartition("-")[2]) > most for path in paths)
@@ -163,7 +163,5 @@ class SolverJob(Job):
 
     @cached_property
     def _state(self) -> RunState | None:
-        if not exists(self.options.run_dir / run_folder.DESCRIPTION):
-            return None
         sound = filter(None, map(checkpoints.read, checkpoints.checkpoint_paths(self.options.run_dir)))
         return next((checkpoint.state for checkpoint in sound), None)

@@ -43,8 +43,8 @@ class SolverRule(QuickOptimizer):
             values.data = view
             self.state[values] = {key: views[index] for key, views in zip(self._keys, self._views, strict=True)}
         self._sizes = [sum(math.prod(slot.shape) for slot in group) for group in groups]
-        stretches = (vector.split(self._sizes) for vector in (weights, *histories))
-        self._groups = list(zip((group[0] for group in groups), *stretches, strict=True))
+        pieces = (vector.split(self._sizes) for vector in (weights, *histories))
+        self._groups = list(zip((group[0] for group in groups), *pieces, strict=True))
         self._prepared: tuple[int, Tensor] | None = None
         self.step = self._step  # type: ignore[assignment, method-assign]
 

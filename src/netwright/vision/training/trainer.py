@@ -36,18 +36,18 @@ class SolverGuard(Guard):
 
 def train(job: SolverJob, session: Session) -> TrainingResult:
     atexit.register(gc.freeze)  # collecting torch's objects on the way out takes half a second
-    plan, leads = job.own_plan(), session.ranks.leads
-    solver, log = plan.solver, job.log if job.log and leads else lambda line: None
+    setup, leads = job.local_setup(), session.ranks.leads
+    solver, log = setup.solver, job.log if job.log and leads else lambda line: None
     if solver.asks_for_gpu and job.options.device != "cpu" and session.device.type == "cpu":
         session.listener(note(solver.path, None, "asks for a GPU, but none was found", "Training runs on the CPU."))
-    is_small = _is_small(plan.train.first.graph)
+    is_small = _is_small(setup.train.first.graph)
     replicas = session.resolve("replicas", session.ranks.size)
     for name, checksum in job.fingerprint.details.items():
         session.resolve(name, checksum)  # which puts it into a new run's description
     # Two runs with one fingerprint can still differ: in max_iter under `poly`, or in what Python layers read.
     outputs = Outputs(f"{job.name} {session.resolve('run id', secrets.token_hex(4))}", job.options.overwrite)
     threads = 1 if is_small else session.threads
-    task = SolverTask(plan, replicas, log, session.listener, outputs if leads else None, threads)
+    task = SolverTask(setup, replicas, log, session.listener, outputs if leads else None, threads)
     task.evaluation_fingerprint = job.fingerprint.tests
     task.stop_signals = [number for number, effect in job.effects.items() if effect == "stop"]
 
@@ -56,8 +56,8 @@ def train(job: SolverJob, session: Session) -> TrainingResult:
 
     others = [number for number in job.effects if number not in task.stop_signals]
     with handled(others, take_signal), kernel_threads(session.threads if is_small else 1), ExitStack() as stack:
-        for network in plan.networks:
-            stack.enter_context(network.writing(outputs, plan.input_files()))
+        for network in setup.networks:
+            stack.enter_context(network.writing(outputs, setup.input_files()))
         outcome = session.train(task, job.fingerprint.data, SolverGuard)
     session.report(outputs.take_findings())
     if outcome.signal or solver.message.snapshot_after_train or solver.snapshots_at(task.iteration):

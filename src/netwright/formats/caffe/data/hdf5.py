@@ -73,7 +73,7 @@ class Hdf5Source(Source):
     def data_files(self) -> list[Path]:
         return [*self._files, *self._linked_files]
 
-    def survey(self, threads: int | None) -> Iterator[Block | Finding]:
+    def scan(self, threads: int | None) -> Iterator[Block | Finding]:
         for file, count in enumerate(self._counts.tolist()):
             try:
                 row_bytes = _bytes_as_floats(self._kept.get(file) or self._open(self._files[file])) // count

@@ -65,12 +65,12 @@ class _Records(Source):
     def first_place(self) -> Place:
         return self._place(0)
 
-    def survey(self, threads: int | None) -> Iterator[Block | Finding]:
+    def scan(self, threads: int | None) -> Iterator[Block | Finding]:
         step = max(_BLOCK_BYTES // (4 * math.prod(self.first_shapes()[0][1:])), 1)
-        for found in parallel_map(self._survey, chunked(range(len(self)), min(step, _MOST_BLOCK_RECORDS)), threads):
+        for found in parallel_map(self._scan, chunked(range(len(self)), min(step, _MOST_BLOCK_RECORDS)), threads):
             yield from found
 
-    def _survey(self, indices: Sequence[int]) -> list[Block | Finding]:
+    def _scan(self, indices: Sequence[int]) -> list[Block | Finding]:
         found: list[Block | Finding] = []
         samples, random, uncropped = {}, self.random(2), 0
         for index in indices:

@@ -66,7 +66,7 @@ class Source(ABC):
         """Those that hold the samples."""
         return ()
 
-    def survey(self, threads: int | None) -> Iterator[Block | Finding]:
+    def scan(self, threads: int | None) -> Iterator[Block | Finding]:
         """Reads everything once, in bounded memory. A finding stands for what could not be read."""
         return iter(())
 

@@ -58,13 +58,13 @@ def _infogain_matrix(layer: Layer, pair: Labelled) -> str:
 
 @layer_type("MultinomialLogisticLoss", bottoms=2, is_loss=True)
 def _multinomial_loss(layer: Layer) -> str:
-    pair = _one_label_each(layer)
+    pair = _one_label_per_sample(layer)
     return _per_sample(layer, _negative_log(layer, pair.over_classes(pair.where_labelled(pair.scores, 0))))
 
 
 @layer_type("HingeLoss", bottoms=2, is_loss=True)
 def _hinge_loss(layer: Layer) -> str:
-    pair = _one_label_each(layer)
+    pair = _one_label_per_sample(layer)
     margins = layer.apply("relu", layer.affine(layer.apply("multiply", pair.scores, pair.where_labelled(-1, 1)), 1, 1))
     is_squared = choice(layer.message.hinge_loss_param, "norm") == "L2"
     return _per_sample(layer, layer.square(margins) if is_squared else margins)
@@ -113,7 +113,7 @@ def _targets(layer: Layer) -> str:
     return layer.view_like(second, first)
 
 
-def _one_label_each(layer: Layer) -> Labelled:
+def _one_label_per_sample(layer: Layer) -> Labelled:
     return labelled(layer, layer.axis(0, "") + 1, end=len(layer.shape(layer.bottoms[0])))
 
 

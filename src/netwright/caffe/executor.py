@@ -10,7 +10,7 @@ import numpy as np
 
 from netwright.caffe.mode import MODE
 from netwright.caffe.parameter import Parameter
-from netwright.caffe.passes import FusedPass, Inputs, Stretch
+from netwright.caffe.passes import FusedPass, Inputs, LayerRange
 from netwright.files.parallel import blas_threads
 from netwright.formats.caffe.buffers import Blob, buffers
 from netwright.formats.caffe.data.feed import Part
@@ -18,7 +18,7 @@ from netwright.formats.caffe.lowering import Lowered
 from netwright.graph.axes import Select
 from netwright.graph.hosting import Host
 from netwright.graph.model import Array, Weights
-from netwright.vision.batches import Passed, shapes_of
+from netwright.vision.batches import BatchResult, shapes_of
 from netwright.vision.evaluation import checked_batch
 from netwright.vision.inference import OnnxEngine
 from netwright.vision.network import Network
@@ -38,7 +38,7 @@ class _Run:
     tape: "TapedPass | None"
 
 
-class Machine:
+class Executor:
     """If it `fuses`, inference on the CPU runs in ONNX Runtime, until the net is first taken backwards."""
 
     def __init__(self, network: Network, parameters: dict[str, Parameter], seed: int, fuses: bool) -> None:
@@ -54,7 +54,7 @@ class Machine:
         self._seed, self._passes, self._engines = seed, 0, 0
         self._data_buffers = {name: buffers(blob)[0] for name, blob in self.blobs.items()}
         self._fuses = fuses and not (network.draws or network.has_effects or _sizes_follow_values(lowered))
-        self._stretches: dict[tuple[int, range], Stretch] = {}
+        self._ranges: dict[tuple[int, range], LayerRange] = {}
         self._engine: OnnxEngine | None = None
         self._carried: dict[str, Any] = {}
         self._makers: dict[str, FusedPass | TapedPass] = {}
@@ -68,11 +68,11 @@ class Machine:
     def reshape(self) -> None:
         self._resize(self.network.at({name: self.blobs[name].shape for name in self.network.first.inputs}))
 
-    def forward(self, layers: range, wanted: Iterable[str]) -> Passed:
+    def forward(self, layers: range, wanted: Iterable[str]) -> BatchResult:
         """The blobs that are `wanted` will be read."""
         self._passes += 1
         inputs = self._inputs(layers, feeds=True)
-        tops = inputs.stretch.tops
+        tops = inputs.span.tops
         # An input is the script's to write, unless a layer works on it in place.
         made = tops.keys() - (name for name in self.inputs if tops.get(name) == name)
         looked_at = [name for name, buffer in self._data_buffers.items() if buffer.array is not None and name in made]
@@ -81,7 +81,7 @@ class Machine:
         if engine := self._fusing_engine():
             done = FusedPass(inputs, engine, sorted(made.intersection((*wanted, *looked_at))))
             self._resize(done.sized)
-            tape, updates = None, done.passed.updates
+            tape, updates = None, done.result.updates
         else:
             tape = done = self._taped(inputs)
             self._sized, updates = None, done.updates()
@@ -92,7 +92,7 @@ class Machine:
         for name in (*looked_at, *(name for name in self.network.first.outputs if name in made)):
             self._fit(name, done)
         self._keep(updates)
-        return done.passed
+        return done.result
 
     def backward(self, layers: range) -> None:
         """Each layer goes back through the pass that last ran it."""
@@ -101,7 +101,7 @@ class Machine:
         self._fuses = False
         self.take_edits()
         pieces = self._pieces(layers)
-        whole = self._stretch(layers, pieces[-1][1].inputs.parts[0])
+        whole = self._layer_range(layers, pieces[-1][1].inputs.parts[0])
         preset = {
             value: self.blobs[name].diff
             for name, value in whole.unread.items()
@@ -109,12 +109,12 @@ class Machine:
         }
         found: dict[str, Any] = {}
         for piece, run in reversed(pieces):
-            stretch, run.tape = self._stretch(piece, run.inputs.parts[0]), run.tape or self._taped(run.inputs)
-            diffs = {value: as_array(found[value]) for value in stretch.values if value in found}
-            diffs |= {value: preset[value] for value in stretch.values if value in preset}
-            for name, gradient in run.tape.backward(stretch, diffs).items():
-                value = stretch.firsts[name]
-                found[value] = gradient + found[value] if value in found and name in stretch.taken else gradient
+            span, run.tape = self._layer_range(piece, run.inputs.parts[0]), run.tape or self._taped(run.inputs)
+            diffs = {value: as_array(found[value]) for value in span.values if value in found}
+            diffs |= {value: preset[value] for value in span.values if value in preset}
+            for name, gradient in run.tape.backward(span, diffs).items():
+                value = span.firsts[name]
+                found[value] = gradient + found[value] if value in found and name in span.taken else gradient
         for name, value in whole.firsts.items():
             if value not in preset and whole.unread.get(name) != value:
                 self._gradients[name] = partial(as_array, found[value]) if value in found else None
@@ -154,27 +154,28 @@ class Machine:
             for name, blob in self.blobs.items():
                 blob.reshape(*lowered.shape(name))
 
-    def _stretch(self, layers: range, part: Part) -> Stretch:
+    def _layer_range(self, layers: range, part: Part) -> LayerRange:
         form = self.network.form(shapes_of(part))
-        if (key := (id(form), layers)) not in self._stretches:
-            self._stretches[key] = Stretch(form, layers)
-        return self._stretches[key]
+        if (key := (id(form), layers)) not in self._ranges:
+            self._ranges[key] = LayerRange(form, layers)
+        return self._ranges[key]
 
     def _inputs(self, layers: range, feeds: bool) -> Inputs:
         """Data layers among the `layers` give their next batch if it `feeds`. All else is copied from the blobs."""
-        network, span = self.network, self._stretch(layers, {})
-        fed = [name for name in network.feed.first_shapes if feeds and name in span.firsts and name not in span.taken]
+        network, declared = self.network, self._layer_range(layers, {})
+        made_here = declared.firsts.keys() - declared.taken.keys()
+        fed = [name for name in network.feed.first_shapes if feeds and name in made_here]
         inputs = {name: self.blobs[name].data.copy() for name in network.first.inputs if name not in fed}
         if fed:
             parts = checked_batch(network, self.batch_number, inputs)
             self.batch_number += 1
         else:
-            network.indices.require_inputs({name: inputs[name] for name in inputs if name in span.firsts})
+            network.indices.require_inputs({name: inputs[name] for name in inputs if name in declared.firsts})
             parts = [inputs]
-        stretch = self._stretch(layers, parts[0])
-        taken = {value: self.blobs[name].data.copy() for name, value in stretch.taken.items() if value not in inputs}
+        span = self._layer_range(layers, parts[0])
+        taken = {value: self.blobs[name].data.copy() for name, value in span.taken.items() if value not in inputs}
         seed = hash((self._seed, self._passes)) % 2**63
-        return Inputs(network, stretch, [part | taken for part in parts], dict(self._carried), seed)
+        return Inputs(network, span, [part | taken for part in parts], dict(self._carried), seed)
 
     def take_edits(self) -> None:
         for parameter in self.parameters.values():

@@ -19,7 +19,7 @@ from netwright.formats.caffe.weights import SolverState, StoredWeights, read_sol
 from netwright.graph.model import Weights
 from netwright.graph.sizes import describe
 from netwright.vision.network import Network
-from netwright.vision.validate import Survey, survey
+from netwright.vision.validate import Validation, validate_data
 
 Result = TypeVar("Result")
 _FILLED_BY_A_SCRIPT = ("Input", "MemoryData")
@@ -47,10 +47,10 @@ class TestNet:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SolverSetup:
     """`loaded` is the part of the `weights` that comes from files, and `findings` are warnings.
 
-    `surveys` has one for each net, if the data was read. Snapshots go into `document`, if any.
+    `validations` has one for each net, if the data was read. Snapshots go into `document`, if any.
     """
 
     solver: Solver
@@ -61,9 +61,13 @@ class Plan:
     loaded: Weights
     resumed: SolverState | None
     findings: list[Finding]
-    surveys: list[Survey]
+    validations: list[Validation]
     document: bytes | None
     start_files: list[Path | None]
+
+    @property
+    def first_iteration(self) -> int:
+        return self.resumed.iteration if self.resumed else 0
 
     @property
     def networks(self) -> list[Network]:
@@ -73,7 +77,7 @@ class Plan:
         return chain(self.start_files, *(network.input_files() for network in self.networks))
 
 
-def make_plan(start: Start, surveys: bool = True, threads: int | None = None, seed: int = 0) -> Plan:
+def set_up_solver(start: Start, reads_data: bool = True, threads: int | None = None, seed: int = 0) -> SolverSetup:
     """Raises with every fault of every net. `seed` counts if the solver has no random_seed."""
     solver, findings = read_solver(start.solver)
     seed = solver.message.random_seed if solver.message.random_seed >= 0 else seed
@@ -90,7 +94,7 @@ def make_plan(start: Start, surveys: bool = True, threads: int | None = None, se
     resumed = attempt(read_solver_state, start.snapshot) if start.snapshot else None
     files = attempt(_weight_files, start, solver, resumed) or []
     stored = [file for path in files if (file := attempt(read_weights, path))]
-    train, found, tests, surveyed = networks[0] if networks else None, None, [], []
+    train, found, tests, validations = networks[0] if networks else None, None, [], []
     if train:
         findings += _training_faults(train.first)
         found = attempt(_loaded, train.first, stored, findings)
@@ -99,9 +103,9 @@ def make_plan(start: Start, surveys: bool = True, threads: int | None = None, se
         if resumed and start.snapshot:
             attempt(require_history, resumed, start.snapshot, solver, train.first)
     for network in filter(None, networks):
-        if surveys:
-            surveyed.append(survey(network, threads))
-            findings += surveyed[-1].findings
+        if reads_data:
+            validations.append(validate_data(network, threads))
+            findings += validations[-1].findings
         else:
             findings += [*network.feed.faults, *network.first.notes.findings]
     findings = list(dict.fromkeys(findings))
@@ -109,14 +113,14 @@ def make_plan(start: Start, surveys: bool = True, threads: int | None = None, se
         raise NetwrightError(*findings)
     weights = parameters.completed(train.first, found, seed)
     test_nets, document = list(filter(None, tests)), parameters.document_for(train.first, stored)
-    start_files = [start.solver, start.snapshot, *files]
-    return Plan(solver, seed, train, test_nets, weights, found, resumed, findings, surveyed, document, start_files)
+    paths = [start.solver, start.snapshot, *files]
+    return SolverSetup(solver, seed, train, test_nets, weights, found, resumed, findings, validations, document, paths)
 
 
-def unfilled_inputs(plan: Plan) -> list[Finding]:
+def unfilled_inputs(setup: SolverSetup) -> list[Finding]:
     """Errors for `caffe train`, which has no script to fill them."""
     advice = "To train from the command line, use HDF5Data, Data or ImageData."
-    layers = [layer.definition for network in plan.networks for layer in network.first.layers]
+    layers = [layer.definition for network in setup.networks for layer in network.first.layers]
     found = (layer for layer in layers if layer.type in _FILLED_BY_A_SCRIPT)
     return list(dict.fromkeys(layer.finding("error", "gets its data only from a script", advice) for layer in found))
 
