@@ -13,6 +13,7 @@ from ocrmypdf.builtin_plugins import tesseract_ocr
 from ocrmypdf.exceptions import BadArgsError, ExitCodeException, InputFileError
 
 from netwright.diagnostics.findings import NetwrightError
+from netwright.formats.tesseract.tessdata import installed_languages
 from netwright.pages import tesseract
 from netwright.pages.input.scans import scans
 from netwright.pages.reader import PageReader
@@ -36,7 +37,7 @@ class Engine(OcrEngine):
 
     @staticmethod
     def languages(options: OcrOptions) -> set[str]:
-        return set(tesseract.installed_languages())
+        return set(installed_languages())
 
     @staticmethod
     def get_orientation(input_file: Path, options: OcrOptions) -> OrientationConfidence:
@@ -100,7 +101,9 @@ def check_options(options: OcrOptions) -> None:
 
 def _read(image: Path, targets: Mapping[str, Path], options: OcrOptions) -> None:
     with _raising(InputFileError):
-        tesseract.read_into(targets, _reader(options), scans(image), _mode(options), text_only=True)
+        reader = _reader(options)
+        tesseract.claim(targets.values(), reader, [image])
+        tesseract.read_into(targets, reader, scans(image), _mode(options), text_only=True)
 
 
 def _tilt_of(image: Path, options: OcrOptions) -> tesseract.Tilt:

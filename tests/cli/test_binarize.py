@@ -51,3 +51,14 @@ def test_mistakes_leave_a_message_and_no_file(capsys, source, target, cause):
     assert run(["ocr", "binarize", source, target]) == 1
     assert cause in capsys.readouterr().err
     assert [path.name for path in Path().iterdir()] == ["scan.png"]
+
+
+def test_the_input_is_never_replaced_and_another_file_is_kept_aside(capsys):
+    before = Path("scan.png").read_bytes()
+    assert run(["ocr", "binarize", "scan.png", "./scan.png", "--overwrite"]) == 1
+    Path("out.png").write_bytes(before)
+    for method in ("otsu", "sauvola"):
+        assert run(["ocr", "binarize", "scan.png", "out.png", "--method", method]) == 0
+    assert "out.png.~1~" in capsys.readouterr().err
+    assert sorted(path.name for path in Path().glob("*.png*")) == ["out.png", "out.png.~1~", "scan.png"]
+    assert Path("scan.png").read_bytes() == Path("out.png.~1~").read_bytes() == before

@@ -71,6 +71,7 @@ def test_character_lists_restrict_the_text(tesseract):
     assert letters() > {"E"}
     assert letters("-c tessedit_char_whitelist=E") == {"E"}
     assert letters("-c tessedit_char_blacklist=E") & {"E", "A"} == {"A"}
+    assert letters("-c tessedit_char_blacklist=EA -c tessedit_char_unblacklist=E") & {"E", "A"} == {"E"}
 
 
 def test_dpi_sizes_a_pdf_and_a_config_file_leaves_its_image_out(tesseract):
@@ -118,8 +119,47 @@ def test_mistakes_leave_a_message_and_no_file(tesseract, command, cause):
 def test_a_result_never_replaces_the_input(tesseract):
     tesseract(f"0000.png scan {TOY} pdf")
     before = Path("scan.pdf").read_bytes()
-    assert "both the input and the output" in tesseract(f"scan.pdf ./scan {TOY} pdf", status=1).err
+    assert "is an input" in tesseract(f"scan.pdf ./scan {TOY} pdf", status=1).err
     assert Path("scan.pdf").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "victim"),
+    [
+        ("list.txt list", "list.txt"),
+        ("list.txt link", "0000.png"),
+        ("0000.png words --user-words words.txt", "words.txt"),
+        ("0000.png config config.txt", "config.txt"),
+        ("0000.png model --psm 0", "toy.traineddata"),
+    ],
+)
+def test_nor_any_other_file_that_is_read(tesseract, command, victim):
+    for name, text in {"list.txt": "0000.png", "words.txt": "BOX", "config.txt": "# empty"}.items():
+        Path(name).write_text(text)
+    Path("link.txt").hardlink_to("0000.png")
+    Path("model.osd").hardlink_to("toy.traineddata")
+    before = Path(victim).read_bytes()
+    assert "is an input" in tesseract(f"{TOY} {command}", status=1).err
+    assert Path(victim).read_bytes() == before
+
+
+def test_other_files_are_replaced_as_stock_does(tesseract):
+    Path("out.txt").write_text("older")
+    assert tesseract(f"0000.png out {TOY}") == ("", "")
+    assert outputs() == ["out.txt"] and Path("out.txt").read_text() == Path("0000.gt.txt").read_text()
+
+
+def test_tessdata_prefix_is_the_only_place_to_look(tesseract, monkeypatch):
+    Path("only/a/b").mkdir(parents=True)
+    Path("toy.traineddata").rename("only/a/b/toy.traineddata")
+    monkeypatch.setenv("TESSDATA_PREFIX", "only")
+    assert tesseract("--list-langs").out == 'List of available languages in "only/" (1):\na/b/toy\n'
+    assert "installed language" in tesseract("0000.png -", status=1).err
+    printed = tesseract("0000.png - --psm 13 -l eng+a/b/toy")
+    assert printed.out == Path("0000.gt.txt").read_text() and printed.err.startswith("warning: eng")
+    assert "no model" in tesseract("0000.png - -l a/b/toy+~a/b/toy", status=1).err
+    monkeypatch.setenv("TESSDATA_PREFIX", "nowhere")
+    assert "nowhere: is ignored" in tesseract("--list-langs").err
 
 
 def test_a_format_that_the_mode_leaves_out_is_reported(tesseract):

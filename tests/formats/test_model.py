@@ -138,7 +138,7 @@ def test_endless_nesting_is_refused():
 
 def test_finding_a_model_by_its_language(tmp_path, monkeypatch):
     monkeypatch.setenv("TESSDATA_PREFIX", str(tmp_path))
-    path = tmp_path / "tessdata" / "klingon.traineddata"
+    path = tmp_path / "klingon.traineddata"
     write_model(MODEL, path)
     assert find_model("klingon") == find_model(path) == path
     with pytest.raises(NetwrightError, match="such as: klingon"):

@@ -36,7 +36,7 @@ def test_an_image_too_small_for_a_step_reads_as_nothing(model, lines):
 
 
 def test_an_unsure_line_is_tried_as_white_on_black(model, lines, monkeypatch):
-    monkeypatch.setattr("netwright.pages.recognition.INVERT_BELOW", 1.1)  # a toy model is sure of anything
+    monkeypatch.setattr("netwright.formats.tesseract.config.INVERT_THRESHOLD", 1.1)  # a toy model is sure of anything
     inverted = [ImageOps.invert(Image.open(path)) for path in sorted(lines.glob("*.png"))]
     assert sum(map(str.__eq__, load(model).read_lines(inverted), truths(lines))) > 20
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from toy_model import write_toy_model
 import netwright
 from netwright.cli.main import run
 from netwright.ocr.data.pages import page_source
+from netwright.pages.writers import FORMATS
 
 READ = "ocr read --model toy.traineddata --no-turn --threads 1"
 
@@ -75,6 +77,80 @@ def test_a_file_with_a_bad_page_leaves_no_result(cli):
 def test_no_result_replaces_an_input(cli):
     page().save("in/c.pdf")
     assert "is an input" in cli(f"{READ} in -o in --format pdf", 1)["findings"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "victim", "result"),
+    [
+        ("in/a.png", "toy.traineddata", "a.txt"),
+        ("in/a.png --user-words words.txt", "words.txt", "a.txt"),
+        ("in/a.png --detector ink.onnx", "ink.onnx", "a.txt"),
+        ("in/a.xml --overlay", "in/a.png", "a.overlay.png"),
+        ("in/sub/b.tif --format page", "toy.traineddata", "b.p0002.page.xml"),
+        ("in/sub/b.tif --overlay", "in/sub/b.tif", "b.p0003.overlay.png"),
+    ],
+)
+def test_nor_under_another_name_nor_one_that_was_only_implied(cli, arguments, victim, result):
+    Path("words.txt").write_text("BOX")
+    write_detector("ink.onnx", [helper.make_node("ReduceMean", ["x"], ["y"], axes=[1])])
+    cli(f"{READ} in/a.png -o in --format alto")
+    Path("out").mkdir()
+    Path("out", result).hardlink_to(victim)
+    assert "is an input" in cli(f"{READ} {arguments} -o out --overwrite", 1)["findings"][0]["message"]
+    assert written("out") == [result] and Path("out", result).samefile(victim)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_corrected_results_are_kept_aside_and_a_repeat_piles_up_nothing(cli, threads):
+    command = f"{READ} in/sub/b.tif -o out --overlay --threads {threads} " + " ".join(f"--format {f}" for f in FORMATS)
+    cli(command)
+    names = written("out")
+    assert len(names) == len(FORMATS) + 2 + 3
+    assert cli(f"{command} --dpi 100")["findings"] == [] and written("out") == names
+    for option, kept in (("--overwrite", []), ("", [f"{name}.~1~" for name in names])):
+        for name in names:
+            Path("out", name).write_text("corrected")
+        reported = json.dumps(cli(f"{command} {option}")["findings"])
+        assert written("out") == sorted(names + kept)
+        assert all(name in reported and Path("out", name).read_text() == "corrected" for name in kept)
+
+
+def test_a_second_book_with_the_same_names_gets_its_lines_saved(cli):
+    cli(f"{READ} in/a.png --save-lines lines")
+    first = {path: path.read_bytes() for path in Path("lines").iterdir()}
+    ImageOps.mirror(page(2)).save("a.png")
+    for _ in range(2):
+        cli(f"{READ} a.png --save-lines lines --overwrite")
+        assert [name for name in written("lines") if "-2" in name and "png" in name] == [
+            "a_0001-2_001.png",
+            "a_0001-2_002.png",
+        ]
+        assert len(written("lines")) == 10 and all(path.read_bytes() == data for path, data in first.items())
+
+
+def test_saved_lines_are_known_again_under_other_numbers(cli):
+    for name, words in (("a.png", ["HASH", "BOXES", "SHAKE"]), ("in/a.png", ["OAKS", "HASH", "BOXES", "SHAKE"])):
+        image = Image.new("L", (300, 300), 255)
+        for row, word in enumerate(reversed(words)):
+            ImageDraw.Draw(image).text((40, 240 - 60 * row), word * 2, 0, ImageFont.load_default(28))
+        image.save(name)
+        cli(f"{READ} {name} --save-lines lines --layout sparse")
+    assert [path.stem for path in sorted(Path("lines").glob("*.png"))] == [f"a_0001_00{n}" for n in (1, 2, 3, 4)]
+
+
+def test_a_folder_gives_what_pillow_reads_and_names_the_other_images(cli):
+    suffixes = ["avif", "jp2", "pcx", "pgm", "qoi", "sgi", "tga", "webp"]
+    Path("kinds").mkdir()
+    for suffix in suffixes:
+        page(1).convert("RGB").save(f"kinds/{suffix}.{suffix}")
+    header = struct.pack(">4sH6xHIIHH12xH", b"8BPS", 1, 1, 300, 400, 8, 1, 0)
+    Path("kinds/psd.psd").write_bytes(header + page(1).tobytes())
+    suffixes.append("psd")
+    for name in ("phone.HEIC", "notes.txt", "a.png.~1~"):
+        Path("kinds", name).write_text("not read")
+    (finding,) = cli(f"{READ} kinds -o out")["findings"]
+    assert "1 image left out" in finding["message"] and "phone.HEIC" in json.dumps(finding)
+    assert [len(Path(f"out/{suffix}.txt").read_text().splitlines()) for suffix in suffixes] == [1] * len(suffixes)
 
 
 def test_overlays_and_lines_to_train_on(cli):

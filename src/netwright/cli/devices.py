@@ -75,6 +75,7 @@ def binarize(
     dpi: Annotated[
         int | None, typer.Option(min=1, max=10_000, help="Sizes Sauvola's window; by default the file's own, or 300.")
     ] = None,
+    overwrite: options.Overwrite = False,
     opencl: OpenCL = "auto",
     threads: options.Threads = None,
     json: options.Json = False,
@@ -83,16 +84,18 @@ def binarize(
     with command(json) as output:
         import cv2
 
+        from netwright.files.outputs import Outputs
         from netwright.opencl.thresholder import Thresholder
         from netwright.pages.binarize import binarize_file
 
         if threads:
             cv2.setNumThreads(threads)
+        outputs = Outputs("ocr binarize", overwrite)
         with Thresholder(opencl) as thresholder:
             try:
-                pages = binarize_file(image, target, thresholder, method.value, dpi)
+                pages = binarize_file(image, target, outputs, thresholder, method.value, dpi)
             finally:
-                output.report(thresholder.findings)
+                output.report([*thresholder.findings, *outputs.take_findings()])
         output.values = {"device": thresholder.device, "output": target, "pages": pages}
         output.line(f"Wrote {target}, thresholded on {thresholder.device}")
 

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -55,6 +55,7 @@ def read(
     save_lines: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save each line's image and text, to correct and train on.")
     ] = None,
+    overwrite: options.Overwrite = False,
     opencl: OpenCL = "auto",
     device: options.Device = "auto",
     threads: options.Threads = None,
@@ -76,20 +77,8 @@ def read(
 
         overlays = (folder or Path()) if overlay else None
         chosen: Any = "line" if line else layout.value
-        settings = Settings(
-            model,
-            user_words,
-            detector,
-            chosen,
-            turn,
-            dpi,
-            opencl,
-            device,
-            threads,
-            like_tesseract,
-            overlays,
-            save_lines,
-        )
+        settings = Settings(model, user_words, detector, chosen, turn, dpi, opencl, device, threads, like_tesseract)
+        settings = replace(settings, overlays=overlays, lines=save_lines, overwrite=overwrite)
         held, tally = io.BytesIO(), Tally()
         target = folder or (held if json else sys.stdout.buffer)
         try:

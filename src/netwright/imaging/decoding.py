@@ -19,8 +19,14 @@ Pixels = NDArray[np.uint8]
 
 MAX_PIXELS = 300_000_000  # A0 at 400 dpi has 248 million.
 
-# What Leptonica reads. Pillow knows more, but some of those (EPS) start another program.
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
+# Pillow also knows icons, textures and scientific data, and formats (EPS) for which it starts another program.
+# TGA comes last, since it has no signature.
+_FORMATS = (
+    *("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000"),
+    *("AVIF", "PSD", "PCX", "DCX", "QOI", "SGI", "SUN", "MSP", "XBM", "XPM", "DIB", "TGA"),
+)
+# From phones, cameras and scanners.
+_UNKNOWN_TO_PILLOW = ".heic .heif .hif .jxl .jxr .djvu .djv .jb2 .jbig2 .svg .dng .cr2 .cr3 .nef .arw .orf .raf .rw2"
 _SAVE_AGAIN = "Copy it again, or save it as PNG, TIFF or JPEG."
 # Pillow makes dozens of small system calls on a file, and at each the threads trade the interpreter's lock.
 _READ_AT_ONCE = 1 << 20
@@ -31,6 +37,14 @@ if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+
+
+def image_suffixes() -> tuple[set[str], set[str]]:
+    """The endings of the images that can be read, and of those that cannot."""
+    kinds = Image.registered_extensions()
+    readable = {suffix for suffix, kind in kinds.items() if kind in (*_FORMATS, "MPO")}
+    others = {suffix for suffix, kind in kinds.items() if kind not in ("PDF", "HDF5", "MPEG")}
+    return readable, {*others, *_UNKNOWN_TO_PILLOW.split()} - readable
 
 
 def read_image(path: Path) -> Pixels:
@@ -107,7 +121,8 @@ def decoding(path: Pathish | None, position: str | None = None) -> Iterator[None
 def page_frames(image: Image.Image) -> Iterator[int]:
     """The frames that are pages, each while it is the current one."""
     # The further pictures in a camera's JPEG (MPO) and a TIFF's reduced copies are previews, not pages.
-    if image.format == "MPO" or not getattr(image, "is_animated", False):
+    # Photoshop's frames are layers.
+    if image.format in ("MPO", "PSD") or not getattr(image, "is_animated", False):
         yield image.tell()
         return
     for index, frame in enumerate(ImageSequence.Iterator(image)):
@@ -125,10 +140,11 @@ def _decode(file: IO[bytes], size: int, path: Pathish, position: str | None) -> 
         raise failure(path, position, "is empty", _SAVE_AGAIN)
     with decoding(path, position), open_image(file) as image:
         require_size(image.width, image.height, path, position)
-        if any(page_frames(image)):
+        first = image.tell()
+        if any(frame != first for frame in page_frames(image)):
             raise failure(path, position, "holds more than one page or frame", "Save each as a file of its own.")
-        if image.tell():
-            image.seek(0)
+        if image.tell() != first:
+            image.seek(first)
         image.load()
         return from_pillow(image)
 

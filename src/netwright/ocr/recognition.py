@@ -8,6 +8,8 @@ import numpy as np
 
 from netwright.diagnostics.findings import Pathish
 from netwright.formats.tesseract.alphabet import Alphabet
+from netwright.formats.tesseract.config import parse_config
+from netwright.formats.tesseract.container import CONFIG
 from netwright.formats.tesseract.model import Model, read_model
 from netwright.formats.tesseract.pixels import normalise
 from netwright.formats.tesseract.tessdata import find_model
@@ -29,6 +31,7 @@ class LineNetwork:
         recogniser = self.file.require_recogniser()
         self.lowered, _ = checked(recogniser.network, self.file.path, int8=recogniser.is_int8)
         self.geometry = Geometry.of(self.lowered)
+        self.settings = parse_config(self.file.parts.get(CONFIG, b""))
         self._device = device
         self._integers = integers and recogniser.is_int8
 

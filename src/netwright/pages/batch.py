@@ -13,11 +13,12 @@ import cv2
 from netwright.diagnostics.findings import Finding, NetwrightError, failure
 from netwright.diagnostics.rendering import printable
 from netwright.files.atomic import require_writable
+from netwright.files.outputs import Outputs, file_identity
 from netwright.files.parallel import available_cores
 from netwright.files.processes import process_map
-from netwright.pages.input.paths import OVERLAY_SUFFIX, Input, find_inputs, with_distinct_stems
-from netwright.pages.input.scans import open_document
-from netwright.pages.worker import Result, Settings, Task, Worker
+from netwright.pages.input.paths import OVERLAY_SUFFIX, Input, find_inputs, with_distinct_stems, with_further_pages
+from netwright.pages.input.scans import open_document, with_their_images
+from netwright.pages.worker import COMMAND, Result, Settings, Task, Worker
 from netwright.pages.writers import FORMATS, writing
 
 _PIXELS_AT_ONCE = 400_000_000
@@ -73,12 +74,19 @@ def read_files(
     places = [(folder, FORMATS[name].suffix) for name in formats if folder]
     places += [(settings.overlays, OVERLAY_SUFFIX)] if settings.overlays else []
     if places or settings.lines:
-        inputs = _still_to_read(inputs, places, skip_existing, tally)
+        inputs = _without_results(inputs, places) if skip_existing else inputs
+        inputs = with_distinct_stems(inputs, [suffix for _, suffix in places])
+    to_read = [source for source in inputs if not (skip_existing and _has_results(source, places))]
+    tally.skipped = len(inputs) - len(to_read)
     if settings.lines:
         require_writable(settings.lines / "line.png")
-    with _reading(inputs, replace(settings, pictures="pdf" in formats), report) as results:
+    outputs = Outputs(COMMAND, settings.overwrite)
+    with _reading(to_read, replace(settings, pictures="pdf" in formats), report) as results:
+        claimed = with_further_pages([source.result(*place) for source in to_read for place in places])
+        sources = with_their_images(source.path for source in inputs)
+        outputs.claim(claimed, chain(_worker_for(settings).reader.files, sources))
         if isinstance(target, Path):
-            written = _write_files(results, formats, target, report)
+            written = _write_files(results, formats, target, outputs, report)
         elif settings.layout == "line" and formats[0] == "txt":
             written = _write_lines(results, target)
         else:
@@ -86,23 +94,18 @@ def read_files(
         tally.count(written, keep_lines=settings.layout == "line")
 
 
-def _still_to_read(inputs: list[Input], places: list[tuple[Path, str]], skip: bool, tally: Tally) -> list[Input]:
-    def results(source: Input) -> list[str]:
-        return [os.path.realpath(source.result(*place)) for place in places]
+def _without_results(inputs: list[Input], places: list[tuple[Path, str]]) -> list[Input]:
+    """Beside their images, the PDFs of an earlier run are results, not more input."""
+    made: set[str] = set()
+    for source in inputs:
+        made |= {os.path.realpath(source.result(*place)) for place in places} - {os.path.realpath(source.path)}
+    return [source for source in inputs if os.path.realpath(source.path) not in made]
 
-    if skip:
-        # Beside their images, the PDFs of an earlier run are results, not more input.
-        made = {path for source in inputs for path in results(source) if path != os.path.realpath(source.path)}
-        inputs = [source for source in inputs if os.path.realpath(source.path) not in made]
-    inputs = with_distinct_stems(inputs, [suffix for _, suffix in places])
-    by_real_path = {os.path.realpath(source.path): source.path for source in inputs}
-    if endangered := [by_real_path[path] for source in inputs for path in results(source) if path in by_real_path]:
-        raise failure(endangered[0], None, "is an input, and a result would replace it", "Give another --output.")
-    left = [source for source in inputs if not (skip and all(map(os.path.isfile, results(source))))]
-    tally.skipped = len(inputs) - len(left)
-    for folder in {folder for folder, _ in places if left}:
-        require_writable(folder / _ANY_RESULT)
-    return left
+
+def _has_results(source: Input, places: list[tuple[Path, str]]) -> bool:
+    """A file is never its own result."""
+    identities = {file_identity(source.result(*place)) for place in places}
+    return identities.isdisjoint({None, file_identity(source.path)})
 
 
 @contextmanager
@@ -163,14 +166,16 @@ def _crashed(task: Task) -> Result:
     return task.failed("ended the process that read it", "It may be damaged, or too large for the memory.")
 
 
-def _write_files(results: Iterator[Result], formats: Sequence[str], folder: Path, report: Report) -> Iterator[Written]:
+def _write_files(
+    results: Iterator[Result], formats: Sequence[str], folder: Path, outputs: Outputs, report: Report
+) -> Iterator[Written]:
     """A file with a bad page gets no result, since that could be taken for its whole text."""
     for source, pages in groupby(results, lambda result: result.input):
         written = []
         try:
             with ExitStack() as stack:
                 paths = {name: source.result(folder, FORMATS[name].suffix) for name in formats}
-                writers = [stack.enter_context(writing(name, path)) for name, path in paths.items()]
+                writers = [stack.enter_context(writing(name, path, outputs)) for name, path in paths.items()]
                 for result in pages:
                     if not result.page:
                         raise _BadFile
@@ -183,6 +188,8 @@ def _write_files(results: Iterator[Result], formats: Sequence[str], folder: Path
             report(problem.findings)
             require_writable(folder / _ANY_RESULT, size=1 << 20)  # On a full disk, there is no use in going on.
             written = [(source, None)]
+        finally:
+            report(outputs.take_findings())
         yield from written
 
 
@@ -194,7 +201,7 @@ def _write_lines(results: Iterator[Result], stream: IO[bytes]) -> Iterator[Writt
 
 
 def _write_stream(results: Iterator[Result], name: str, stream: IO[bytes]) -> Iterator[Written]:
-    with writing(name, stream) as writer:
+    with FORMATS[name].writing(stream) as writer:
         is_full = False
         for result in results:
             if result.page and is_full:

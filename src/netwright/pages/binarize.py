@@ -8,25 +8,28 @@ import numpy as np
 from PIL import Image, TiffImagePlugin
 
 from netwright.diagnostics.findings import failure
-from netwright.files.atomic import replacing
+from netwright.files.outputs import Outputs
 from netwright.formats.tesseract.pixels import to_grey
 from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import Ink, bands, sauvola_radius
 from netwright.opencl.thresholder import Thresholder
 from netwright.pages.input.image import USUAL_DPI, Scan
-from netwright.pages.input.scans import scans
+from netwright.pages.input.scans import scans, with_their_images
 
 _FORMATS = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".pbm": "PPM", ".bmp": "BMP"}
 _BAND_PIXELS = 1 << 20
 _BLACK_IS_INK = (np.arange(256) == 0).astype(np.uint8)[None]
 
 
-def binarize_file(source: Path, target: Path, thresholder: Thresholder, method: str, dpi: float | None) -> int:
+def binarize_file(
+    source: Path, target: Path, outputs: Outputs, thresholder: Thresholder, method: str, dpi: float | None
+) -> int:
     """Gives the number of pages."""
     if not (kind := _FORMATS.get(target.suffix.lower())):
         message = "does not name a kind of image that holds black and white exactly"
         raise failure(target, None, message, f"End the name in one of {', '.join(_FORMATS)}.")
-    with replacing(target) as partial, partial.open("w+b") as file, closing(scans(source)) as pages:
+    outputs.claim([target], with_their_images([source]))
+    with outputs.replacing(target) as partial, partial.open("w+b") as file, closing(scans(source)) as pages:
         tiff = TiffImagePlugin.AppendingTiffWriter(file) if kind == "TIFF" else None
         for scan in pages:
             if scan.pages > 1 and not tiff:

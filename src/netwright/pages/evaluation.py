@@ -13,8 +13,8 @@ from netwright.ocr.data.scanning import scan
 from netwright.ocr.metrics import Confusion, ErrorTally, LineResult
 from netwright.ocr.text import labels_of
 from netwright.pages.input.image import Scan
+from netwright.pages.languages import load_languages
 from netwright.pages.reader import PageReader
-from netwright.pages.recognition import load_networks
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ def evaluate(
     threads: int | None = None,
 ) -> EvaluationResult:
     """Every readable line counts once, also one with characters that the model lacks. `top` limits both lists."""
-    networks, paths = load_networks(model, device, threads), as_paths(data)
-    reader = PageReader(networks, like_tesseract=like_tesseract, threads=threads)
+    languages, paths = load_languages(model, device, threads), as_paths(data)
+    networks = languages.networks
+    reader = PageReader(languages, like_tesseract=like_tesseract, threads=threads)
     for path in paths:
         next(scan(path))  # a mistyped path fails now, not after the others have been read
     tally, bad, lacking = ErrorTally(), Faults(), Faults()

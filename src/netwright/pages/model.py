@@ -12,8 +12,8 @@ from netwright.files.parallel import parallel_map
 from netwright.pages.document import Page
 from netwright.pages.input.image import Scan
 from netwright.pages.input.scans import PageImage, scans
+from netwright.pages.languages import load_languages
 from netwright.pages.reader import Layout, PageReader
-from netwright.pages.recognition import load_networks
 
 if TYPE_CHECKING:
     from torch import nn
@@ -23,9 +23,9 @@ class PageModel:
     """From a path or a language name, or several joined by "+". An image is a file, a Pillow image or an array."""
 
     def __init__(self, model: Pathish, *, device: str = "auto", threads: int | None = None) -> None:
-        self._networks, self._threads = load_networks(model, device, threads), threads
+        self._languages, self._threads = load_languages(model, device, threads), threads
         self._cached_reader: Callable[..., PageReader]
-        self._cached_reader = lru_cache(maxsize=4)(partial(PageReader, self._networks, threads=threads))
+        self._cached_reader = lru_cache(maxsize=4)(partial(PageReader, self._languages, threads=threads))
 
     def read(
         self,
@@ -74,7 +74,7 @@ class PageModel:
         """
         from netwright.engines.torch.module import GraphModule
 
-        lowered = self._networks[0].lowered
+        lowered = self._languages.networks[0].lowered
         return GraphModule(lowered.graph, lowered.weights).eval()
 
     def _reader(self, user_words: Any, detector: Pathish | None) -> PageReader:

@@ -1,7 +1,7 @@
 """Reading a page: even out the light, deskew, find rows, read them, drop what is no text, and order the rest."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice
@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
-from netwright.diagnostics.findings import Finding, Pathish, counted, failure, warning
+from netwright.diagnostics.findings import Pathish, counted, failure, warning
 from netwright.files.parallel import available_cores, parallel_map
 from netwright.imaging.thresholding import otsu
 from netwright.ocr.dictionary import read_wordlist
 from netwright.ocr.geometry import MAX_SCALED_WIDTH
-from netwright.ocr.recognition import LineNetwork
 from netwright.pages.document import Block, Page
 from netwright.pages.input.image import LEAST_DPI, MOST_DPI, USUAL_DPI, Regions, Scan
+from netwright.pages.languages import Languages
 from netwright.pages.layout.assembly import block_of, is_right_to_left, tesseracts_direction
 from netwright.pages.layout.drop_caps import with_drop_caps
 from netwright.pages.layout.non_text import without_non_text
@@ -31,7 +31,7 @@ from netwright.pages.lines.outlines import filling_box, shapes_within, without_s
 from netwright.pages.preprocess.lighting import Threshold
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.preprocess.skew import line_angle
-from netwright.pages.recognition import Allowed, Recogniser, Row, best_of, certainty, read_strips
+from netwright.pages.recognition import Recogniser, Row, best_of, certainty, read_strips
 
 if TYPE_CHECKING:
     from netwright.pages.lines.detector import Detector
@@ -76,22 +76,30 @@ class _Attempt:
 
 
 class PageReader:
-    """Threads may share a reader. `like_tesseract` reads single lines as `tesseract --psm 13` without dictionaries."""
+    """Threads may share a reader. `files` are those that it has opened, and `variables` are Tesseract's.
+
+    `like_tesseract` reads single lines as `tesseract --psm 13` does without dictionaries.
+    """
 
     def __init__(
         self,
-        networks: Sequence[LineNetwork],
+        languages: Languages,
         *,
         user_words: Pathish | Sequence[str] | None = None,
         detector: Pathish | None = None,
-        allowed: Allowed | None = None,
+        variables: Mapping[str, str] | None = None,
         like_tesseract: bool = False,
         threshold: Threshold = otsu,
         threads: int | None = None,
     ) -> None:
         words_path = Path(user_words) if isinstance(user_words, str | os.PathLike) else None
         words = read_wordlist(words_path) if words_path else list(user_words or ())  # type: ignore[arg-type]
-        self._recognisers = [Recogniser(network, words, allowed) for network in networks]
+        words += [word for path in languages.word_lists for word in read_wordlist(path)]
+        # As in Tesseract, the main model's character lists hold for all, and the command line replaces them.
+        character_lists = {**languages.networks[0].settings, **(variables or {})}
+        self._recognisers = [Recogniser(network, words, character_lists) for network in languages.networks]
+        models = [network.file.path for network in languages.networks]
+        self.files = [*models, *languages.word_lists, words_path, detector]
         self._like_tesseract = like_tesseract
         self._threshold, self._threads = threshold, threads or available_cores()
         self._detector: Detector | None = None
@@ -99,7 +107,7 @@ class PageReader:
             from netwright.pages.lines import detector as detecting
 
             self._detector = detecting.Detector(Path(detector), self._threads)
-        self.findings: list[Finding] = []
+        self.findings = list(languages.findings)
         if unusable := sorted(set.intersection(*(set(recogniser.unusable) for recogniser in self._recognisers))):
             message = f"the model cannot spell {counted(len(unusable), 'word')}, such as {unusable[0]!r}"
             advice = "They are left out. Fine-tuning adds characters to a model."

@@ -3,18 +3,17 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import cv2
 import numpy as np
 
-from netwright.diagnostics.findings import Pathish
-from netwright.engines.devices import require_options
+from netwright.formats.tesseract import config
 from netwright.formats.tesseract.container import VERSION
 from netwright.formats.tesseract.pixels import normalise
-from netwright.formats.tesseract.tessdata import model_names
+from netwright.formats.tesseract.unicharset import SPACE
 from netwright.graph.model import Array
 from netwright.imaging.decoding import Pixels
 from netwright.ocr.decode.decoder import mean_confidence
@@ -26,7 +25,6 @@ from netwright.ocr.recognition import LineNetwork
 from netwright.pages.boxes import quantile
 from netwright.pages.lines.dewarp import Shape, Strip
 
-INVERT_BELOW = 0.7  # stock's invert_threshold
 # These were chosen on pages made of the shared training lines and of rendered text.
 _SURE = 0.85  # a row whose words all have this confidence is not given to further models
 _SECOND_LOOK = 0.6  # a row with a word below this confidence is read again, from further away
@@ -35,9 +33,6 @@ _SQUEEZE = 0.88
 _PUBLISHED = b":synth"  # in the version of the models that were trained on rendered text for tessdata
 _SHORT = 5  # heights
 _HOPELESS = 0.5
-
-Allowed = Callable[[str], bool]
-"""Whether a character may be read."""
 
 
 @dataclass(frozen=True)
@@ -61,28 +56,25 @@ class Row:
         return sum(len(word.spelled.symbols) + 1 for word in self.words) - bool(self.words)
 
 
-def load_networks(models: Pathish | Sequence[Pathish], device: str, threads: int | None) -> list[LineNetwork]:
-    """`models` are paths or language names, as a list or joined by "+"."""
-    require_options(device, threads)
-    return [LineNetwork(name, device, integers=True) for name in model_names(models)]
-
-
 class Recogniser:
-    """One model with its dictionaries. Threads may share it."""
+    """One model with its dictionaries, and the `character_lists` of Tesseract's variables. Threads may share it."""
 
-    def __init__(self, network: LineNetwork, user_words: Sequence[str], allowed: Allowed | None = None) -> None:
+    def __init__(self, network: LineNetwork, user_words: Sequence[str], character_lists: Mapping[str, str]) -> None:
         self.network, model, alphabet = network, network.file, network.alphabet
         self.language = model.path.stem if model.path else ""
         users, self.unusable = users_dictionary(user_words, alphabet)
-        lexicon = Lexicon(model.parts, alphabet, model.path, users)
-        self._search = WordSearch(alphabet, lexicon, network.geometry.uses_ctc)
+        if config.is_true(network.settings.get("lstm_use_matrix", "1")):  # Tesseract's switch for all dictionaries
+            lexicon = Lexicon(model.parts, alphabet, model.path, users)
+        else:
+            lexicon = Lexicon({}, alphabet, model.path)
+        barred: set[int] = set()
+        if any(map(character_lists.get, config.CHARACTER_LISTS)):
+            unichars = enumerate(alphabet.unicharset.unichars)
+            barred = {i for i, unichar in unichars if i != SPACE and not config.allows(character_lists, unichar.text)}
+        self._search = WordSearch(alphabet, lexicon, network.geometry.uses_ctc, barred)
         self.is_published = _PUBLISHED in model.parts.get(VERSION, b"")
         # It was measured on the published fast models. A user's model reads worse so, and keeps its proportions.
         self._squeeze = _SQUEEZE if self.is_published and model.require_recogniser().is_int8 else 1
-        self._mask = None
-        if allowed:
-            codes = [code for text, codes in alphabet.codes_by_text().items() if allowed(text) for code in codes]
-            self._mask = np.isin(np.arange(alphabet.classes), [0, alphabet.null, *codes])
 
     def read(self, strips: Sequence[Strip], padding: float = 0) -> list[list[Placed]]:
         lines = {index: self._scaled(strip.pixels, padding) for index, strip in enumerate(strips)}
@@ -106,7 +98,7 @@ class Recogniser:
         if not self.network.geometry.steps(line.shape):
             return []
         output = self.network.probabilities({0: line})[0]
-        if mean_confidence(output, null) < INVERT_BELOW:
+        if mean_confidence(output, null) < config.invert_threshold(self.network.settings):
             inverted = self.network.probabilities({0: ~line})[0]
             output = max(output, inverted, key=lambda probabilities: mean_confidence(probabilities, null))
         return self._placed(strip, output, like_tesseract)
@@ -126,9 +118,6 @@ class Recogniser:
 
     def _placed(self, strip: Strip, probabilities: Array, like_tesseract: bool = False) -> list[Placed]:
         """Words part in the widest blank stretch between their steps, and shrink to the ink between the partings."""
-        if self._mask is not None:
-            probabilities = np.where(self._mask, probabilities + 1e-12, 0)
-            probabilities /= probabilities.sum(axis=1, keepdims=True)
         search = self._search.words_like_tesseract if like_tesseract else self._search.words
         words = search(probabilities)
         inked = strip.ink.max(axis=0)

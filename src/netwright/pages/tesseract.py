@@ -4,16 +4,20 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import cv2
 
-from netwright.diagnostics.findings import failure
-from netwright.formats.tesseract.tessdata import find_model, installed_model, tessdata_folders
+from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
+from netwright.files.outputs import ALWAYS_REPLACE
+from netwright.formats.tesseract.tessdata import find_model, installed_languages, installed_model, is_exclusion
 from netwright.pages.input.image import Scan
+from netwright.pages.input.paths import with_further_pages
+from netwright.pages.input.scans import with_their_images
+from netwright.pages.languages import load_languages
 from netwright.pages.reader import Layout, PageReader
-from netwright.pages.recognition import Allowed, load_networks
 from netwright.pages.writers import writing
 from netwright.pages.writers.pictures import encode_picture
 
@@ -39,27 +43,32 @@ class Tilt(NamedTuple):
     deskew: float
 
 
-def installed_languages(tessdata: Path | None = None) -> list[str]:
-    folders = [tessdata] if tessdata else tessdata_folders()
-    patterns = ("*.traineddata", "script/*.traineddata")
-    files = (file.relative_to(folder) for folder in folders for pattern in patterns for file in folder.glob(pattern))
-    return sorted({file.with_suffix("").as_posix() for file in files})
-
-
 def open_reader(
-    languages: Sequence[str],
+    names: Sequence[str],
     tessdata: Path | None,
     user_words: Path | None,
     threads: int | None,
-    allowed: Allowed | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> PageReader:
+    """As in Tesseract, a language that is missing is left out if another is there."""
     if threads:
         cv2.setNumThreads(threads)
-    models = [_model_file(name, tessdata) for name in languages]
-    return PageReader(load_networks(models, "cpu", threads), user_words=user_words, allowed=allowed, threads=threads)
+    missing: dict[str, Finding] = {}
+    wanted = [name for name in names if not is_exclusion(name)]
+    for name in wanted:
+        try:
+            _model_file(name, tessdata)
+        except NetwrightError as problem:
+            missing[name] = problem.findings[0]
+    if missing and missing.keys() == set(wanted):
+        raise NetwrightError(*missing.values())
+    present = [name for name in names if name not in missing]
+    languages = load_languages(present, "cpu", threads, lambda name: _model_file(name, tessdata))
+    languages.findings += [replace(finding, severity="warning") for finding in missing.values()]
+    return PageReader(languages, user_words=user_words, variables=variables, threads=threads)
 
 
-def _model_file(language: str, tessdata: Path | None) -> Path:
+def _model_file(language: Pathish, tessdata: Path | None) -> Path:
     if not tessdata:
         return installed_model(language) or find_model(language)
     if os.path.exists(path := tessdata / f"{language}.traineddata"):  # noqa: PTH110 (never raises)
@@ -81,6 +90,12 @@ def tilt_of(reader: PageReader, scan: Scan) -> Tilt:
     return Tilt(-found.turn % 360, _FULL_CONFIDENCE * found.confidence, 0.0 - found.skew)
 
 
+def claim(targets: Iterable[Path | IO[bytes]], reader: PageReader, inputs: Iterable[Path]) -> None:
+    """Like Tesseract's, these outputs replace whatever is there. But they never replace an input."""
+    paths = with_further_pages([target for target in targets if isinstance(target, Path)])
+    ALWAYS_REPLACE.claim(paths, chain(reader.files, with_their_images(inputs)))
+
+
 def read_into(
     targets: Mapping[str, Path | IO[bytes]],
     reader: PageReader,
@@ -92,7 +107,7 @@ def read_into(
     """All the pages go into one document for each format."""
     layout = layout_for(mode)
     with ExitStack() as stack:
-        writers = [stack.enter_context(writing(name, target)) for name, target in targets.items()]
+        writers = [stack.enter_context(writing(name, target, ALWAYS_REPLACE)) for name, target in targets.items()]
         for scan in scans:
             page = reader.read(scan, layout=layout, turn=mode in _TURNING_MODES)
             picture = encode_picture(scan.pixels, scan.jpeg) if "pdf" in targets and not text_only else None

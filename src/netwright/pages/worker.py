@@ -4,19 +4,21 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from netwright.diagnostics.findings import Finding, NetwrightError, error, note
-from netwright.files.atomic import write_bytes
+from netwright.diagnostics.findings import Finding, NetwrightError, error
+from netwright.files.outputs import Outputs
 from netwright.imaging.decoding import encode_png
 from netwright.opencl.thresholder import Thresholder
 from netwright.pages.document import Page
 from netwright.pages.input.image import Scan
 from netwright.pages.input.paths import OVERLAY_SUFFIX, Input
 from netwright.pages.input.scans import Document, open_document
-from netwright.pages.layout.assembly import text_of
+from netwright.pages.languages import load_languages
 from netwright.pages.reader import Layout, PageReader
-from netwright.pages.recognition import Row, load_networks
+from netwright.pages.writers.line_pairs import save_lines
 from netwright.pages.writers.overlay import overlay
 from netwright.pages.writers.pictures import Picture, encode_picture
+
+COMMAND = "ocr read"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Settings:
     like_tesseract: bool = False
     overlays: Path | None = None
     lines: Path | None = None
+    overwrite: bool = False
     pictures: bool = False
 
 
@@ -72,10 +75,11 @@ class Result:
 class Worker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self._outputs = Outputs(COMMAND, settings.overwrite)
         self._thresholder: Thresholder | None = None
         self._open: tuple[Path, Document] | None = None
         self.reader = PageReader(
-            load_networks(settings.model, settings.device, settings.threads),
+            load_languages(settings.model, settings.device, settings.threads),
             user_words=settings.user_words,
             detector=settings.detector,
             threshold=lambda pixels: self._thresholding().otsu(pixels),
@@ -84,6 +88,10 @@ class Worker:
         )
 
     def do(self, task: Task) -> Result:
+        result = self._attempt(task)
+        return replace(result, findings=(*result.findings, *self._outputs.take_findings()))
+
+    def _attempt(self, task: Task) -> Result:
         if task.problems:
             return Result(task.input, findings=task.problems)
         try:
@@ -127,24 +135,8 @@ class Worker:
         page = replace(page, dpi=settings.dpi or page.dpi)
         if settings.overlays:
             suffix = f".p{page.number:04}{OVERLAY_SUFFIX}" if task.index else OVERLAY_SUFFIX
-            write_bytes(task.input.result(settings.overlays, suffix), encode_png(overlay(page, scan.pixels)))
-        if settings.lines and not _save_lines(rows, task.input.result(settings.lines, f"_{page.number:04}")):
-            message = "has some of these lines already, and they were left as they are"
-            findings += (
-                note(settings.lines, None, message, "They may have been corrected. Delete them to start anew."),
-            )
+            self._outputs.write(task.input.result(settings.overlays, suffix), encode_png(overlay(page, scan.pixels)))
+        if settings.lines:
+            findings += tuple(save_lines(rows, settings.lines, f"{task.input.stem}_{page.number:04}"))
         picture = encode_picture(scan.pixels, scan.jpeg) if settings.pictures else None
         return Result(task.input, page, picture, (*findings, *self._thresholding().findings))
-
-
-def _save_lines(rows: list[Row], stem: Path) -> bool:
-    """Whether all were new. The text comes last, so that a pair which has one is whole."""
-    all_new = True
-    for number, row in enumerate(rows, 1):
-        text = Path(f"{stem}_{number:03}.gt.txt")
-        if text.exists():
-            all_new = False
-        else:
-            write_bytes(Path(f"{stem}_{number:03}.png"), encode_png(row.strip.pixels))
-            write_bytes(text, f"{text_of(row)}\n".encode())
-    return all_new

@@ -5,8 +5,8 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -17,9 +17,10 @@ from netwright.cli.dropin.tesseract_options import Request, parse
 from netwright.cli.streams import to_stderr, to_stdout
 from netwright.diagnostics.findings import Finding, counted, failure, warning
 from netwright.diagnostics.rendering import as_text
-from netwright.files.atomic import unwritable, write_bytes
+from netwright.files.atomic import unwritable
+from netwright.files.outputs import ALWAYS_REPLACE
 from netwright.files.reading import read_head, read_text
-from netwright.formats.tesseract.tessdata import tessdata_folders
+from netwright.formats.tesseract.tessdata import installed_languages, tessdata_folders
 from netwright.pages.writers import FORMATS
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from netwright.pages.reader import PageReader
 
 _ORIENTATION_ONLY, _LAYOUT_ONLY = 0, 2
+_STDIN = ("-", "stdin")
 _MAX_LIST_BYTES = 64 << 20
 _HELP = f"""\
 Usage:
@@ -35,7 +37,7 @@ Usage:
 
 This is netwright, behind Tesseract's command line.
 
-  -l LANG[+LANG]      the models; eng by default
+  -l LANG[+LANG]      the models; eng by default. +~LANG keeps a model from loading that one
   --tessdata-dir DIR  where they are
   --psm N             3: find the layout, and turn the page if need be (the default; also 1); 4: without turning
                       6: one block; 7, 8, 10: one line; 13: one line, uncropped; 11, 12: scattered text
@@ -45,7 +47,7 @@ This is netwright, behind Tesseract's command line.
   --user-words FILE   words to prefer
   --loglevel ERROR    no warnings
   -c NAME=VALUE       tessedit_create_txt, _tsv, _hocr, _alto, _page_xml and _pdf; textonly_pdf;
-                      tessedit_char_whitelist and _blacklist; tessedit_page_number"""
+                      tessedit_char_whitelist, _blacklist and _unblacklist; tessedit_page_number"""
 
 
 def main(tool: str, arguments: Sequence[str]) -> int:
@@ -57,13 +59,14 @@ def _say(finding: Finding) -> None:
 
 
 def _run(request: Request) -> int:
+    prefix = os.environ.get("TESSDATA_PREFIX")
+    if prefix and not request.tessdata and not os.path.exists(prefix):  # noqa: PTH110 (never raises)
+        _warn(request, [warning(prefix, None, "is ignored, as it does not exist", "Correct TESSDATA_PREFIX.")])
     if request.action in ("--version", "-v"):
         from importlib.metadata import version
 
         to_stdout(f"tesseract {TESSERACT_VERSION}\n netwright {version('netwright')}")
     elif request.action == "--list-langs":
-        from netwright.pages.tesseract import installed_languages
-
         folder = request.tessdata or next(iter(tessdata_folders()), None)
         names, where = installed_languages(request.tessdata), f' in "{folder}/"' if folder else ""
         to_stdout("\n".join([f"List of available languages{where} ({len(names)}):", *names]))
@@ -77,39 +80,36 @@ def _run(request: Request) -> int:
 
 
 def _read(request: Request) -> None:
-    from netwright.pages.tesseract import open_reader, read_into
+    from netwright.pages.tesseract import claim, open_reader, read_into
 
     limit = os.environ.get("OMP_THREAD_LIMIT", "")
     threads = min(int(limit[:4]), os.cpu_count() or 1) or None if limit.isdecimal() else None
-    allowed = request.allows if request.whitelist or request.blacklist else None
-    reader = open_reader(_languages(request), request.tessdata, request.user_words, threads, allowed)
+    reader = open_reader(_languages(request), request.tessdata, request.user_words, threads, request.character_lists)
     _warn(request, [*request.findings, *reader.findings])
     base = None if request.words[1] in ("-", "stdout") else request.words[1]
-    with closing(_scans(request)) as scans:
+    with _input_file(request.words[0]) as source, ExitStack() as stack:
+        images = _listed_images(source) or [source]
+        scans = stack.enter_context(closing(_scans(request, source, images)))
+        inputs = [source, *images, *request.config_files, Path("/dev/stdin")]  # which may be a redirected file
         formats = [name for name, is_wanted in request.formats.items() if is_wanted]
         if request.mode in (_ORIENTATION_ONLY, _LAYOUT_ONLY):
             advice = f"Page segmentation mode {request.mode} reads no text."
             _warn(request, [warning(None, None, f"no {name} is written", advice) for name in formats])
-            _tell_orientation(request, reader, scans, base)
+            report = Path(f"{base}.osd") if base is not None and request.mode == _ORIENTATION_ONLY else None
+            claim([report] if report else [], reader, inputs)
+            _tell_orientation(request, reader, scans, report)
             return
         targets: dict[str, Path | IO[bytes]] = {
             name: sys.stdout.buffer if base is None else Path(base + FORMATS[name].suffix)
             for name in formats or ["txt"]
         }
-        _require_input_kept(Path(request.words[0]), targets.values())
+        claim(targets.values(), reader, inputs)
         try:
             read_into(targets, reader, scans, request.mode, request.dpi, request.text_only)
         except BrokenPipeError:
             raise
         except OSError as problem:  # only stdout's is left by now
             raise unwritable(Path("stdout"), problem) from None
-
-
-def _require_input_kept(source: Path, targets: Iterable[Path | IO[bytes]]) -> None:
-    for target in targets:
-        with suppress(OSError):
-            if isinstance(target, Path) and target.samefile(source):
-                raise failure(target, None, "is both the input and the output", "Give another OUTPUTBASE.")
 
 
 def _warn(request: Request, findings: Sequence[Finding]) -> None:
@@ -119,33 +119,37 @@ def _warn(request: Request, findings: Sequence[Finding]) -> None:
 
 def _languages(request: Request) -> list[str]:
     """`osd` is a model for the legacy engine. Here the orientation is the one that a recogniser reads best."""
-    from netwright.pages.tesseract import installed_languages
-
     if named := [name for name in request.languages if name != "osd"]:
         return named
     others = [name for name in installed_languages(request.tessdata) if name not in ("osd", "equ")]
     return ["eng"] if "eng" in others or not others else others[:1]
 
 
-def _scans(request: Request) -> "Generator[Scan, None, None]":
+@contextmanager
+def _input_file(name: str) -> Iterator[Path]:
+    if name not in _STDIN:
+        yield Path(name)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with (path := Path(folder, "stdin")).open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        yield path
+
+
+def _scans(request: Request, source: Path, images: Sequence[Path]) -> "Generator[Scan, None, None]":
     from netwright.pages.input.scans import scans
 
-    with ExitStack() as stack:
-        path, is_piped = Path(request.words[0]), request.words[0] in ("-", "stdin")
-        if is_piped:
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "stdin")
-            with path.open("wb") as file:
-                shutil.copyfileobj(sys.stdin.buffer, file)
-        index = -1
-        for index, scan in enumerate(scan for image in _listed_images(path) or [path] for scan in scans(image)):
-            if request.page in (None, index):
-                _warn(request, scan.findings)
-                yield replace(scan, source="stdin") if scan.source == str(path) and is_piped else scan
-            if request.page == index:
-                return
-        if request.page is not None:
-            message = f"has {counted(index + 1, 'page')}, and tessedit_page_number is {request.page}"
-            raise failure(request.words[0], None, message, "The first page is number 0.")
+    index = -1
+    for index, scan in enumerate(scan for image in images for scan in scans(image)):
+        if request.page in (None, index):
+            _warn(request, scan.findings)
+            is_piped = request.words[0] in _STDIN and scan.source == str(source)
+            yield replace(scan, source="stdin") if is_piped else scan
+        if request.page == index:
+            return
+    if request.page is not None:
+        message = f"has {counted(index + 1, 'page')}, and tessedit_page_number is {request.page}"
+        raise failure(request.words[0], None, message, "The first page is number 0.")
 
 
 def _listed_images(path: Path) -> list[Path]:
@@ -156,7 +160,7 @@ def _listed_images(path: Path) -> list[Path]:
     return [Path(name) for line in read_text(path, _MAX_LIST_BYTES).splitlines() if (name := line.strip())]
 
 
-def _tell_orientation(request: Request, reader: "PageReader", scans: "Iterator[Scan]", base: str | None) -> None:
+def _tell_orientation(request: Request, reader: "PageReader", scans: "Iterator[Scan]", report: Path | None) -> None:
     from netwright.pages.tesseract import tilt_of
 
     lines = []
@@ -167,7 +171,7 @@ def _tell_orientation(request: Request, reader: "PageReader", scans: "Iterator[S
         else:
             lines += [f"Page number: {index}", f"Orientation in degrees: {orientation}"]
             lines += [f"Rotate: {-orientation % 360}", f"Orientation confidence: {confidence:.2f}"]
-    if lines and base is not None:
-        write_bytes(Path(f"{base}.osd"), "\n".join([*lines, ""]).encode())
+    if lines and report:
+        ALWAYS_REPLACE.write(report, "\n".join([*lines, ""]).encode())
     elif lines:
         to_stdout("\n".join(lines))

@@ -9,6 +9,7 @@ from pathlib import Path
 from netwright.diagnostics.findings import Finding, Pathish, failure, warning
 from netwright.diagnostics.suggestions import did_you_mean
 from netwright.files.reading import read_text
+from netwright.formats.tesseract.config import CHARACTER_LISTS
 from netwright.formats.tesseract.tessdata import tessdata_folders
 from netwright.pages.writers import FORMATS
 
@@ -70,15 +71,12 @@ class Request:
     dpi: int | None = None
     page: int | None = None
     user_words: Path | None = None
-    whitelist: str = ""
-    blacklist: str = ""
+    character_lists: dict[str, str] = field(default_factory=dict)
+    config_files: list[Path] = field(default_factory=list)
     formats: dict[str, bool] = field(default_factory=dict)
     text_only: bool = False
     is_quiet: bool = False
     findings: list[Finding] = field(default_factory=list)
-
-    def allows(self, text: str) -> bool:
-        return all(letter in (self.whitelist or text) and letter not in self.blacklist for letter in text)
 
 
 def parse(arguments: Sequence[str]) -> Request:
@@ -136,6 +134,7 @@ def _read_config(request: Request, name: str) -> Iterator[tuple[str, str, str]]:
         advice = did_you_mean(name, _CONFIGS, f"The formats are {', '.join(FORMATS)}.")
         request.findings.append(warning(name, None, "is ignored, as there is no such config file", advice))
         return
+    request.config_files.append(Path(path))
     for number, line in enumerate(read_text(Path(path), _MAX_CONFIG_BYTES).splitlines(), 1):
         if (fields := line.split(maxsplit=1)) and not fields[0].startswith("#"):
             yield fields[0], "".join(fields[1:]).strip(), f"{fields[0]} ({path}, line {number})"
@@ -155,10 +154,8 @@ def _set(request: Request, variable: str, value: str, origin: str) -> None:
         request.dpi = _whole(value, 0, 100_000, origin) or None
     elif variable == "tessedit_page_number":
         request.page = None if (page := _whole(value, -1, 10**9, origin)) < 0 else page
-    elif variable == "tessedit_char_whitelist":
-        request.whitelist = value
-    elif variable == "tessedit_char_blacklist":
-        request.blacklist = value
+    elif variable in CHARACTER_LISTS:
+        request.character_lists[variable] = value
     elif variable == "user_words_file":
         request.user_words = Path(value) if value else None
     elif variable == "debug_file" and value.lower() in ("/dev/null", "nul"):

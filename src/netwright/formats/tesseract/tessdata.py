@@ -12,16 +12,24 @@ _BELOW_PREFIX = ("share/tessdata", "share/tesseract-ocr/*/tessdata", "share/tess
 
 
 def tessdata_folders() -> list[Path]:
-    """TESSDATA_PREFIX first, then where packages install models."""
-    named = [Path(prefix), Path(prefix, "tessdata")] if (prefix := os.environ.get("TESSDATA_PREFIX")) else []
+    """As in Tesseract, a TESSDATA_PREFIX that exists is the only one. Otherwise, where packages install models."""
+    if os.path.exists(prefix := os.environ.get("TESSDATA_PREFIX", "")):  # noqa: PTH110 (never raises)
+        return [Path(prefix)]
     # All of them, since the first may be the drop-in, which has no models beside it.
     programs = [Path(file) for folder in os.get_exec_path() if (file := shutil.which("tesseract", path=folder))]
-    named += [program.with_name("tessdata") for program in programs]
+    beside = [program.with_name("tessdata") for program in programs]
     prefixes = [*(program.parent.parent for program in programs), *map(Path, ("/usr/local", "/usr", "/opt/homebrew"))]
     found = [
         folder for root in prefixes for below in _BELOW_PREFIX for folder in sorted(root.glob(below), reverse=True)
     ]
-    return list(filter(os.path.isdir, dict.fromkeys(named + found)))
+    return list(filter(os.path.isdir, dict.fromkeys(beside + found)))
+
+
+def installed_languages(tessdata: Path | None = None) -> list[str]:
+    """Those in subfolders too, as "script/Latin"."""
+    folders = [tessdata] if tessdata else tessdata_folders()
+    files = (file.relative_to(folder) for folder in folders for file in folder.rglob("*.traineddata"))
+    return sorted({file.with_suffix("").as_posix() for file in files})
 
 
 def installed_model(name: Pathish) -> Path | None:
@@ -53,3 +61,8 @@ def model_names(models: Pathish | Sequence[Pathish]) -> list[Pathish]:
     if os.path.exists(models):  # noqa: PTH110 (never raises)
         return [models]
     return list(dict.fromkeys(filter(None, os.fspath(models).split("+")))) or [models]
+
+
+def is_exclusion(name: Pathish) -> bool:
+    """`~b` in `a+~b` keeps a from loading b. A home folder that the shell has not expanded is no such thing."""
+    return isinstance(name, str) and name.startswith("~") and not name.startswith("~/") and not os.path.lexists(name)

@@ -1,5 +1,7 @@
 """From a network's outputs for one line, (steps, classes), to its text."""
 
+from collections.abc import Set
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,9 +15,12 @@ _PRIVATE_LIGATURES = {"\ue003": "ct", "\ue006": "ſh", "\ue007": "ſi", "\ue008"
 
 
 class Decoder:
-    """Gives folded text in reading order. `merge_repeats` is False for a network that was not trained with CTC."""
+    """Gives folded text in reading order. `merge_repeats` is False for a network that was not trained with CTC.
 
-    def __init__(self, alphabet: Alphabet, merge_repeats: bool = True) -> None:
+    The unichars with the ids in `barred` are never read.
+    """
+
+    def __init__(self, alphabet: Alphabet, merge_repeats: bool = True, barred: Set[int] = frozenset()) -> None:
         unichars = alphabet.unicharset.unichars
         self._null = alphabet.null
         self._merge_repeats = merge_repeats
@@ -25,9 +30,10 @@ class Decoder:
         self.unichar_by_codes = {
             spelling.codes: index
             for index, spelling in enumerate(alphabet.recoder.spellings)
-            if spelling.codes not in ((), (alphabet.null,))
+            if spelling.codes not in ((), (alphabet.null,)) and index not in barred
         }
         self._most_codes = max(map(len, self.unichar_by_codes))
+        self._spells_any_code = self._most_codes == 1 and not barred
         self._beam_search = BeamSearch(self.unichar_by_codes, alphabet.null, merge_repeats)
 
     def best_path(self, probabilities: NDArray[np.floating]) -> str:
@@ -40,7 +46,7 @@ class Decoder:
 
     def emitted(self, probabilities: NDArray[np.floating]) -> list[Emitted]:
         """What `search` finds, from left to right."""
-        all_spelled = self._most_codes == 1 or None not in self._likeliest_unichars(probabilities)
+        all_spelled = self._spells_any_code or None not in self._likeliest_unichars(probabilities)
         return self._beam_search.run(probabilities, all_spelled)
 
     def _likeliest_unichars(self, probabilities: NDArray[np.floating]) -> list[int | None]:

@@ -5,7 +5,7 @@ spell a known word.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
@@ -43,14 +43,23 @@ class Spelled:
 
 
 class WordSearch:
-    def __init__(self, alphabet: Alphabet, lexicon: Lexicon, merge_repeats: bool = True) -> None:
-        self._decoder = Decoder(alphabet, merge_repeats)
+    def __init__(
+        self, alphabet: Alphabet, lexicon: Lexicon, merge_repeats: bool = True, barred: Set[int] = frozenset()
+    ) -> None:
+        self._decoder = Decoder(alphabet, merge_repeats, barred)
         self._search = new_search(alphabet, self._decoder.unichar_by_codes, lexicon, merge_repeats)
+        self._mask = None
+        if barred:
+            codes = [code for codes in self._decoder.unichar_by_codes for code in codes]
+            self._mask = np.isin(np.arange(alphabet.classes), [alphabet.null, *codes])
         self._spellings = alphabet.recoder.spellings
         self._null, self._merge_repeats, self._has_users_words = alphabet.null, merge_repeats, lexicon.has_users_words
 
     def words(self, probabilities: Array) -> list[Spelled]:
         """From (steps, classes), in the order in which they stand."""
+        if self._mask is not None:
+            probabilities = np.where(self._mask, probabilities + 1e-12, 0)
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
         best, tops = probabilities.argmax(1), probabilities.max(1)
         symbols: list[Symbol] = []
         for start, end in pairwise(self._cuts(best, tops)):

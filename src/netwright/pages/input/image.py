@@ -79,7 +79,8 @@ class ImageFile:
     def scan(self, index: int) -> Scan:
         position = f"page {index + 1}" if len(self._frames) > 1 else None
         with decoding(self._path, position):
-            self._image.seek(self._frames[index])
+            if self._image.tell() != self._frames[index]:  # A flat Photoshop file cannot seek at all.
+                self._image.seek(self._frames[index])
             return scan_of(self._image, self._path, index + 1, position)
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from netwright.diagnostics.findings import Finding, NetwrightError, counted, error, note
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, counted, error, note
 from netwright.files.reading import unreadable
+from netwright.imaging.decoding import image_suffixes
 from netwright.ocr.data.folders import RUN_FOLDER_SUFFIX
-from netwright.ocr.data.names import IMAGE_SUFFIXES, kind_of
+from netwright.ocr.data.names import kind_of
 
 OVERLAY_SUFFIX = ".overlay.png"
-_PAGE_SUFFIXES = (*IMAGE_SUFFIXES, ".j2k", ".jpf", ".jpx", ".jfif", ".pdf")
 _FURTHER_PAGE = re.compile(r"\.p\d{4,}(?=\.page\.xml$|\.overlay\.png$)")
 _CLASHES_SHOWN = 20
 
@@ -52,13 +52,18 @@ def _below(root: Path, left_out: set[str], findings: list[Finding]) -> list[Path
         below[:] = sorted(name for path, name in real.items() if path not in seen)
         seen.update(real)
         files += [Path(folder, name) for name in sorted(names, key=_naturally) if not name.startswith(".")]
-    pages = [file for file in files if file.suffix.lower() in _PAGE_SUFFIXES and not file.name.endswith(OVERLAY_SUFFIX)]
+    readable, unreadable_kinds = image_suffixes()
+    readable.add(".pdf")
+    pages = [file for file in files if file.suffix.lower() in readable and not file.name.endswith(OVERLAY_SUFFIX)]
+    if unread := tuple(Place(str(file), None) for file in files if file.suffix.lower() in unreadable_kinds):
+        message = f"{counted(len(unread), 'image')} left out, of a kind that netwright cannot read"
+        findings.append(Finding("warning", str(root), None, message, "Convert them to PNG, TIFF or JPEG.", unread))
     layouts = [file for file in files if kind_of(file.name) == "xml"]
     if pages and layouts:
         message = f"has {counted(len(layouts), 'XML file')} beside its images; the lines are found anew"
         findings.append(note(root, None, message, "To read the lines of PAGE or ALTO files, name those files."))
     if not (pages or layouts):
-        advice = f"Their names end in one of {', '.join(_PAGE_SUFFIXES)}."
+        advice = f"Their names end in one of {', '.join(sorted(readable))}."
         findings.append(error(root, None, "is a folder with no images or PDFs in it", advice))
     return pages or layouts
 
@@ -98,3 +103,12 @@ def _clashing(inputs: Sequence[Input], suffixes: Sequence[str]) -> list[int]:
 
     counts = Counter(name for source in inputs for name in names(source))
     return [index for index, source in enumerate(inputs) if any(counts[name] > 1 for name in names(source))]
+
+
+def with_further_pages(results: Sequence[Path]) -> list[Path]:
+    """`results`, and the files that are there already under the names of their further pages."""
+    wanted, further = set(results), []
+    for folder in {path.parent for path in results}:
+        numbered = (path for path in folder.glob("*.p[0-9]*") if _FURTHER_PAGE.search(path.name))
+        further += [path for path in numbered if folder / _FURTHER_PAGE.sub("", path.name) in wanted]
+    return [*results, *further]

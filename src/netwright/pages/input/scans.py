@@ -1,7 +1,7 @@
 """The pages of an image, a PDF, or a PAGE or ALTO file, one at a time."""
 
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,9 +10,10 @@ from typing import Protocol
 import numpy as np
 from PIL import Image
 
-from netwright.diagnostics.findings import Pathish, failure, missing_extra
+from netwright.diagnostics.findings import NetwrightError, Pathish, failure, missing_extra
 from netwright.files.reading import read_bytes, read_head
 from netwright.imaging.decoding import decoding
+from netwright.ocr.data.pages import Page, page_source
 from netwright.pages.input.image import ImageFile, Scan, scan_of
 from netwright.pages.input.xml import LayoutFile
 
@@ -34,7 +35,7 @@ def open_document(path: Path) -> Document:
     if not (head := read_head(path)):
         read_bytes(path, 0)  # which says what is wrong, unless the file is just empty
         raise failure(path, None, "is empty", "Copy it again.")
-    if head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
+    if _is_xml(head):
         return LayoutFile(path)
     if not (head.startswith(b"%PDF-") or (path.suffix.lower() == ".pdf" and b"%PDF-" in head[:1024])):
         return ImageFile(path)
@@ -44,6 +45,19 @@ def open_document(path: Path) -> Document:
         (missing,) = missing_extra("pages", "reading a PDF").findings
         raise failure(path, None, missing.message, missing.advice) from None
     return PdfFile(path)
+
+
+def with_their_images(paths: Iterable[Path]) -> Iterator[Path]:
+    """All the files that reading these would open: a PAGE or ALTO file names an image."""
+    for path in paths:
+        yield path
+        with suppress(NetwrightError):  # Reading it will tell.
+            if _is_xml(read_head(path)) and isinstance(source := page_source(path), Page) and source.image:
+                yield source.image
+
+
+def _is_xml(head: bytes) -> bool:
+    return head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
 
 
 def scans(image: PageImage) -> Generator[Scan, None, None]:

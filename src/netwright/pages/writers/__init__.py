@@ -9,11 +9,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple, Protocol
 
-from netwright.files.atomic import replacing
 from netwright.pages.document import Page
 from netwright.pages.writers import alto, hocr, page_xml, plain
 
 if TYPE_CHECKING:
+    from netwright.files.outputs import Outputs
     from netwright.pages.writers.pictures import Picture
 
 
@@ -48,20 +48,20 @@ FORMATS = {
 
 
 @contextmanager
-def writing(format_name: str, target: Path | IO[bytes]) -> Iterator[Writer]:
+def writing(format_name: str, target: Path | IO[bytes], outputs: "Outputs") -> Iterator[Writer]:
     """A file gets its name when the block ends well. Otherwise nothing is left of it."""
     with ExitStack() as stack:
         if isinstance(target, Path) and FORMATS[format_name].holds_one_page:
-            yield _FileForEachPage(format_name, target, stack)
+            yield _FileForEachPage(format_name, target, outputs, stack)
             return
         if isinstance(target, Path):
-            target = stack.enter_context(stack.enter_context(replacing(target)).open("wb"))
+            target = stack.enter_context(stack.enter_context(outputs.replacing(target)).open("wb"))
         yield stack.enter_context(FORMATS[format_name].writing(target))
 
 
 def render(format_name: str, pages: Iterable[Page]) -> bytes:
     stream = io.BytesIO()
-    with writing(format_name, stream) as writer:
+    with FORMATS[format_name].writing(stream) as writer:
         for page in pages:
             writer.add(page)
     return stream.getvalue()
@@ -70,13 +70,13 @@ def render(format_name: str, pages: Iterable[Page]) -> bytes:
 class _FileForEachPage:
     """The first is renamed last, and so stands for the whole set."""
 
-    def __init__(self, format_name: str, first: Path, renames: ExitStack) -> None:
-        self._format_name, self._first, self._renames = format_name, first, renames
+    def __init__(self, format_name: str, first: Path, outputs: "Outputs", renames: ExitStack) -> None:
+        self._format_name, self._first, self._outputs, self._renames = format_name, first, outputs, renames
         self._count = 0
 
     def add(self, page: Page, picture: "Picture | None" = None) -> None:
         self._count += 1
         suffix = FORMATS[self._format_name].suffix
         further = self._first.with_name(f"{self._first.name.removesuffix(suffix)}.p{self._count:04}{suffix}")
-        partial = self._renames.enter_context(replacing(self._first if self._count == 1 else further))
+        partial = self._renames.enter_context(self._outputs.replacing(self._first if self._count == 1 else further))
         partial.write_bytes(render(self._format_name, [page]))
