@@ -4,6 +4,7 @@ A job is imported only when it is used, so that no command pays for another tool
 """
 
 import os
+import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -72,6 +73,21 @@ class Toolkit:
     models: Models | None = None
 
 
+def imported(name: str) -> Any:
+    """From "module:name" under netwright."""
+    return pkgutil.resolve_name(f"netwright.{name}")
+
+
+def _one_by_one(check: Callable[[Path], Iterable[Finding]], paths: Iterable[Path]) -> Iterator[Finding]:
+    for path in paths:
+        try:
+            yield from check(path)
+        except NetwrightError as problem:
+            yield from problem.findings
+        except OSError as problem:
+            yield from unreadable(path, problem).findings
+
+
 def _detect_tesseract(path: Path) -> str | None:
     head, ending = read_head(path), path.suffix.lower()
     if ending in (".traineddata", ".lstm", ".checkpoint") or looks_like_model(head):
@@ -88,20 +104,14 @@ def _detect_tesseract(path: Path) -> str | None:
 
 def _check_tesseract(paths: Kinds, options: Options) -> Iterator[Finding]:
     scans, models, lines = ([path for path in paths if paths[path] == kind] for kind in ("pages", "model", "lines"))
-    for path in scans:
-        yield from _check_pages(path)
+    yield from _one_by_one(_check_pages, scans)
     yield from check_ocr(Request(models, lines, options.eval_data, options.spec, options.append_index, options.threads))
 
 
 def _check_pages(path: Path) -> Sequence[Finding]:
     from netwright.pages.input.scans import scans
 
-    try:
-        by_page = [scan.findings for scan in scans(path)]
-    except NetwrightError as problem:
-        return problem.findings
-    except OSError as problem:
-        return unreadable(path, problem).findings
+    by_page = [scan.findings for scan in scans(path)]
     summary = note(path, None, f"has {counted(len(by_page), 'page')}", "`netwright ocr read` reads such a file.")
     return [*(finding for findings in by_page for finding in findings), summary]
 
@@ -123,12 +133,6 @@ TESSERACT = Toolkit(
 def _guess_kaldi(path: Path) -> str | None:
     is_foreign = path.suffix != ".gz" and likeness(read_head(path))
     return None if is_foreign else kaldi_kinds.guessed_kind(path)
-
-
-def _check_kaldi(paths: Kinds, options: Options) -> list[Finding]:
-    from netwright.speech.checking.together import check_speech
-
-    return check_speech(paths, options.allow_pipes)
 
 
 def _kaldi_inputs(model: Path, options: Options) -> Iterator[Path]:
@@ -155,7 +159,7 @@ KALDI = Toolkit(
     },
     detect=kaldi_kinds.kind_of,
     guess=_guess_kaldi,
-    check=_check_kaldi,
+    check=lambda paths, options: imported("speech.checking.together:check_speech")(paths, options.allow_pipes),
     models=Models(
         name="an acoustic model",
         kinds=("proto", "model", "transitions"),
@@ -226,12 +230,6 @@ def _detect_nmt(path: Path) -> str | None:
     return kind if kind not in ("text", "vocabulary") or path.name in nmt_names.VOCABULARIES else None
 
 
-def _check_nmt(paths: Kinds, options: Options) -> list[Finding]:
-    from netwright.translation.checking import check_translation
-
-    return check_translation(paths)
-
-
 NMT = Toolkit(
     kinds={
         "folder": "sampleNMT's data_dir",
@@ -242,7 +240,7 @@ NMT = Toolkit(
     },
     detect=_detect_nmt,
     guess=lambda path: nmt_names.kind_of(path) if path.is_file() else None,
-    check=_check_nmt,
+    check=lambda paths, options: imported("translation.checking:check_translation")(paths),
     models=Models(
         name="a translation model",
         kinds=("folder", "weights"),
@@ -265,17 +263,12 @@ def _detect_run(path: Path) -> str | None:
 
 def _check_run(folder: Path) -> Sequence[Finding]:
     findings: list[Finding] = []
-    try:
-        job = run_folder.read_description(folder).get("job")
-        for path in checkpoints.checkpoint_paths(folder):
-            if checkpoint := checkpoints.read(path):
-                message = f"is a run of `{job}` that can continue from step {checkpoint.state.step:,}"
-                return [*findings, note(folder, None, message, "Run its command again to continue it.")]
-            findings.append(warning(path, None, "this checkpoint is damaged", "The run continues from the one before."))
-    except NetwrightError as problem:
-        return problem.findings
-    except OSError as problem:
-        return unreadable(folder, problem).findings
+    job = run_folder.read_description(folder).get("job")
+    for path in checkpoints.checkpoint_paths(folder):
+        if checkpoint := checkpoints.read(path):
+            message = f"is a run of `{job}` that can continue from step {checkpoint.state.step:,}"
+            return [*findings, note(folder, None, message, "Run its command again to continue it.")]
+        findings.append(warning(path, None, "this checkpoint is damaged", "The run continues from the one before."))
     report = error if findings else note
     return [*findings, report(folder, None, "is a run folder with no sound checkpoint", "Its run has to begin anew.")]
 
@@ -283,7 +276,7 @@ def _check_run(folder: Path) -> Sequence[Finding]:
 RUNS = Toolkit(
     kinds={"run": "a run folder"},
     detect=_detect_run,
-    check=lambda paths, options: [finding for folder in paths for finding in _check_run(folder)],
+    check=lambda paths, options: _one_by_one(_check_run, paths),
 )
 
 # In the order in which they are asked.

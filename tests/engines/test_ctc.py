@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from netwright.engines.torch.ctc import ctc_losses
+from netwright.engines.torch.losses import ctc_losses
 
 pytestmark = pytest.mark.usefixtures("either_path")
 CLASSES = 7

@@ -12,8 +12,7 @@ from networks import random_network
 
 from netwright.engines.onnx import primitives as onnx_primitives
 from netwright.engines.onnx.emission import to_onnx
-from netwright.engines.onnx.session import Session
-from netwright.engines.onnx.staged import StagedSession
+from netwright.engines.onnx.session import Session, StagedSession
 from netwright.engines.torch import kernels
 from netwright.engines.torch import primitives as torch_primitives
 from netwright.engines.torch.fusion import Chain

@@ -28,7 +28,7 @@ from nmt_toy import (
 from training.curve import Heard
 
 from netwright import translation
-from netwright.engines.torch.projection import projected_loss
+from netwright.engines.torch.losses import projected_loss
 from netwright.formats.nmt.names import RECORD
 from netwright.translation.training.corpus import Side
 from netwright.translation.training.sampler import TokenOrder
@@ -207,8 +207,8 @@ def test_words_are_split_in_place(sentences):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(None, 1e-4), (torch.bfloat16, 0.15)])
 def test_the_fused_loss_is_smoothed_cross_entropy(dtype, tolerance, monkeypatch):
-    monkeypatch.setattr("netwright.engines.torch.projection._LOGITS_AT_ONCE_ON_CPU", 1)
-    monkeypatch.setattr("netwright.engines.torch.projection._FEWEST_STEPS", 1)
+    monkeypatch.setattr("netwright.engines.torch.losses._LOGITS_AT_ONCE_ON_CPU", 1)
+    monkeypatch.setattr("netwright.engines.torch.losses._FEWEST_STEPS", 1)
     random = torch.Generator().manual_seed(0)
     x, weight = (torch.randn(rows, 8, generator=random).requires_grad_() for rows in (150, 11))
     labels, ours = torch.arange(150) % 11, projected_loss(x, weight, torch.arange(150) % 11, 0.1, dtype)

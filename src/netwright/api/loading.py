@@ -1,7 +1,6 @@
 """`load`, and what `show` and `export` do with any supported model."""
 
 import os
-import pkgutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from netwright.formats.nmt.names import Generation, folder_of
 from netwright.formats.tesseract.tessdata import installed_model
 from netwright.graph.picture import draw
 from netwright.graph.summary import Description
-from netwright.toolkits import NMT, TESSERACT, TOOLKITS, Models, Options, Toolkit
+from netwright.toolkits import NMT, TESSERACT, TOOLKITS, Models, Options, Toolkit, imported
 
 _MODELS_IN_A_FOLDER = ("best", "best.*", "*.prototxt", "*.traineddata", "*_checkpoint")
 
@@ -102,6 +101,6 @@ def _toolkit_of(path: Path) -> Toolkit:
 
 def _call(function: str, model: Pathish, **arguments: Any) -> Any:
     try:
-        return pkgutil.resolve_name(f"netwright.{function}")(model, **arguments)
+        return imported(function)(model, **arguments)
     except NetwrightError as problem:
         raise NetwrightError(*problem.findings, *second_opinion(Path(model), list(problem.findings))) from None

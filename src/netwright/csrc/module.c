@@ -37,6 +37,18 @@ static int parse_taps(PyObject *tuple, void *to) {
                             &t->starts, address, &t->lengths);
 }
 
+#define THREE(sizes) &sizes[0], &sizes[1], &sizes[2]
+
+static int parse_block(PyObject *tuple, void *to) {
+    Block *b = to;
+    Windows *w = &b->windows;
+    return PyArg_ParseTuple(tuple, "nnnn(nnn)(nnn)(nnn)(nnn)(nnn)(nnn)pp(nnn)(nnn)(nnn)(nnn)nO&", &w->batch,
+                            &w->channels, &w->filters, &w->groups, THREE(w->large), THREE(w->small), THREE(w->kernel),
+                            THREE(w->strides), THREE(w->pads), THREE(w->dilations), &b->transposed, &b->rectifies,
+                            THREE(b->pooled), THREE(b->window), THREE(b->strides), THREE(b->pads), &b->threads, address,
+                            &b->winners);
+}
+
 /* Releasing the interpreter's lock is what lets one process train on every core. */
 #define RETURN_AFTER(call)                                \
     int status;                                           \
@@ -49,51 +61,26 @@ static PyObject *py_lstm_saved_width(PyObject *self, PyObject *args) {
     return PyArg_ParseTuple(args, "nn", &inputs, &units) ? PyLong_FromSsize_t(lstm_saved_width(inputs, units)) : NULL;
 }
 
-static PyObject *py_lstm_forward(PyObject *self, PyObject *args) {
-    Lstm lstm;
-    float *x, *bias, *y;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&", parse_lstm, &lstm, address, &x, address, &bias, address, &y)) return NULL;
-    RETURN_AFTER(lstm_forward(&lstm, x, bias, y));
-}
+/* For a kernel that takes a struct, as a tuple, and then `count` arrays, which the rest passes on from `a`. */
+#define WRAP(kernel, Struct, parse, count, ...)                                               \
+    static PyObject *py_##kernel(PyObject *self, PyObject *args) {                            \
+        Struct settings;                                                                      \
+        void *a[count];                                                                       \
+        if (PyTuple_Size(args) != 1 + count) return PyErr_BadArgument(), NULL;                \
+        if (!parse(PyTuple_GetItem(args, 0), &settings)) return NULL;                         \
+        for (int i = 0; i < count; i++)                                                       \
+            if (!address(PyTuple_GetItem(args, 1 + i), a + i)) return NULL;                   \
+        RETURN_AFTER(kernel(&settings, __VA_ARGS__));                                         \
+    }
 
-static PyObject *py_lstm_backward(PyObject *self, PyObject *args) {
-    Lstm lstm;
-    float *dy, *dx, *d_input, *d_recurrent, *d_bias;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&O&", parse_lstm, &lstm, address, &dy, address, &dx, address, &d_input,
-                          address, &d_recurrent, address, &d_bias))
-        return NULL;
-    RETURN_AFTER(lstm_backward(&lstm, dy, dx, d_input, d_recurrent, d_bias));
-}
-
-static PyObject *py_conv_forward(PyObject *self, PyObject *args) {
-    Conv conv;
-    float *bias, *y;
-    if (!PyArg_ParseTuple(args, "O&O&O&", parse_conv, &conv, address, &bias, address, &y)) return NULL;
-    RETURN_AFTER(conv_forward(&conv, bias, y));
-}
-
-static PyObject *py_conv_backward(PyObject *self, PyObject *args) {
-    Conv conv;
-    float *dy, *dx, *d_weight, *d_bias;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&", parse_conv, &conv, address, &dy, address, &dx, address, &d_weight,
-                          address, &d_bias))
-        return NULL;
-    RETURN_AFTER(conv_backward(&conv, dy, dx, d_weight, d_bias));
-}
-
-static PyObject *py_taps_add(PyObject *self, PyObject *args) {
-    Taps taps;
-    float *weight, *x, *y;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&", parse_taps, &taps, address, &weight, address, &x, address, &y)) return NULL;
-    RETURN_AFTER(taps_add(&taps, weight, x, y));
-}
-
-static PyObject *py_taps_correlate(PyObject *self, PyObject *args) {
-    Taps taps;
-    float *dy, *x, *sums;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&", parse_taps, &taps, address, &dy, address, &x, address, &sums)) return NULL;
-    RETURN_AFTER(taps_correlate(&taps, dy, x, sums));
-}
+WRAP(lstm_forward, Lstm, parse_lstm, 3, a[0], a[1], a[2])
+WRAP(lstm_backward, Lstm, parse_lstm, 5, a[0], a[1], a[2], a[3], a[4])
+WRAP(conv_forward, Conv, parse_conv, 2, a[0], a[1])
+WRAP(conv_backward, Conv, parse_conv, 4, a[0], a[1], a[2], a[3])
+WRAP(taps_add, Taps, parse_taps, 3, a[0], a[1], a[2])
+WRAP(taps_correlate, Taps, parse_taps, 3, a[0], a[1], a[2])
+WRAP(block_forward, Block, parse_block, 4, a[0], a[1], a[2], a[3])
+WRAP(block_backward, Block, parse_block, 7, a[0], a[1], a[2], a[3], a[4], a[5], a[6])
 
 static PyObject *py_ctc_sample(PyObject *self, PyObject *args) {
     float *log_probs, *loss, *gradient;
@@ -103,36 +90,6 @@ static PyObject *py_ctc_sample(PyObject *self, PyObject *args) {
                           &blank, address, &loss, address, &gradient))
         return NULL;
     RETURN_AFTER(ctc_sample(log_probs, steps, classes, labels, count, blank, loss, gradient));
-}
-
-#define THREE(sizes) &sizes[0], &sizes[1], &sizes[2]
-
-static int parse_block(PyObject *tuple, void *to) {
-    Block *b = to;
-    Windows *w = &b->windows;
-    return PyArg_ParseTuple(tuple, "nnnn(nnn)(nnn)(nnn)(nnn)(nnn)(nnn)pp(nnn)(nnn)(nnn)(nnn)", &w->batch, &w->channels,
-                            &w->filters, &w->groups, THREE(w->large), THREE(w->small), THREE(w->kernel),
-                            THREE(w->strides), THREE(w->pads), THREE(w->dilations), &b->transposed, &b->rectifies,
-                            THREE(b->pooled), THREE(b->window), THREE(b->strides), THREE(b->pads));
-}
-
-static PyObject *py_block_forward(PyObject *self, PyObject *args) {
-    Block block;
-    float *x, *weight, *bias, *y;
-    if (!PyArg_ParseTuple(args, "O&nO&O&O&O&O&", parse_block, &block, &block.threads, address, &block.winners, address,
-                          &x, address, &weight, address, &bias, address, &y))
-        return NULL;
-    RETURN_AFTER(block_forward(&block, x, weight, bias, y));
-}
-
-static PyObject *py_block_backward(PyObject *self, PyObject *args) {
-    Block block;
-    float *x, *weight, *y, *dy, *dx, *d_weight, *d_bias;
-    if (!PyArg_ParseTuple(args, "O&nO&O&O&O&O&O&O&O&", parse_block, &block, &block.threads, address, &block.winners,
-                          address, &x, address, &weight, address, &y, address, &dy, address, &dx, address, &d_weight,
-                          address, &d_bias))
-        return NULL;
-    RETURN_AFTER(block_backward(&block, x, weight, y, dy, dx, d_weight, d_bias));
 }
 
 /* Each set of int8 kernels needs a processor that can run those before it. Floats need the first set's, if any. */

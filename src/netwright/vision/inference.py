@@ -10,7 +10,7 @@ from netwright.vision.batches import Engine, Values
 from netwright.vision.network import Network
 
 if TYPE_CHECKING:
-    from netwright.engines.onnx.staged import StagedSession
+    from netwright.engines.onnx.session import StagedSession
 
 _MOST_SESSIONS = 8
 
@@ -31,7 +31,7 @@ class OnnxEngine:
         return entry[1]({name: values[name] for name in graph.inputs})
 
     def _session(self, graph: Graph) -> "StagedSession":
-        from netwright.engines.onnx.staged import StagedSession  # which training and checking need not wait for
+        from netwright.engines.onnx.session import StagedSession  # which training and checking need not wait for
 
         return StagedSession(graph, self.weights, self._threads)
 

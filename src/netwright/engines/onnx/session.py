@@ -5,15 +5,26 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnxruntime
 
-from netwright.engines.onnx.emission import to_onnx
+from netwright.diagnostics.findings import failure
+from netwright.engines.onnx.emission import serialised, to_onnx
 from netwright.engines.onnx.writer import lengths_name
-from netwright.graph.model import Array, Graph
+from netwright.graph.blocking import in_blocks
+from netwright.graph.hosting import Host, stages
+from netwright.graph.model import Array, Graph, Node
 from netwright.graph.rewrites import pool_before_activation
 
-_ERRORS_ONLY = 3
+_ERRORS_ONLY, _FATAL_ONLY = 3, 4
+_CPU = ["CPUExecutionProvider"]
 
 # Older builds for Windows report to the system, and do not read the variable that `import netwright` sets.
 onnxruntime.disable_telemetry_events()
+
+
+def _options(threads: int, log_level: int) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = log_level
+    return options
 
 
 class Session:
@@ -28,15 +39,51 @@ class Session:
         int8: bool = False,
         keeps_memory: bool = False,
     ) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = _ERRORS_ONLY
+        options = _options(threads, _ERRORS_ONLY)
         # Both only pay when sizes repeat, and they hold on to the memory of the largest input.
         options.enable_mem_pattern, options.enable_cpu_mem_arena = False, keeps_memory
         model = to_onnx(pool_before_activation(graph), weights, int8=int8).SerializeToString()
         self._graph = graph
-        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(model, options, providers=_CPU)
 
     def __call__(self, inputs: Sequence[Array], lengths: Mapping[str, Sequence[int]]) -> list[Array]:
         feed = {lengths_name(size): np.asarray(lengths[size], np.int64) for size in self._graph.ragged}
         return self._session.run(None, feed | dict(zip(self._graph.inputs, inputs, strict=True)))
+
+
+class StagedSession:
+    """For large operators, which the threads share. Each stretch between host nodes is a model of its own."""
+
+    def __init__(self, graph: Graph, weights: Mapping[str, Array], threads: int) -> None:
+        options = _options(threads, _FATAL_ONLY)
+        # Threads that spin on after a call would take the cores from whatever comes next.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._outputs = graph.outputs
+        self._weights = {name: weights[name] for name in graph.parameters}
+
+        def opened(stage: Graph) -> onnxruntime.InferenceSession:
+            return onnxruntime.InferenceSession(serialised(in_blocks(stage), weights), options, providers=_CPU)
+
+        self._stages = [(stage, None if isinstance(stage, Node) else opened(stage)) for stage in stages(graph)]
+
+    def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
+        values = {**self._weights, **inputs}
+        for stage, session in self._stages:
+            if isinstance(stage, Node):
+                assert isinstance(stage.op, Host)
+                results = stage.op.routine.forward([values[name] for name in stage.inputs])
+            else:
+                results = _run(session, {name: values[name] for name in stage.inputs})
+            values.update(zip(stage.outputs, results, strict=True))
+        return [values[name] for name in self._outputs]
+
+
+def _run(session: onnxruntime.InferenceSession, feed: Mapping[str, Array]) -> list[Array]:
+    try:
+        return session.run(None, feed)
+    except Exception as problem:  # its errors have no base class of their own
+        cause = str(problem).rpartition("Status Message: ")[2].strip()
+        if "allocate memory" in cause or "bad_alloc" in cause:
+            raise MemoryError from None
+        advice = "Check the sizes of the input, and the range of its labels and indices."
+        raise failure(None, None, f"the network cannot take this input: {cause}", advice) from None

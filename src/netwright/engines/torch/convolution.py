@@ -28,7 +28,7 @@ LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 @dataclass(frozen=True)
 class _Plan:
-    """`block` is that of conv_block.h. `work` counts the idle lanes of vectors too."""
+    """`block` is that of conv_block.h, less its last two fields. `work` counts the idle lanes of vectors too."""
 
     block: tuple[Any, ...]
     result: tuple[int, ...]
@@ -103,6 +103,10 @@ def _addresses(*tensors: Tensor | None) -> list[int]:
     return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
 
 
+def _struct(plan: _Plan, winners: Tensor | None) -> tuple[Any, ...]:
+    return *plan.block, _TEAM.get(), *_addresses(winners)
+
+
 class _Convolutions(torch.autograd.Function):
     """One function for a whole chain, since each costs as much as a small convolution does."""
 
@@ -113,7 +117,7 @@ class _Convolutions(torch.autograd.Function):
             y = torch.empty(plan.result, dtype=torch.float32, device="cpu", memory_format=plan.layout)
             winners = torch.empty_like(y, dtype=torch.int32) if plan.pools else None
             weight, bias = next(rest), next(rest) if plan.has_bias else None
-            kernels.native.block_forward(plan.block, _TEAM.get(), *_addresses(winners, values[-1], weight, bias, y))
+            kernels.native.block_forward(_struct(plan, winners), *_addresses(values[-1], weight, bias, y))
             values.append(y)
             ctx.winners.append(winners)
         ctx.save_for_backward(*values, *blobs)
@@ -133,6 +137,6 @@ class _Convolutions(torch.autograd.Function):
             x, y, after = values[index], values[index + 1], dx
             dx = torch.empty_like(x, memory_format=plan.layout) if any(wanted) else None
             if after is not None:
-                tensors = (ctx.winners[index], x, popped[-1][0], y, after, dx, d_weight, *(d_bias or [None]))
-                kernels.native.block_backward(plan.block, _TEAM.get(), *_addresses(*tensors))
+                tensors = (x, popped[-1][0], y, after, dx, d_weight, *(d_bias or [None]))
+                kernels.native.block_backward(_struct(plan, ctx.winners[index]), *_addresses(*tensors))
         return None, dx, *reversed(found)

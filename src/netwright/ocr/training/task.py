@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.optim import Optimizer
 
 from netwright.engines.torch.context import Pass
-from netwright.engines.torch.ctc import ctc_losses
+from netwright.engines.torch.losses import ctc_losses
 from netwright.engines.torch.module import GraphModule
 from netwright.files.outputs import Outputs
 from netwright.formats.tesseract.lowering import IMAGE

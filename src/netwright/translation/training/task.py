@@ -14,8 +14,8 @@ from torch.optim import Optimizer
 
 from netwright.engines.torch import dense
 from netwright.engines.torch.context import Pass
+from netwright.engines.torch.losses import projected_loss
 from netwright.engines.torch.module import GraphModule, evaluate
-from netwright.engines.torch.projection import projected_loss
 from netwright.files.outputs import Outputs
 from netwright.formats.nmt import names
 from netwright.formats.nmt.folder import Folder, write_folder

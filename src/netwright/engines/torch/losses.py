@@ -1,4 +1,4 @@
-"""A dense layer onto a large vocabulary and its cross-entropy, in one pass that keeps no logits."""
+"""CTC, and cross-entropy over a large vocabulary."""
 
 from typing import Any
 
@@ -7,11 +7,23 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from netwright.engines.torch import dense
+from netwright.engines.torch import dense, kernels
 
 _LOGITS_AT_ONCE_ON_CPU, _LOGITS_AT_ONCE_ON_GPU = 1 << 21, 1 << 28
 _FEWEST_STEPS = 4  # each part adds to all of the weight's gradient, which few rows do not repay
 _ROW_STEP = 64  # oneDNN compiles a kernel for each shape, so rows are rounded up to few
+
+
+def ctc_losses(logits: Tensor, steps: list[int], labels: Tensor, counts: list[int], blank: int) -> Tensor:
+    """Each sample's negative log-likelihood; infinite for one that has too few steps for its labels.
+
+    `logits` is (batch, steps, classes) and `labels` is (batch, longest). The lengths are lists, so that a GPU is
+    not waited for.
+    """
+    if kernels.accept(logits):
+        return kernels.Ctc.apply(logits, steps, labels, counts, blank)
+    log_probs = logits.float().log_softmax(-1).transpose(0, 1)
+    return functional.ctc_loss(log_probs, labels.to(torch.long), steps, counts, blank, "none")  # type: ignore[arg-type]
 
 
 def projected_loss(x: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype | None) -> Tensor:
@@ -21,6 +33,8 @@ def projected_loss(x: Tensor, weight: Tensor, labels: Tensor, smoothing: float, 
 
 
 class _ProjectedLoss(torch.autograd.Function):
+    """The dense layer onto the vocabulary and its cross-entropy, in one pass that keeps no logits."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype) -> Tensor:
         multiply = dense.multiply if dtype == torch.float32 else torch.matmul
