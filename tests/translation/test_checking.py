@@ -21,7 +21,7 @@ from netwright.formats.nmt.network import Network
 from netwright.formats.nmt.record import read_record
 from netwright.formats.nmt.text import joined, read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import PUBLISHED_MD5, read_merges, read_vocabulary
-from netwright.translation.vocabulary_check import Gain, Verdict
+from netwright.translation.vocabulary_check import Gain, OrderCheck
 
 SOURCE_VOCABULARY = Path("model", VOCABULARIES[0])
 
@@ -212,7 +212,7 @@ def test_own_text_in_place_of_the_source_is_no_wrong_order(cli, trained):
 
 @pytest.mark.parametrize(("shares", "is_wrong"), [((0.7, 0.3), False), ((0.9, 0.2), True), ((0.2, 0.3), True)])
 def test_rare_words_are_judged_beside_the_whole(shares, is_wrong):
-    assert Verdict(3, 9, tuple(Gain(at, 100 * share, 100) for at, share in enumerate(shares))).is_wrong == is_wrong
+    assert OrderCheck(3, 9, tuple(Gain(at, 100 * share, 100) for at, share in enumerate(shares))).is_wrong == is_wrong
 
 
 def test_parts_are_checked_against_each_other(cli, trained):

@@ -17,7 +17,7 @@ from netwright.formats.kaldi.tables import Line, Shelf, lines
 from netwright.speech import compatibility
 from netwright.speech.folders import TEXT, Data, keyed_lines
 from netwright.speech.forwarding import likelihoods
-from netwright.speech.model_files import System
+from netwright.speech.model_files import ModelFiles
 from netwright.speech.search import DecodingGraph, Search
 
 _PARTIAL = Fault("no path reached the end of the graph, so the best partial one is given", "Try a wider --beam.")
@@ -62,14 +62,14 @@ def decode(
     if not (0 < acoustic_scale < 1e6 and 0 < beam < math.inf and 1 < max_active < 1 << 31):
         advice = "Give a scale and a beam above 0, and at least 2 active states."
         raise failure(None, None, "--acoustic-scale, --beam or --max-active is out of range", advice)
-    system, findings = System.of(model, feature_transform, class_frame_counts), list[Finding]()
-    source = Data(data, system.preparation, Path(fbank_config) if fbank_config else None, allow_pipes)
-    results = likelihoods(system, source, chunk, device, threads, findings.append)
+    files, findings = ModelFiles.read(model, feature_transform, class_frame_counts), list[Finding]()
+    source = Data(data, files.preparation, Path(fbank_config) if fbank_config else None, allow_pipes)
+    results = likelihoods(files, source, chunk, device, threads, findings.append)
     decoding_graph = DecodingGraph.of(Path(graph), transition_model)
-    compatibility.refuse(compatibility.pdf_findings(system.network, decoding_graph.transitions))
+    compatibility.refuse(compatibility.pdf_findings(files.network, decoding_graph.transitions))
     text = source.folder / TEXT if source.folder and (source.folder / TEXT).exists() else None
     outputs = Outputs("speech decode", overwrite)
-    claim(outputs, [output], [*system.sources, *source.sources(), *decoding_graph.sources(), text])
+    claim(outputs, [output], [*files.sources, *source.sources(), *decoding_graph.sources(), text])
     search, faults = Search(decoding_graph, acoustic_scale, beam, max_active), Faults("utterance")
     utterances = errors = words = 0
     with ExitStack() as stack:
@@ -77,14 +77,14 @@ def decode(
         decoded = stack.enter_context(closing(Shelf[bool]()))
         file = stack.enter_context(writing(output, outputs))
         for utterance, scores in results:
-            heard, is_whole = search.words(scores)
-            file.write(os.fsencode(" ".join([utterance.key, *heard]) + "\n"))
+            hypothesis, is_whole = search.words(scores)
+            file.write(os.fsencode(" ".join([utterance.key, *hypothesis]) + "\n"))
             utterances += 1
             if len(scores) and not is_whole:
                 faults.add(_PARTIAL, utterance.place())
             if references and (reference := references.get(utterance.key)):
-                said = _words(reference)
-                errors, words = errors + Levenshtein.distance(said, heard), words + len(said)
+                expected = _words(reference)
+                errors, words = errors + Levenshtein.distance(expected, hypothesis), words + len(expected)
                 decoded.add(utterance.key, True)
             elif references:
                 faults.add(_UNSCORED, utterance.place())

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, Pathish
 from netwright.engines.onnx.emission import serialised
-from netwright.speech.model_files import System, log_priors
+from netwright.speech.model_files import ModelFiles, log_priors
 from netwright.speech.scoring import Scorer
 
 _PREPROCESSING = (
@@ -15,8 +15,8 @@ _PREPROCESSING = (
 
 def export_model(model: Pathish, chunked: bool = False) -> tuple[list[bytes], list[Finding]]:
     """With `chunked`, the caches of `Streamed` are inputs and outputs too."""
-    system = System.of(Path(model))
-    scorer, preparation = Scorer(system.likelihoods, system.transform, "cpu", 1), system.preparation
+    files = ModelFiles.read(Path(model))
+    scorer, preparation = Scorer(files.likelihoods, files.transform, "cpu", 1), files.preparation
     graph, weights, names = scorer.graph, scorer.lowered.weights, ["log_likelihoods"]
     facts: dict[str, object] = {
         "toolkit": "kaldi",
@@ -25,7 +25,7 @@ def export_model(model: Pathish, chunked: bool = False) -> tuple[list[bytes], li
         "divides_by_deviations": preparation.variances,
         "delta_order": preparation.delta_order,
         "delta_window": preparation.delta_window,
-        "log_priors": None if system.counts is None else log_priors(system.counts).tolist(),
+        "log_priors": None if files.counts is None else log_priors(files.counts).tolist(),
     }
     if chunked:
         graph, weights, facts["delay"] = scorer.streamed.graph, scorer.streamed.weights, scorer.streamed.delay

@@ -11,7 +11,7 @@ from netwright.formats.kaldi.tables import Say, is_specifier, matrix_writer, wri
 from netwright.graph.model import Array
 from netwright.speech.folders import Data, Utterance
 from netwright.speech.kinds import COUNTS
-from netwright.speech.model_files import System
+from netwright.speech.model_files import ModelFiles
 from netwright.speech.scoring import Scorer
 
 
@@ -37,13 +37,13 @@ def forward(
     overwrite: bool = False,
 ) -> Forwarded:
     """Writes each utterance's log-likelihoods to a table such as `ark:out.ark`; a plain path is a binary archive."""
-    system, findings = System.of(model, feature_transform, class_frame_counts), list[Finding]()
-    source = Data(data, system.preparation, Path(fbank_config) if fbank_config else None, allow_pipes)
+    files, findings = ModelFiles.read(model, feature_transform, class_frame_counts), list[Finding]()
+    source = Data(data, files.preparation, Path(fbank_config) if fbank_config else None, allow_pipes)
     table = f"ark:{output}" if isinstance(output, str) and not is_specifier(output) else output
     outputs = Outputs("speech forward", overwrite)
-    claim(outputs, written_names(table)[1:], [*system.sources, *source.sources()])
+    claim(outputs, written_names(table)[1:], [*files.sources, *source.sources()])
     utterances = frames = 0
-    results = likelihoods(system, source, chunk, device, threads, findings.append)
+    results = likelihoods(files, source, chunk, device, threads, findings.append)
     with matrix_writer(table, outputs) as write:
         for utterance, scores in results:
             write(utterance.key, scores)
@@ -52,11 +52,11 @@ def forward(
 
 
 def likelihoods(
-    system: System, data: Data, chunk: int | None, device: str, threads: int | None, say: Say
+    files: ModelFiles, data: Data, chunk: int | None, device: str, threads: int | None, say: Say
 ) -> Iterator[tuple[Utterance, Array]]:
     data.require_listing()
-    if system.counts is None:
+    if files.counts is None:
         advice = "Give --class-frame-counts; a decoder does worse without."
-        say(warning(system.network.path, None, f"has no {COUNTS} beside it, so no priors are subtracted", advice))
-    scorer = Scorer(system.likelihoods, system.transform, device, threads)
+        say(warning(files.network.path, None, f"has no {COUNTS} beside it, so no priors are subtracted", advice))
+    scorer = Scorer(files.likelihoods, files.transform, device, threads)
     return scorer.of_utterances(data.utterances(say), chunk, say)

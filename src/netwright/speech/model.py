@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from netwright.diagnostics.findings import Pathish
 from netwright.graph.model import Array
-from netwright.speech.model_files import System
+from netwright.speech.model_files import ModelFiles
 from netwright.speech.scoring import Scorer, Stream
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ class AcousticModel:
     """With the feature transform and class counts that lie beside it. It takes features after CMVN."""
 
     def __init__(self, path: Pathish, *, device: str = "auto", threads: int | None = None) -> None:
-        system = System.of(Path(path))
-        self._scorer = Scorer(system.likelihoods, system.transform, device, threads)
+        files = ModelFiles.read(Path(path))
+        self._scorer = Scorer(files.likelihoods, files.transform, device, threads)
 
     def log_likelihoods(self, features: ArrayLike) -> Array:
         """(frames, features) to (frames, classes): the logits, less the log priors."""

@@ -70,12 +70,12 @@ def without_softmax(network: Network) -> Network:
     return replace(network, components=network.components[:-1]) if has_one else network
 
 
-def after(transform: Network | None, network: Network) -> Network:
+def with_transform(transform: Network | None, network: Network) -> Network:
     return replace(network, components=(*transform.components, *network.components)) if transform else network
 
 
 @dataclass(frozen=True)
-class System:
+class ModelFiles:
     """`sources` are the names that all this was read from."""
 
     network: Network
@@ -85,13 +85,15 @@ class System:
     sources: tuple[Pathish | None, ...] = ()
 
     @classmethod
-    def of(cls, model: Pathish, transform: Pathish | None = None, counts: Pathish | None = None) -> "System":
+    def read(cls, model: Pathish, transform: Pathish | None = None, counts: Pathish | None = None) -> "ModelFiles":
         """What is not named is looked for beside the model. An empty name means none."""
         name = model_file(model)
-        return cls.around(compatibility.require_finite(read_network(name)), name, transform, counts)
+        return cls.of_network(compatibility.require_finite(read_network(name)), name, transform, counts)
 
     @classmethod
-    def around(cls, network: Network, model: Pathish, transform: Pathish | None, counts: Pathish | None) -> "System":
+    def of_network(
+        cls, network: Network, model: Pathish, transform: Pathish | None, counts: Pathish | None
+    ) -> "ModelFiles":
         transform, counts = beside(model, transform, TRANSFORM), beside(model, counts, CHOSEN_COUNTS, COUNTS)
         folder = folder_of(model)
         sources = (model, transform, counts, *(folder / name for name in OPTION_FILES if folder))
@@ -99,7 +101,7 @@ class System:
         return replace(named, preparation=Preparation.recorded_in(folder), sources=sources)
 
     @classmethod
-    def named(cls, network: Network, transform: Pathish | None, counts: Pathish | None) -> "System":
+    def named(cls, network: Network, transform: Pathish | None, counts: Pathish | None) -> "ModelFiles":
         """With these files and no others."""
         front = None
         if transform and (read := compatibility.require_finite(read_network(transform, may_be_empty=True))).components:
@@ -109,7 +111,7 @@ class System:
     @property
     def likelihoods(self) -> Network:
         """From features to what a decoder takes: the logits, less the log priors."""
-        network = after(self.transform, without_softmax(self.network))
+        network = with_transform(self.transform, without_softmax(self.network))
         if self.counts is None:
             return network
         size, shift = network.outputs, {"vector": -log_priors(self.counts)}

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from netwright.engines.torch.module import GraphModule
-from netwright.formats.kaldi.rules import Rule
-from netwright.speech.settings import Update
+from netwright.formats.kaldi.rules import Rule, Update
 from netwright.training.optimiser import QuickOptimizer
 from netwright.training.task import Map
 

@@ -43,9 +43,8 @@ class Targets:
         """The transition model and its tree, under the names that Kaldi's scripts look for beside a network."""
         if not (self.transitions and (model := Path(self.transitions.path)).is_file()):
             return {}
-        return {
-            name: path for name, path in ((TRANSITION_MODEL, model), (_TREE, model.with_name(_TREE))) if path.is_file()
-        }
+        tree = model.with_name(_TREE)
+        return {TRANSITION_MODEL: model, _TREE: tree} if tree.is_file() else {TRANSITION_MODEL: model}
 
     @contextmanager
     def opened(self) -> Iterator[Shelf[tuple[int, Labels]]]:

@@ -63,7 +63,7 @@ class Labelled:
     labels: Labels
 
 
-class Vetter:
+class Validator:
     """`skipped` utterances are left out of training, and `fatal` ones stop it, since their kind spoils all the rest."""
 
     def __init__(self, folder: Pathish, targets: Targets | None, network: Network | None) -> None:
@@ -107,7 +107,7 @@ class Vetter:
             *self.trimmed.findings("warning"),
         ]
 
-    def verdicts(self) -> Iterator[Finding]:
+    def overall_findings(self) -> Iterator[Finding]:
         """On the data as a whole, once all of it has been seen."""
         bad = len(self.skipped) + len(self.unlabelled)
         if bad >= self.utterances and not self.fatal:

@@ -17,7 +17,7 @@ from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED_WORDS, read_merges, read_vocabulary
 from netwright.translation import compatibility
-from netwright.translation.load import judged
+from netwright.translation.load import verify
 from netwright.translation.preparation import Preparer
 
 _LONG = Fault(
@@ -35,7 +35,7 @@ def check_translation(paths: Mapping[Path, names.Kind]) -> list[Finding]:
         if kind == "folder":
             findings += _attempt(partial(_check_folder, path, folders))
         elif kind != "text":
-            findings += _attempt(partial(_PARTS[kind], path))
+            findings += _attempt(partial(_check_part, path, kind))
     texts = [path for path, kind in paths.items() if kind == "text"]
     if len(texts) == 2 and _is_backwards(texts, folders[0] if folders else None):
         texts.reverse()
@@ -53,7 +53,7 @@ def _check_loose_parts(paths: Mapping[Path, names.Kind]) -> list[Finding]:
     texts, findings = [path for path, kind in paths.items() if kind == "text"], list[Finding]()
     for text, (_, vocabulary) in zip(texts, cycle(named)):
         counts = Counter(token for line in read_lines(text) for token in tokens_of(line))
-        findings += compatibility.fit_findings(text, counts, vocabulary, is_strict=True)
+        findings += compatibility.coverage_findings(text, counts, vocabulary, is_strict=True)
     tables = [path for path, kind in paths.items() if kind == "weights" and path.stem.endswith("embed")]
     for table, (path, vocabulary) in zip(sorted(tables, key=lambda path: path.stem, reverse=True), cycle(named)):
         findings += size_findings(path, vocabulary, table.name, read_blob(table))
@@ -82,7 +82,7 @@ def _is_backwards(texts: Sequence[Path], folder: Folder | None) -> bool:
 
 def _check_folder(path: Path, folders: list[Folder | None]) -> list[Finding]:
     folders.append(folder := read_folder(path))
-    findings = [*folder.findings, *_attempt(lambda: judged(folder, None)[1])]
+    findings = [*folder.findings, *_attempt(lambda: verify(folder, None)[1])]
     texts = [folder.path / name for name in names.TEXTS]
     for text, use in zip(texts, ("translates that file", "scores BLEU against that file"), strict=True):
         if not text.exists():
@@ -116,11 +116,14 @@ def _check_texts(paths: Sequence[Path], folder: Folder | None, is_for_sample: bo
         if not counts:
             findings.append(error(path, None, "has no text", "Give one sentence on each line."))
         elif folder:
-            findings += compatibility.fit_findings(path, counts, folder.vocabularies[side], is_strict=True)
+            findings += compatibility.coverage_findings(path, counts, folder.vocabularies[side], is_strict=True)
     return findings + (compatibility.paired(paths, lengths)[1] if len(paths) == 2 else [])
 
 
-def _check_vocabulary(path: Path) -> list[Finding]:
+def _check_part(path: Path, kind: names.Kind) -> list[Finding]:
+    if kind != "vocabulary":
+        (read_blob if kind == "weights" else read_merges)(path)
+        return []
     vocabulary, findings = read_vocabulary(path)
     if vocabulary.md5 == PUBLISHED_MD5:
         return [*findings, note(path, None, "is NVIDIA's published vocabulary", "Nothing needs to be done.")]
@@ -128,15 +131,3 @@ def _check_vocabulary(path: Path) -> list[Finding]:
         message = f"has the size of NVIDIA's published vocabulary, but the md5 {vocabulary.md5}"
         return [*findings, warning(path, None, message, PUBLISHED)]
     return findings
-
-
-def _only_read(read: Callable[[Path], object], path: Path) -> list[Finding]:
-    read(path)
-    return []
-
-
-_PARTS: dict[str, Callable[[Path], list[Finding]]] = {
-    "vocabulary": _check_vocabulary,
-    "weights": partial(_only_read, read_blob),
-    "merges": partial(_only_read, read_merges),
-}

@@ -25,7 +25,9 @@ def unknown_share(counts: Mapping[str, int], vocabulary: Vocabulary) -> float:
     return sum(count for token, count in counts.items() if token not in vocabulary.ids) / max(sum(counts.values()), 1)
 
 
-def fit_findings(path: Pathish, counts: Mapping[str, int], vocabulary: Vocabulary, is_strict: bool) -> list[Finding]:
+def coverage_findings(
+    path: Pathish, counts: Mapping[str, int], vocabulary: Vocabulary, is_strict: bool
+) -> list[Finding]:
     """`counts` are those of the text's tokens. If `is_strict`, text that the model cannot use at all is an error."""
     unknown = Counter({token: count for token, count in counts.items() if token not in vocabulary.ids})
     total, wants_pieces = sum(counts.values()), _piece_share(dict.fromkeys(vocabulary.tokens, 1)) > _MANY_PIECES

@@ -6,17 +6,17 @@ from netwright.diagnostics.findings import Finding, Pathish
 from netwright.engines.onnx.emission import serialised
 from netwright.formats.nmt.lowering import SOURCE, WORDS, encoder_graph, state_names, step_graph
 from netwright.formats.nmt.names import Generation
-from netwright.translation.load import open_model
+from netwright.translation.load import load_model
 
 
 def export_model(
     model: Pathish, generation: Generation | None = None, trust_vocabulary: bool = False
 ) -> tuple[list[bytes], list[Finding]]:
     """The encoder's results have the names of the step's inputs."""
-    opened = open_model(model, generation, trust_vocabulary)
-    folder, network = opened.folder, opened.folder.network
+    loaded = load_model(model, generation, trust_vocabulary)
+    folder, network = loaded.folder, loaded.folder.network
     weights, state = network.weights(), state_names(network.sizes)
-    facts = {"toolkit": "sampleNMT", "generation": opened.generation, "preparation": asdict(opened.steps)}
+    facts = {"toolkit": "sampleNMT", "generation": loaded.generation, "preparation": asdict(loaded.steps)}
     source, target = folder.vocabularies
     encoder = serialised(
         encoder_graph(network.sizes),
@@ -26,10 +26,10 @@ def export_model(
         (SOURCE, WORDS),
     )
     step = serialised(
-        step_graph(network.sizes, opened.generation),
+        step_graph(network.sizes, loaded.generation),
         weights,
         ["log_probabilities", "attention_weights", *(f"next_{name}" for name in state)],
         {**facts, "vocabulary": target.tokens},
         (SOURCE, WORDS),
     )
-    return [encoder, step], list(opened.findings)
+    return [encoder, step], list(loaded.findings)

@@ -1,4 +1,4 @@
-"""Opens a model, and settles what its files cannot show: the vocabularies' order, and the generation."""
+"""Loads a model, and settles what its files cannot show: the vocabularies' order, and the generation."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -14,16 +14,17 @@ from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED_WORDS
 from netwright.translation import compatibility
-from netwright.translation.vocabulary_check import Pair, Verdict, compared_generations, put_on_trial
+from netwright.translation.vocabulary_check import OrderCheck, Pair, check_order, compared_generations
 
-_LINES_READ, _LONGEST_ON_TRIAL = 10_000, 80
-_TOKENS_ON_TRIAL, _TOKENS_FOR_A_LARGE_MODEL, _LARGE_PROJECTION = 2000, 1000, 5_000_000
+_LINES_READ, _LONGEST_CHECKED = 10_000, 80
+_TOKENS_CHECKED, _TOKENS_FOR_A_LARGE_MODEL, _LARGE_PROJECTION = 2000, 1000, 5_000_000
 _MOST_UNKNOWN = 0.25
-_OWN_VOCABULARY = "Put back the vocabulary that the model was trained with."
+_CLEARLY_WORSE = 0.1  # the message names the rarer words only if their share of the gain is this much lower
+_RESTORE = "Put back the vocabulary that the model was trained with."
 
 
 @dataclass(frozen=True)
-class Opened:
+class LoadedModel:
     folder: Folder
     generation: names.Generation
     findings: tuple[Finding, ...]
@@ -33,20 +34,22 @@ class Opened:
         return self.folder.record.steps if self.folder.record else Steps()
 
 
-def open_model(path: Pathish, generation: names.Generation | None = None, trust_vocabulary: bool = False) -> Opened:
+def load_model(
+    path: Pathish, generation: names.Generation | None = None, trust_vocabulary: bool = False
+) -> LoadedModel:
     """A `generation` is the user's word against ours. With `trust_vocabulary`, a wrong order is only a warning."""
     if generation not in (None, *names.GENERATIONS):
         raise failure(None, None, f"--generation is {generation}", "Give v4 or v6.")
     folder = read_folder(Path(path))
-    generation, findings = judged(folder, generation)
+    generation, findings = verify(folder, generation)
     if trust_vocabulary:
         findings = [replace(found, severity="warning") if found.severity == "error" else found for found in findings]
     if has_errors(findings):
         raise NetwrightError(*folder.findings, *findings)
-    return Opened(folder, generation, (*folder.findings, *findings))
+    return LoadedModel(folder, generation, (*folder.findings, *findings))
 
 
-def judged(folder: Folder, generation: names.Generation | None) -> tuple[names.Generation, list[Finding]]:
+def verify(folder: Folder, generation: names.Generation | None) -> tuple[names.Generation, list[Finding]]:
     recorded, findings = _by_record(folder)
     if recorded is None:
         generation, more = _by_reference(folder, generation)
@@ -85,7 +88,7 @@ def _by_reference(folder: Folder, generation: names.Generation | None) -> tuple[
     if not generation:
         generation, finding = _likelier_generation(folder, pairs)
         findings.append(finding)
-    return generation, [*findings, _order_finding(folder, put_on_trial(folder, pairs, generation))]
+    return generation, [*findings, _order_finding(folder, check_order(folder, pairs, generation))]
 
 
 def _reference_pairs(folder: Folder) -> tuple[list[Pair], str]:
@@ -102,9 +105,9 @@ def _reference_pairs(folder: Folder) -> tuple[list[Pair], str]:
         if compatibility.unknown_share(Counter(token for line in side for token in line), vocabulary) > _MOST_UNKNOWN:
             return [], "the reference text does not fit the vocabularies"
     is_large = folder.network.blobs["decproj"].payload.size > _LARGE_PROJECTION
-    pairs, tokens, most = list[Pair](), 0, _TOKENS_FOR_A_LARGE_MODEL if is_large else _TOKENS_ON_TRIAL
+    pairs, tokens, most = list[Pair](), 0, _TOKENS_FOR_A_LARGE_MODEL if is_large else _TOKENS_CHECKED
     for source, target in zip(*sides, strict=False):
-        if tokens < most and source and target and max(len(source), len(target)) <= _LONGEST_ON_TRIAL:
+        if tokens < most and source and target and max(len(source), len(target)) <= _LONGEST_CHECKED:
             pairs.append((folder.vocabularies[0].encode(source), folder.vocabularies[1].encode(target)))
             tokens += len(target)
     return sorted(pairs, key=lambda pair: len(pair[1])), "the reference text has no usable pair"
@@ -118,16 +121,16 @@ def _likelier_generation(folder: Folder, pairs: list[Pair]) -> tuple[names.Gener
     return found.generation, report(folder.path, None, message, "--generation overrules that.")
 
 
-def _order_finding(folder: Folder, verdict: Verdict) -> Finding:
-    loss = f"its loss on the reference text is {verdict.loss:.2f} (an even guess has {verdict.chance:.2f})"
-    if not verdict.gains:
+def _order_finding(folder: Folder, check: OrderCheck) -> Finding:
+    loss = f"its loss on the reference text is {check.loss:.2f} (an even guess has {check.chance:.2f})"
+    if not check.gains:
         return _unverified(folder, f"{loss}, but the model is untrained or the text too short to tell")
-    if verdict.is_right:
+    if check.is_right:
         return note(folder.path, None, f"the vocabularies' order is right: {loss}", "Nothing needs to be done.")
-    gain = verdict.gains[0] if verdict.gains[0].share < verdict.worst.share + 0.1 else verdict.worst
+    gain = check.gains[0] if check.gains[0].share < check.worst.share + _CLEARLY_WORSE else check.worst
     words = f"the words from id {gain.first_id:,} on" if gain.first_id else "it"
     evidence = f"{loss}, and the source helps with {words} only {max(gain.share, 0):.0%} as much as the model expects"
-    if not verdict.is_wrong:
+    if not check.is_wrong:
         return _unverified(folder, evidence)
     if _is_published(folder):
         message = f"has NVIDIA's published vocabulary, but does not fit its reference text: {evidence}"
@@ -151,7 +154,7 @@ def _is_published(folder: Folder) -> bool:
 
 
 def _advice(folder: Folder) -> str:
-    return f"{_OWN_VOCABULARY} {_about_published(folder)}".strip()
+    return f"{_RESTORE} {_about_published(folder)}".strip()
 
 
 def _about_published(folder: Folder) -> str:

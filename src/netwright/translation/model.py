@@ -8,9 +8,9 @@ from netwright.engines.devices import require_options
 from netwright.formats.nmt.lowering import forced_graph
 from netwright.formats.nmt.names import Generation
 from netwright.graph.hosting import pruned
-from netwright.translation.load import open_model
+from netwright.translation.load import load_model
 from netwright.translation.search import Search
-from netwright.translation.translator import Reading, Translator
+from netwright.translation.translator import InputOptions, Translator
 
 if TYPE_CHECKING:
     from torch import nn
@@ -29,9 +29,9 @@ class TranslationModel:
         threads: int | None = None,
     ) -> None:
         require_options(device, threads)
-        self._opened, self._machine = open_model(path, generation, trust_vocabulary), (device, threads)
+        self._loaded, self._machine = load_model(path, generation, trust_vocabulary), (device, threads)
         self._last: tuple[tuple[Search, bool], Translator] | None = None
-        self.findings: list[Finding] = list(self._opened.findings)
+        self.findings: list[Finding] = list(self._loaded.findings)
 
     @overload
     def translate(self, text: str, *, beam: int = ..., length_penalty: float = ..., int8: bool = ...) -> str: ...  # type: ignore[overload-overlap]
@@ -47,10 +47,10 @@ class TranslationModel:
         """A text with a sentence on each line, or a list of sentences."""
         options = Search(beam, length_penalty=length_penalty), int8
         if not self._last or self._last[0] != options:
-            self._last = options, Translator(self._opened, options[0], *self._machine, int8)
-        self.findings = list(self._opened.findings)
+            self._last = options, Translator(self._loaded, options[0], *self._machine, int8)
+        self.findings = list(self._loaded.findings)
         lines = text.split("\n") if isinstance(text, str) else text
-        translations = self._last[1].translations(lines, Reading(), "the text", self.findings.append)
+        translations = self._last[1].translations(lines, InputOptions(), "the text", self.findings.append)
         results = [translation.text for translation in translations]
         return "\n".join(results) if isinstance(text, str) else results
 
@@ -61,6 +61,6 @@ class TranslationModel:
         """
         from netwright.engines.torch.module import GraphModule
 
-        network = self._opened.folder.network
-        graph = forced_graph(network.sizes, self._opened.generation)
+        network = self._loaded.folder.network
+        graph = forced_graph(network.sizes, self._loaded.generation)
         return GraphModule(pruned(graph, graph.outputs[:1]), network.weights()).eval()

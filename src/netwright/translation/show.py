@@ -8,7 +8,7 @@ from netwright.formats.nmt.names import Generation
 from netwright.formats.nmt.network import Network, Sizes
 from netwright.graph.sizes import Free, Shape
 from netwright.graph.summary import Description, LayerSummary
-from netwright.translation.load import open_model
+from netwright.translation.load import load_model
 
 _TOKENS = 25
 _SOURCES = {"Output Embedder": (), "Encoder": (2,), "Decoder": (3, 4), "Alignment": (4, 5), "Attention": (5, 7)}
@@ -36,24 +36,24 @@ def component_info(sizes: Sizes, beam: int = 5, writer: str = "Text Writer") -> 
 
 def describe_model(model: Pathish, generation: Generation | None = None, trust_vocabulary: bool = False) -> Description:
     """A vocabulary in the wrong order is only a warning here, whether or not it is trusted."""
-    opened = open_model(model, generation, trust_vocabulary=True)
-    sizes, steps = opened.folder.network.sizes, opened.steps
+    loaded = load_model(model, generation, trust_vocabulary=True)
+    sizes, steps = loaded.folder.network.sizes, loaded.steps
     preparation = [
         *([f"Moses' tokeniser for {' and '.join(steps.languages)}"] if steps.languages else []),
         *["lower case"] * steps.lowercase,
         *["BPE"] * steps.bpe,
     ]
     facts = {
-        "generation": f"{opened.generation}, {'with' if opened.generation == 'v6' else 'without'} the attention's tanh",
+        "generation": f"{loaded.generation}, {'with' if loaded.generation == 'v6' else 'without'} the attention's tanh",
         "network": f"{sizes.layers} x {sizes.units} units",
         **{
             f"{side} vocabulary": f"{len(vocabulary):,} tokens, md5 {vocabulary.md5}"
-            for side, vocabulary in zip((SOURCE, TARGET), opened.folder.vocabularies, strict=True)
+            for side, vocabulary in zip((SOURCE, TARGET), loaded.folder.vocabularies, strict=True)
         },
         "preparation": ", ".join(preparation) or "none recorded: it takes prepared text",
         "cost": f"for {_TOKENS} tokens on each side and one beam",
     }
-    return Description(facts, _components(opened.folder.network), opened.findings)
+    return Description(facts, _components(loaded.folder.network), loaded.findings)
 
 
 def _components(network: Network) -> list[LayerSummary]:

@@ -15,9 +15,9 @@ from netwright.files.outputs import Outputs
 from netwright.formats.nmt.names import Generation, files_of
 from netwright.formats.nmt.text import is_compressed, read_lines, stream_lines
 from netwright.translation.compatibility import SAMPLES_LONGEST
-from netwright.translation.load import open_model
+from netwright.translation.load import load_model
 from netwright.translation.search import Search
-from netwright.translation.translator import READ_AHEAD, Reading, Translation, Translator
+from netwright.translation.translator import READ_AHEAD, InputOptions, Translation, Translator
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def translate(
         raise failure("stdin", None, "is closed", "Give --input.")
     if read_ahead is None:
         read_ahead = 1 if source is None and sys.stdin.isatty() else READ_AHEAD
-    reading, findings = Reading(prepared, max_input_length, read_ahead, batch_size), list[Finding]()
+    reading, findings = InputOptions(prepared, max_input_length, read_ahead, batch_size), list[Finding]()
     outputs = Outputs("nmt translate", overwrite)
 
     def say(finding: Finding) -> None:
@@ -74,10 +74,10 @@ def translate(
         lines = stream_lines(sys.stdin.buffer, "stdin") if source is None else checked_lines(Path(source))
         if not callable(output):
             outputs.claim([Path(output)], [source or "/dev/stdin", *files_of(Path(model))])
-        opened = open_model(model, generation, trust_vocabulary)
-        for finding in opened.findings:
+        loaded = load_model(model, generation, trust_vocabulary)
+        for finding in loaded.findings:
             say(finding)
-        translator = Translator(opened, search, device, threads, int8)
+        translator = Translator(loaded, search, device, threads, int8)
         began, sentences, tokens = time.monotonic(), 0, 0
         with ExitStack() as stack:
             write = output if callable(output) else line_writer(Path(output), outputs, stack)
@@ -89,7 +89,7 @@ def translate(
             say(finding)
     except NetwrightError as problem:
         raise NetwrightError(*findings, *problem.findings) from None
-    return TranslationResult(sentences, tokens, time.monotonic() - began, opened.generation, tuple(findings))
+    return TranslationResult(sentences, tokens, time.monotonic() - began, loaded.generation, tuple(findings))
 
 
 def checked_lines(path: Path) -> Iterator[str]:

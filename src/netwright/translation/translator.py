@@ -14,7 +14,7 @@ from netwright.formats.nmt.text import joined, tokens_of
 from netwright.formats.nmt.vocabulary import END, START
 from netwright.translation import compatibility
 from netwright.translation.decoder import Decoder
-from netwright.translation.load import Opened
+from netwright.translation.load import LoadedModel
 from netwright.translation.preparation import Preparer
 from netwright.translation.search import MAX_LENGTH, Hypothesis, Search, beam_search
 
@@ -46,7 +46,7 @@ class Translation:
 
 
 @dataclass(frozen=True)
-class Reading:
+class InputOptions:
     """If `is_prepared`, the model's own preparation is neither applied nor undone."""
 
     is_prepared: bool = False
@@ -66,27 +66,25 @@ _EMPTY = Translation((Candidate("", 0.0, ()),), 0, 0)
 
 
 class Translator:
-    def __init__(self, opened: Opened, search: Search, device: str, threads: int | None, int8: bool) -> None:
+    def __init__(self, loaded: LoadedModel, search: Search, device: str, threads: int | None, int8: bool) -> None:
         require_options(device, threads)
-        network = opened.folder.network
-        self._opened, self._search = opened, search
-        self._decoder = Decoder(
-            network.sizes, network.weights(), opened.generation, search.words_per_beam, device, int8
-        )
+        network = loaded.folder.network
+        self._loaded, self._search = loaded, search
+        best = search.words_per_beam
+        self._decoder = Decoder(network.sizes, network.weights(), loaded.generation, best, device, int8)
         self._threads = 1 if self._decoder.is_on_gpu else threads or available_cores()
 
     def translations(
-        self, lines: Iterable[str], reading: Reading, name: Pathish, say: Callable[[Finding], None]
+        self, lines: Iterable[str], reading: InputOptions, name: Pathish, say: Callable[[Finding], None]
     ) -> Iterator[Translation]:
-        """Whether the text fits the model is judged on the first lines, so that it is said before the work."""
-        folder, steps, longest = self._opened.folder, self._opened.steps, reading.max_input_length
+        """Whether the text fits the model is checked on the first lines, so that it is said before the work."""
+        folder, steps, longest = self._loaded.folder, self._loaded.steps, reading.max_input_length
         source = folder.vocabularies[0]
         prepares = steps.is_needed and not reading.is_prepared
         split = Preparer.of(steps, 0, folder.merges, source.ids).tokens if prepares else tokens_of
         finish = Preparer.of(steps, 1).detokenised if prepares else str
-        too_long = Fault(
-            f"only the first {longest:,} tokens were translated", "Split them, or raise --max-input-length."
-        )
+        advice = "Split them, or raise --max-input-length."
+        too_long = Fault(f"only the first {longest:,} tokens were translated", advice)
         cut = Faults()
 
         def sentences() -> Iterator[list[str]]:
@@ -98,7 +96,7 @@ class Translator:
         for number, window in enumerate(chunked(sentences(), reading.read_ahead)):
             if not number:
                 counts = Counter(token for sentence in window for token in sentence)
-                for finding in compatibility.fit_findings(name, counts, source, is_strict=False):
+                for finding in compatibility.coverage_findings(name, counts, source, is_strict=False):
                     say(finding)
             found = self._searched([source.encode(tokens) for tokens in window], reading.batch_size)
             for at, tokens in enumerate(window):
@@ -107,11 +105,11 @@ class Translator:
             say(finding)
 
     def _searched(self, sentences: Sequence[list[int]], batch_size: int | None) -> dict[int, list[Hypothesis]]:
-        start, end = self._opened.folder.vocabularies[1].encode((START, END))
+        start, end = self._loaded.folder.vocabularies[1].encode((START, END))
 
         def search(batch: list[int]) -> Iterable[tuple[int, list[Hypothesis]]]:
             sources = [sentences[at] for at in batch]
-            found = beam_search(self._decoder, sources, self._search, self._opened.generation, start, end)
+            found = beam_search(self._decoder, sources, self._search, self._loaded.generation, start, end)
             return zip(batch, found, strict=True)
 
         batches = self._batches([len(sentence) for sentence in sentences], batch_size)
@@ -121,7 +119,7 @@ class Translator:
         """The longest come first, so that the threads end together."""
         order = sorted((at for at, length in enumerate(lengths) if length), key=lambda at: -lengths[at])
         usual = _BATCH_ON_GPU if self._decoder.is_on_gpu else _BATCH_ON_CPU
-        logits = self._search.beam * self._opened.folder.network.sizes.target_words
+        logits = self._search.beam * self._loaded.folder.network.sizes.target_words
         most = min(batch_size or usual, math.ceil(len(order) / self._threads), usual * _LOGITS_PER_SENTENCE // logits)
         first = 0
         while first < len(order):
@@ -132,8 +130,8 @@ class Translator:
     def _translation(self, found: list[Hypothesis], length: int, finish: Callable[[str], str]) -> Translation:
         if not found:
             message = "gives probabilities that are not numbers"
-            raise failure(self._opened.folder.path, None, message, "Its weights are too large: use an earlier model.")
-        candidates, decode = [], self._opened.folder.vocabularies[1].decode
+            raise failure(self._loaded.folder.path, None, message, "Its weights are too large: use an earlier model.")
+        candidates, decode = [], self._loaded.folder.vocabularies[1].decode
         for hypothesis in found:
             tokens = tuple(token for token in decode(hypothesis.ids) if token != END)
             candidates.append(Candidate(finish(joined(tokens)), hypothesis.score, tokens))

@@ -1,4 +1,4 @@
-"""A model on trial with reference sentences.
+"""Tests a model on reference sentences, to verify its vocabularies' order and to tell its generation.
 
 A high loss alone cannot tell a vocabulary in the wrong order from a weak model. So each reference is predicted twice:
 from its own source, and from another. The model's own probabilities say how much lower the first loss should be. A weak
@@ -41,7 +41,7 @@ class Gain:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class OrderCheck:
     """`loss` is for each target token, and `chance` is that of an even guess. Only `gains` that tell are kept."""
 
     loss: float
@@ -80,7 +80,7 @@ class Comparison:
         return "v4" if self.is_clear and self.without < self.with_tanh else "v6"
 
 
-def put_on_trial(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> Verdict:
+def check_order(folder: Folder, pairs: Sequence[Pair], generation: Generation) -> OrderCheck:
     """Neighbours among the `pairs` should be of about one length."""
     crossed = [(other[0], pair[1]) for pair, other in zip(pairs, [*pairs[1:], pairs[-2 % len(pairs)]], strict=True)]
     vectors, labels, projection = _forced(folder, [*pairs, *crossed], generation)
@@ -98,7 +98,7 @@ def put_on_trial(folder: Folder, pairs: Sequence[Pair], generation: Generation) 
     is_random = words >= _WORDS_OF_A_LANGUAGE and np.sort(use)[-10:].sum() < _LEAST_USE_OF_TEN_WORDS
     every = (Gain(first, float(actual[first:].sum()), float(expected[first:].sum())) for first in _FIRST_IDS)
     telling = tuple(gain for gain in every if gain.expected >= _LEAST_EXPECTED and not is_random)
-    return Verdict(float(loss / count), math.log(words), telling)
+    return OrderCheck(float(loss / count), math.log(words), telling)
 
 
 def compared_generations(folder: Folder, pairs: Sequence[Pair]) -> Comparison:

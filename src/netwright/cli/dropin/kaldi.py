@@ -89,10 +89,11 @@ def tool(usage: str, defaults: Mapping[str, Any]) -> Callable[[Callable[[Call], 
 def _parsed(name: str, arguments: Sequence[str], defaults: Mapping[str, Any]) -> Call:
     """Options end at the first other argument, or at `--`. Those in config files count less."""
     typed = [Option(text) for text in takewhile(lambda text: text.startswith("--") and text != "--", arguments)]
-    names = list(arguments[len(typed) :])
+    rest = list(arguments[len(typed) :])
+    names = rest[1:] if rest[:1] == ["--"] else rest
     configs = [Path(option.value) for option in typed if option.name == "config"]
     configured = [option for config in configs for option in read_config(config)]
-    return Call(name, parse_options([*configured, *typed], defaults), names[names[:1] == ["--"] :], configs)
+    return Call(name, parse_options([*configured, *typed], defaults), names, configs)
 
 
 def _help(name: str, usage: str, summary: str | None, defaults: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ from netwright.formats.kaldi.nnet import read_network
 from netwright.formats.kaldi.tables import entries, matrix_writer, written_names
 from netwright.speech import compatibility
 from netwright.speech.folders import Utterance
-from netwright.speech.model_files import PRIOR_FLOOR, System, after, log_priors, without_softmax
+from netwright.speech.model_files import PRIOR_FLOOR, ModelFiles, log_priors, with_transform, without_softmax
 from netwright.speech.scoring import Scorer
 
 _OPTIONS = {
@@ -33,15 +33,15 @@ def forward(call: Call) -> None:
         raise failure(None, None, "--no-softmax and --apply-log exclude each other", "Give only one of them.")
     call.claim(written_names(output)[1:], model, features, call["feature-transform"], call["class-frame-counts"])
     network = compatibility.require_finite(read_network(model))
-    system = System.named(network, call["feature-transform"], call["class-frame-counts"])
-    network = without_softmax(system.network) if call["no-softmax"] else system.network
-    if call["no-softmax"] and network is system.network:
+    files = ModelFiles.named(network, call["feature-transform"], call["class-frame-counts"])
+    network = without_softmax(files.network) if call["no-softmax"] else files.network
+    if call["no-softmax"] and network is files.network:
         call.say(warning(network.path, None, "has no last <Softmax> to remove", "It runs as it is."))
-    if system.counts is not None and compatibility.ends_in_softmax(network) and not call["apply-log"]:
+    if files.counts is not None and compatibility.ends_in_softmax(network) and not call["apply-log"]:
         advice = "For log-likelihoods, add --no-softmax=true or --apply-log=true."
         call.say(warning(network.path, None, "gives probabilities, and log priors are subtracted from them", advice))
-    priors = 0 if system.counts is None else log_priors(system.counts, call["prior-floor"]) * call["prior-scale"]
-    scorer = Scorer(after(system.transform, network), system.transform, _device(call), blas_threads())
+    priors = 0 if files.counts is None else log_priors(files.counts, call["prior-floor"]) * call["prior-scale"]
+    scorer = Scorer(with_transform(files.transform, network), files.transform, _device(call), blas_threads())
     utterances = (Utterance(key, values, features) for key, values in entries(features, read_matrix, True, call.say))
     done = 0
     with matrix_writer(output) as write:

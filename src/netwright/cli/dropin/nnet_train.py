@@ -5,11 +5,11 @@ import math
 from netwright.cli.dropin.kaldi import Call, tool
 from netwright.diagnostics.findings import failure
 from netwright.formats.kaldi.nnet import read_network, write_network
+from netwright.formats.kaldi.rules import KALDI_RATE, Update
 from netwright.speech import compatibility
-from netwright.speech.model_files import System
+from netwright.speech.model_files import ModelFiles
 from netwright.speech.nnet_train.batching import Batching, Buffered, Truncated, Whole
 from netwright.speech.nnet_train.examples import Tables
-from netwright.speech.settings import KALDI_RATE, Update
 from netwright.speech.validate import LENGTH_TOLERANCE, MINIBATCH
 
 _USAGE = "<feature-rspecifier> <targets-rspecifier> <model-in> [<model-out>]"
@@ -84,26 +84,26 @@ def _train(call: Call, batching: Batching) -> None:
     features, targets, model, *output = call.arguments(3 if call["cross-validate"] else 4)
     update = Update(call["learn-rate"], call["momentum"], call["l1-penalty"], call["l2-penalty"]) if output else None
     call.claim(output, features, targets, model, call["feature-transform"], call["frame-weights"], call["utt-weights"])
-    system = System.named(compatibility.require_finite(read_network(model)), call["feature-transform"], "")
+    files = ModelFiles.named(compatibility.require_finite(read_network(model)), call["feature-transform"], "")
     device = call.device()
     shuffles = isinstance(batching, Buffered) and batching.shuffle
     if shuffles:
-        compatibility.refuse(compatibility.shuffling_findings(system.network))
+        compatibility.refuse(compatibility.shuffling_findings(files.network))
     longest, seed = call.options.get("max-frames", math.inf), call.options.get("randomizer-seed", _SEED)
     tables = Tables(features, targets, call["frame-weights"], call["utt-weights"], call["length-tolerance"], longest)
 
     from netwright.speech.nnet_train.engine import Plan, run_epoch
 
     objective, every = call["objective-function"], call["loss-report-frames"]
-    plan = Plan(system.network, system.transform, tables, batching, objective, update, device, every, seed % _LARGEST)
-    passed = run_epoch(plan, call.say, call.log)
+    plan = Plan(files.network, files.transform, tables, batching, objective, update, device, every, seed % _LARGEST)
+    result = run_epoch(plan, call.say, call.log)
     if output:
-        write_network(passed.network, output[0], call["binary"])
-    counts = passed.examples
+        write_network(result.network, output[0], call["binary"])
+    counts = result.examples
     call.log(
         f"Done {counts.done} files, {counts.without_targets} with no tgt_mats, "
         f"{counts.other_errors} with other errors. "
         f"[{'TRAINING' if output else 'CROSS-VALIDATION'}, {'RANDOMIZED' if shuffles else 'NOT-RANDOMIZED'}, "
-        f"{passed.seconds / 60:g} min, processing {passed.frames / passed.seconds:g} frames per sec]"
+        f"{result.seconds / 60:g} min, processing {result.frames / result.seconds:g} frames per sec]"
     )
-    call.log(passed.report)
+    call.log(result.report)

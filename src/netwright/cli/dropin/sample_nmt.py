@@ -16,11 +16,11 @@ from netwright.files.outputs import ALWAYS_REPLACE
 from netwright.formats.nmt import names
 from netwright.formats.nmt.text import joined, read_lines
 from netwright.translation.bleu import corpus_bleu, require_scorer
-from netwright.translation.load import open_model
+from netwright.translation.load import load_model
 from netwright.translation.search import MAX_LENGTH, Search
 from netwright.translation.show import component_info
 from netwright.translation.translating import checked_lines, line_writer
-from netwright.translation.translator import Reading, Translation, Translator
+from netwright.translation.translator import InputOptions, Translation, Translator
 
 _WRITERS = {"bleu": "BLEU Score Writer, max order = 4", "text": "Text Writer", "benchmark": "Benchmark Writer"}
 _DEFAULTS: dict[str, Any] = {
@@ -68,19 +68,19 @@ def _run(name: str, arguments: Sequence[str]) -> int:
         None if flags[flag] < 0 else flags[flag] for flag in ("max_output_sequence_length", "max_inference_samples")
     )
     search = Search(flags["beam"], max_length=longest)
-    reading = Reading(True, flags["max_input_sequence_length"], batch_size=flags["batch"])
-    opened = open_model(folder, flags.get("generation"), flags.get("trust_vocabulary", False))
-    for finding in opened.findings:
+    reading = InputOptions(True, flags["max_input_sequence_length"], batch_size=flags["batch"])
+    loaded = load_model(folder, flags.get("generation"), flags.get("trust_vocabulary", False))
+    for finding in loaded.findings:
         _say(finding)
-    source = opened.folder.path / names.TEXTS[0]
+    source = loaded.folder.path / names.TEXTS[0]
     lines = list(islice(checked_lines(source), most))
-    references = _references(opened.folder.path, len(lines)) if flags["data_writer"] == "bleu" else []
+    references = _references(loaded.folder.path, len(lines)) if flags["data_writer"] == "bleu" else []
     if flags["data_writer"] == "text":
         ALWAYS_REPLACE.claim([Path(flags["output_file"])], names.files_of(folder))
 
-    components = component_info(opened.folder.network.sizes, search.beam, _WRITERS[flags["data_writer"]])
+    components = component_info(loaded.folder.network.sizes, search.beam, _WRITERS[flags["data_writer"]])
     to_stdout("\n".join(["Component Info:", *(f"- {a}: {b}" for a, b in components.items()), "End of Component Info"]))
-    translator = Translator(opened, search, flags.get("device", "auto"), flags.get("threads"), flags["int8"])
+    translator = Translator(loaded, search, flags.get("device", "auto"), flags.get("threads"), flags["int8"])
     _write(translator.translations(lines, reading, source, _say), flags, references)
     return 0
 

@@ -28,7 +28,7 @@ def read_array(source: Source, rank: int, what: str, text_type: DTypeLike = np.f
         return _decompress(source, token, what)
     dtype, found_rank = _PLAIN.get(token, ("", 0))
     if found_rank != rank:
-        message = f"{what} should be a {('vector', 'matrix')[rank - 1]}, but begins with {quoted(token)}"
+        message = f"{what} should be a {'vector' if rank == 1 else 'matrix'}, but begins with {quoted(token)}"
         raise source.failure(message, "Check that this is the right file, and any offset into it.")
     shape = [source.count(f"the size of {what}") for _ in range(rank)]
     return _values(source, dtype, shape, what)

@@ -66,11 +66,12 @@ def _highest(arcs: NDArray[Any]) -> NDArray[np.uint32]:
 
 
 def _const_arcs(reader: Reader, states: int, arcs: int, aligned: bool) -> NDArray[np.uint32]:
-    reader.skip(-reader.offset % 16 * aligned, "the states")
+    alignment = 16 if aligned else 1
+    reader.skip(-reader.offset % alignment, "the states")
     table = reader.array(_STATE, states, "the states")
     if (table["first"].astype(np.int64) + table["arcs"]).max(initial=0) > arcs:
         raise reader.failure("has a state whose arcs are not there")
-    reader.skip(-reader.offset % 16 * aligned, "the arcs")
+    reader.skip(-reader.offset % alignment, "the arcs")
     parts = (reader.array(_ARC, min(arcs - at, _ARCS_AT_ONCE), "the arcs") for at in range(0, arcs + 1, _ARCS_AT_ONCE))
     return np.max([_highest(part) for part in parts], axis=0)
 

@@ -169,15 +169,19 @@ def _write_item(component: Component, item: str, sink: Sink) -> None:
     elif item == "NETWORK":
         _write(component.nested[0], sink)
     elif item in _LISTS:
-        networks = component.nested[item == "BASES" :]
-        for number, network in enumerate((None, *networks)):
-            sink.token(_LISTS[item][bool(network)])
-            sink.scalar(number or len(networks))
-            sink.newline()
-            if network:
-                _write(network, sink)
+        networks = component.nested[1:] if item == "BASES" else component.nested  # the bases follow their selector
+        _write_counter(_LISTS[item][0], len(networks), sink)
+        for number, network in enumerate(networks, 1):
+            _write_counter(_LISTS[item][1], number, sink)
+            _write(network, sink)
     else:
         sink.array(component.tensors[item])
+
+
+def _write_counter(token: str, number: int, sink: Sink) -> None:
+    sink.token(token)
+    sink.scalar(number)
+    sink.newline()
 
 
 def _wekws_text(network: Network) -> bytes:

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from netwright.diagnostics.findings import failure
 from netwright.formats.kaldi.components import FSMN_KINDS, LSTM_KINDS, Component
+
+KALDI_RATE = 0.008
+_LARGEST_SETTING = 1e6  # beyond it, the update's own factors overflow a float
 
 
 @dataclass(frozen=True)
@@ -43,3 +47,20 @@ def rule_of(component: Component, tensor: str) -> Rule:
             is_filter = tensor in ("left", "right")
             return Rule(rate, momentum=not is_filter, penalty=0.0 if is_filter else rate, per_frame=False)
     return Rule(rate)
+
+
+@dataclass(frozen=True)
+class Update:
+    """The settings that all tensors share."""
+
+    rate: float = KALDI_RATE
+    momentum: float = 0.0
+    l1: float = 0.0
+    l2: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.momentum < 1:
+            raise failure(None, None, f"--momentum is {self.momentum:g}", "Give at least 0, and less than 1.")
+        for name, value in (("the learning rate", self.rate), ("--l1-penalty", self.l1), ("--l2-penalty", self.l2)):
+            if not 0 <= value <= _LARGEST_SETTING:
+                raise failure(None, None, f"{name} is {value:g}", "Give a small number that is not negative.")

@@ -13,7 +13,7 @@ from netwright.formats.kaldi.source import BINARY_MARK
 class Sink:
     def __init__(self, binary: bool) -> None:
         self.binary = binary
-        self._parts = [BINARY_MARK * binary]
+        self._parts = [BINARY_MARK] if binary else []
 
     def __bytes__(self) -> bytes:
         return b"".join(self._parts)
@@ -44,7 +44,7 @@ class Sink:
         """A vector or a matrix."""
         if self.binary:
             double = values.dtype == np.float64
-            self.token("FD"[double] + "VM"[values.ndim - 1])
+            self.token(("D" if double else "F") + ("V" if values.ndim == 1 else "M"))
             for size in values.shape:
                 self.scalar(size if values.size else 0)  # Kaldi refuses a matrix with columns but no rows
             self._parts.append(values.astype("<f8" if double else "<f4", copy=False).tobytes())

@@ -12,7 +12,7 @@ from netwright.files.binary import DAMAGED
 BINARY_MARK = b"\0B"
 MAX_OBJECT_BYTES = 1 << 32
 MAX_LINE_BYTES = 1 << 28
-_MAX_WORD_BYTES = 4096
+_USUAL_WORD_BYTES, _MAX_WORD_BYTES = 64, 4096
 _LEAST_READ, _MOST_READ = 1 << 13, 1 << 24
 _BOM = b"\xef\xbb\xbf"
 _WORD, _NOT_SPACE = re.compile(rb"\S*"), re.compile(rb"\S")
@@ -86,8 +86,10 @@ class Source:
     def peek_word(self) -> str:
         """Empty at the end."""
         self.skip_space()
-        word = _WORD.match(self.peek(64))[0]  # type: ignore[index]
-        return os.fsdecode(word if len(word) < 64 else _WORD.match(self.peek(_MAX_WORD_BYTES))[0])  # type: ignore[index]
+        word = _WORD.match(self.peek(_USUAL_WORD_BYTES))[0]  # type: ignore[index]
+        if len(word) == _USUAL_WORD_BYTES:
+            word = _WORD.match(self.peek(_MAX_WORD_BYTES))[0]  # type: ignore[index]
+        return os.fsdecode(word)
 
     def word(self, what: str) -> str:
         """With the one space that ends it."""

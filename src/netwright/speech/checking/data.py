@@ -20,12 +20,12 @@ from netwright.formats.kaldi.transitions import Transitions, read_transitions
 from netwright.speech import compatibility
 from netwright.speech.folders import Data, Utterance, keyed_lines
 from netwright.speech.kinds import ALIGNMENTS, FEATURES, PDFS, RECORDINGS, TRANSITION_MODEL, has_targets, is_script
-from netwright.speech.model_files import System, after, without_softmax
+from netwright.speech.model_files import ModelFiles, with_transform, without_softmax
 from netwright.speech.preparation import Preparation
 from netwright.speech.scoring import Scorer
 from netwright.speech.targets import Targets
 from netwright.speech.training.transform import can_splice
-from netwright.speech.validate import NOT_FINITE, Labelled, Vetter, width_problem
+from netwright.speech.validate import NOT_FINITE, Labelled, Validator, width_problem
 
 _FRAMES_SCORED = 2000
 _READERS = (read_matrix, read_vector, read_alignment, read_posterior)
@@ -46,7 +46,7 @@ def targets_in(folder: Path, transitions: Sequence[Transitions], say: Say) -> Ta
 @dataclass
 class DataCheck:
     folder: Path
-    system: System | None
+    model: ModelFiles | None
     pipes: bool
     findings: list[Finding]
 
@@ -56,48 +56,48 @@ class DataCheck:
             return
         if not targets and has_targets(self.folder):
             targets = targets_in(self.folder, transitions, self.findings.append)
-        system = self.system
+        model = self.model
         are_pdfs = targets and (targets.transitions or targets.files[0].name == PDFS)
-        network = system.network if system and are_pdfs and system.network is not system.transform else None
-        data = Data(self.folder, system.preparation if system else Preparation(), pipes=self.pipes)
-        vetter, sample, frames = Vetter(self.folder, targets, network), list[Labelled](), 0
+        network = model.network if model and are_pdfs and model.network is not model.transform else None
+        data = Data(self.folder, model.preparation if model else Preparation(), pipes=self.pipes)
+        validator, sample, frames = Validator(self.folder, targets, network), list[Labelled](), 0
         try:
-            for labelled in vetter.usable(map(self._checked_width, data.utterances(self.findings.append))):
+            for labelled in validator.usable(map(self._checked_width, data.utterances(self.findings.append))):
                 if frames < _FRAMES_SCORED:
                     features, labels = labelled.features[:_FRAMES_SCORED], labelled.labels[:_FRAMES_SCORED]
                     sample.append(Labelled(labelled.key, features, labels))
                     frames += len(labelled.labels)
         finally:
-            self.findings.extend(vetter.findings(training=False))
-        self.findings.extend(vetter.verdicts())
-        if system and network and targets:
+            self.findings.extend(validator.findings(training=False))
+        self.findings.extend(validator.overall_findings())
+        if model and network and targets:
             self.findings.extend(compatibility.softmax_findings(network))
             if targets.transitions:
                 self.findings.extend(compatibility.pdf_findings(network, targets.transitions))
             else:
-                self.findings.extend(compatibility.unused_output_findings(network, vetter.highest_label))
-            if sample and not (network.is_proto or (system.transform and system.transform.is_proto)):
-                self._check_loss(system, sample)
+                self.findings.extend(compatibility.unused_output_findings(network, validator.highest_label))
+            if sample and not (network.is_proto or (model.transform and model.transform.is_proto)):
+                self._check_loss(model, sample)
 
     def _checked_width(self, utterance: Utterance) -> Utterance:
-        if not (self.system and utterance.features.size):
+        if not (self.model and utterance.features.size):
             return utterance
-        taker, width = self.system.transform or self.system.network, utterance.features.shape[1]
+        taker, width = self.model.transform or self.model.network, utterance.features.shape[1]
         if width == taker.inputs:
             return utterance
-        if self.system.transform or not taker.is_proto or not can_splice(width, taker):
-            raise width_problem(utterance, taker, bool(self.system.transform))
+        if self.model.transform or not taker.is_proto or not can_splice(width, taker):
+            raise width_problem(utterance, taker, bool(self.model.transform))
         message = f"takes {taker.inputs} inputs, which is {taker.inputs // width} frames of {width} features"
         advice = "`speech train` splices them itself. Kaldi's tools and the drop-ins need a --feature-transform."
         self.findings.append(note(taker.path, taker.components[0].position, message, advice))
         return utterance
 
-    def _check_loss(self, system: System, utterances: Sequence[Labelled]) -> None:
+    def _check_loss(self, model: ModelFiles, utterances: Sequence[Labelled]) -> None:
         """A rate that was far too high leaves finite weights, and shows only in the loss."""
-        network, total = system.network, 0.0
+        network, total = model.network, 0.0
         if network.components[-1].kind != "Softmax":
             return
-        scorer = Scorer(after(system.transform, without_softmax(network)), system.transform, "cpu", 1)
+        scorer = Scorer(with_transform(model.transform, without_softmax(network)), model.transform, "cpu", 1)
         for utterance in utterances:
             with np.errstate(all="ignore"):
                 logits = scorer.scores(utterance.features)

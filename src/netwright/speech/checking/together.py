@@ -13,7 +13,7 @@ from netwright.formats.kaldi.transitions import Transitions, read_transitions
 from netwright.speech import compatibility
 from netwright.speech.checking.data import DataCheck, check_matrix, check_table, targets_in
 from netwright.speech.kinds import Kind
-from netwright.speech.model_files import System, read_any_network, read_counts
+from netwright.speech.model_files import ModelFiles, read_any_network, read_counts
 from netwright.speech.preparation import Preparation
 from netwright.speech.search import DecodingGraph
 from netwright.speech.targets import Targets
@@ -37,40 +37,40 @@ class _Check:
         transitions += [graph.transitions for graph in self._read(lambda path: DecodingGraph.of(path, named), "graph")]
         aligned = self._read(lambda path: targets_in(path, transitions, self.findings.append), "alignments")
         transitions += [targets.transitions for targets in aligned if targets.transitions]
-        systems = self._systems()
-        for system in systems:
-            for model in transitions:
-                self.findings += compatibility.pdf_findings(system.network, model)
-        self._check_data(systems, transitions, aligned, pipes)
+        models = self._models()
+        for model in models:
+            for transition_model in transitions:
+                self.findings += compatibility.pdf_findings(model.network, transition_model)
+        self._check_data(models, transitions, aligned, pipes)
 
-    def _systems(self) -> list[System]:
+    def _models(self) -> list[ModelFiles]:
         """A transform or counts that were named take the place of those beside a model."""
         networks = self._read(lambda path: compatibility.require_finite(read_any_network(path)), "proto", "model")
         transform = next(filter(is_transform, networks), None)
         counts = self._read(lambda path: (path, read_counts(path, None)), "counts")
-        systems = []
+        models = []
         for network in networks:
             self.findings += remarks(network)
             if not is_transform(network):
                 with self._gathering():
-                    systems.append(_system_of(network, transform))
+                    models.append(_with_its_files(network, transform))
                 for path, _ in counts:
                     with self._gathering():
                         read_counts(path, network)
-        if transform and not systems:  # the data must still fit it
-            systems.append(System(transform, transform, None, _preparation_beside(transform)))
-        return systems
+        if transform and not models:  # the data must still fit it
+            models.append(ModelFiles(transform, transform, None, _preparation_beside(transform)))
+        return models
 
     def _check_data(
-        self, systems: list[System], transitions: list[Transitions], aligned: list[Targets], pipes: bool
+        self, models: list[ModelFiles], transitions: list[Transitions], aligned: list[Targets], pipes: bool
     ) -> None:
         folders = [path for path, kind in self._paths.items() if kind == "data"]
         for index, folder in enumerate(folders):
             # The last alignment folder serves all the data folders that are left.
             named = aligned[min(index, len(aligned) - 1)] if aligned else None
-            for system in (*systems,) or (None,):
+            for model in (*models,) or (None,):
                 with self._gathering():
-                    DataCheck(folder, system, pipes, self.findings).run(named, transitions)
+                    DataCheck(folder, model, pipes, self.findings).run(named, transitions)
         for targets in aligned if not folders else ():
             with self._gathering(), targets.opened():
                 pass
@@ -94,14 +94,14 @@ def _preparation_beside(network: Network) -> Preparation:
     return Preparation.recorded_in(Path(str(network.path)).parent)
 
 
-def _system_of(network: Network, transform: Network | None) -> System:
+def _with_its_files(network: Network, transform: Network | None) -> ModelFiles:
     if network.is_proto:
-        system = System(network, None, None, _preparation_beside(transform or network))
+        model = ModelFiles(network, None, None, _preparation_beside(transform or network))
     else:
-        system = System.around(network, Path(str(network.path)), "" if transform else None, None)
+        model = ModelFiles.of_network(network, Path(str(network.path)), "" if transform else None, None)
     if transform:
         compatibility.refuse(compatibility.transform_findings(transform, network))
-    return replace(system, transform=transform or system.transform)
+    return replace(model, transform=transform or model.transform)
 
 
 def is_transform(network: Network) -> bool:

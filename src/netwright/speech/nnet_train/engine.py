@@ -15,6 +15,7 @@ from netwright.engines.torch.devices import limit_operator_caches, select_device
 from netwright.engines.torch.module import GraphModule
 from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.lowering import lower, with_weights
+from netwright.formats.kaldi.rules import Update
 from netwright.formats.kaldi.tables import Say
 from netwright.graph.model import Array
 from netwright.graph.sizes import resolved
@@ -23,8 +24,7 @@ from netwright.speech import compatibility
 from netwright.speech.nnet_train.batching import Batching, Minibatch, Truncated, Whole
 from netwright.speech.nnet_train.examples import Example, Examples, Tables
 from netwright.speech.nnet_train.objectives import Objective, Totals
-from netwright.speech.passes import through
-from netwright.speech.settings import Update
+from netwright.speech.packed import run_packed
 from netwright.speech.sgd import KaldiSgd
 from netwright.training.guard import BAD_STREAK
 
@@ -47,7 +47,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Passed:
+class EpochResult:
     network: Network
     examples: Examples
     frames: int
@@ -55,7 +55,7 @@ class Passed:
     report: str
 
 
-def run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> Passed:
+def run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> EpochResult:
     torch.set_flush_denormal(True)
     try:
         return _run_epoch(plan, say, log)
@@ -63,7 +63,7 @@ def run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> Passed:
         torch.set_flush_denormal(False)
 
 
-def _run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> Passed:
+def _run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> EpochResult:
     began, steps = time.monotonic(), _Steps(plan)
     log(f"{'TRAINING' if plan.update else 'CROSS-VALIDATION'} STARTED on {steps.device}")
     examples, objective = Examples(plan.tables, plan.network, plan.transform, say), steps.objective
@@ -96,7 +96,7 @@ def _run_epoch(plan: Plan, say: Say, log: Callable[[str], None]) -> Passed:
         say(warning(plan.network.path, None, message, _blame(plan, has_stepped=True)))
     if not all(np.isfinite(values).all() for component in network.walk() for values in component.tensors.values()):
         raise failure(plan.network.path, None, "the weights overflowed", _blame(plan, has_stepped=True))
-    return Passed(network, examples, frames, time.monotonic() - began, objective.report(totals, progress))
+    return EpochResult(network, examples, frames, time.monotonic() - began, objective.report(totals, progress))
 
 
 def _blame(plan: Plan, has_stepped: bool) -> str:
@@ -132,7 +132,7 @@ class _Steps:
         if not self._front:
             return features
         lengths = [len(example.features) for example in examples]
-        return through(self._front, replace(self._run), torch.from_numpy(features), lengths)[0].numpy()
+        return run_packed(self._front, replace(self._run), torch.from_numpy(features), lengths)[0].numpy()
 
     def take(self, batch: Minibatch) -> Totals | None:
         """None if the step was not finite. It has then changed nothing but the states, which begin anew."""
@@ -142,7 +142,7 @@ class _Steps:
         states = [state * moved(torch.tensor(batch.continued), state)[:, None] for state in self._states]
         run = replace(self._run, steady_shapes=not isinstance(self._plan.batching, Whole))
         with torch.set_grad_enabled(bool(sgd)):
-            outputs, *last = through(self.module, run, features, lengths, *states)
+            outputs, *last = run_packed(self.module, run, features, lengths, *states)
         difference, totals = self.objective(outputs, frames)
         gradients: Sequence[torch.Tensor] = ()
         if sgd:

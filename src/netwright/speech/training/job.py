@@ -16,12 +16,12 @@ from netwright.formats.kaldi.inputs import claim
 from netwright.formats.kaldi.lowering import lower
 from netwright.formats.kaldi.nnet import network_bytes, read_network
 from netwright.formats.kaldi.proto import read_proto
+from netwright.formats.kaldi.rules import KALDI_RATE, Update
 from netwright.speech import compatibility
 from netwright.speech.folders import Data
 from netwright.speech.kinds import COUNTS, MODEL, TRANSFORM
-from netwright.speech.model_files import CHOSEN_COUNTS, System, folder_of, model_file
+from netwright.speech.model_files import CHOSEN_COUNTS, ModelFiles, folder_of, model_file
 from netwright.speech.preparation import CMVN_OPTIONS, DELTA_OPTIONS, Preparation
-from netwright.speech.settings import KALDI_RATE, Update
 from netwright.speech.targets import Targets
 from netwright.training.options import RunOptions, run_dir_beside
 from netwright.training.run import Job, TrainingResult, run
@@ -86,21 +86,20 @@ class Start:
         if (proto is None) == (model is None):
             raise failure(None, None, "there must be one network to start from", "Give either --proto or --from.")
         if model is not None:
-            system = System.of(model, transform, counts="")
-            companions = _companions(system.transform, folder_of(model_file(model)))
-            checksum = _checksum(system.network)
-            return cls(system.network, False, system.transform, system.preparation, checksum, companions)
+            files = ModelFiles.read(model, transform, counts="")
+            companions = _companions(files.transform, folder_of(model_file(model)))
+            checksum = _checksum(files.network)
+            return cls(files.network, False, files.transform, files.preparation, checksum, companions)
         assert proto is not None
-        described, first = (
-            read_proto(proto),
-            compatibility.require_finite(read_network(transform)) if transform else None,
-        )
-        if first:
+        described, first = read_proto(proto), None
+        if transform:
+            first = compatibility.require_finite(read_network(transform))
             compatibility.refuse(compatibility.transform_findings(first, described))
         network = initialised(described, np.random.default_rng(seed))
         # By what it says, and not by the weights drawn from it, which another NumPy might draw differently.
         lines = [
-            (own.kind, own.inputs, own.outputs, own.numbers, sorted(own.options.items())) for own in described.walk()
+            (component.kind, component.inputs, component.outputs, component.numbers, sorted(component.options.items()))
+            for component in described.walk()
         ]
         folder, checksum = folder_of(transform or proto), hashlib.sha256(repr(lines).encode()).hexdigest()[:16]
         return cls(
@@ -195,7 +194,8 @@ class SpeechJob(Job):
 
     def _remarks(self) -> Iterator[Finding]:
         network = self.start.network
-        if not self.update and (limited := next((own for own in network.walk() if own["MaxNorm"] > 0), None)):
+        limited = next((component for component in network.walk() if component["MaxNorm"] > 0), None)
+        if limited and not self.update:
             yield note(network.path, limited.position, "<MaxNorm> has no effect", "It belongs to --rule kaldi.")
         if (stale := self.output / CHOSEN_COUNTS).exists():
             message = "is from an earlier model, and decoding prefers it to the new one's counts"

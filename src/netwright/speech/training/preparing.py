@@ -18,7 +18,7 @@ from netwright.speech.scoring import Scorer
 from netwright.speech.training.cache import FrameStore, cached, write_store
 from netwright.speech.training.job import Part, Start
 from netwright.speech.training.transform import Stages, can_splice
-from netwright.speech.validate import Labelled, Vetter, width_problem
+from netwright.speech.validate import Labelled, Validator, width_problem
 
 _VERSION = 1
 
@@ -27,22 +27,22 @@ def prepared(part: Part, start: Start, width: int | None, cache: Path, run_mark:
     """`width` is that of the training data, once known. What comes from commands is only kept for one `run_mark`."""
     front = Stages.of(start.transform).front if start.transform else None
 
-    def fitting(utterances: Iterator[Utterance]) -> Iterator[Utterance]:
+    def of_right_width(utterances: Iterator[Utterance]) -> Iterator[Utterance]:
         for utterance in utterances:
             if utterance.features.size:
                 _require_width(utterance, start, width)
             yield utterance
 
     def fill(folder: Path) -> None:
-        findings, vetter = list[Finding](), Vetter(part.data.name, part.targets, start.network)
+        findings, validator = list[Finding](), Validator(part.data.name, part.targets, start.network)
 
         def all_findings() -> list[Finding]:
-            findings.extend((*vetter.findings(training=True), *vetter.verdicts()))
+            findings.extend((*validator.findings(training=True), *validator.overall_findings()))
             if has_errors(findings):
                 raise NetwrightError(*findings)
             return findings
 
-        usable: Iterator[Labelled] = vetter.usable(fitting(part.data.utterances(findings.append)))
+        usable: Iterator[Labelled] = validator.usable(of_right_width(part.data.utterances(findings.append)))
         if front:
             scorer = Scorer(front, None, "cpu", 1)
             usable = (replace(utterance, features=scorer.scores(utterance.features)) for utterance in usable)

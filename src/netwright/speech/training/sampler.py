@@ -29,9 +29,8 @@ class FrameOrder:
         if (epoch, pool) not in self._pools:
             # The one before is kept, since looking ahead crosses the boundary before training does.
             self._pools = dict(list(self._pools.items())[-1:])
-            self._pools[epoch, pool] = self._rows(
-                epoch, pool * size, self.store.frames if pool == last else (pool + 1) * size
-            )
+            end = self.store.frames if pool == last else (pool + 1) * size
+            self._pools[epoch, pool] = self._rows(epoch, pool * size, end)
             self.store.release()
         return self._pools[epoch, pool][offset - pool * size :][: self.batch_size].tolist()
 

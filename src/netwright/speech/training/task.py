@@ -18,11 +18,11 @@ from netwright.files.outputs import Outputs
 from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.lowering import lower, with_weights
 from netwright.formats.kaldi.nnet import network_bytes
+from netwright.formats.kaldi.rules import Update
 from netwright.graph.model import Node, Weights
 from netwright.graph.normalisation import normalised
 from netwright.speech.model_files import without_softmax
-from netwright.speech.passes import needs_padding, through
-from netwright.speech.settings import Update
+from netwright.speech.packed import needs_padding, run_packed
 from netwright.speech.sgd import KaldiSgd
 from netwright.speech.training.cache import FrameStore, Rows
 from netwright.speech.training.sampler import FrameOrder
@@ -76,9 +76,8 @@ class FrameTask(Task):
 
         def is_standardised(node: Node) -> bool:
             # Trained layers are left as they are, and so are those that folding would change though they are fixed.
-            return (
-                self.is_new and not self.update and all(lowered.graph.parameters[name].rate for name in node.inputs[1:])
-            )
+            learns = (lowered.graph.parameters[name].rate for name in node.inputs[1:])
+            return self.is_new and not self.update and all(learns)
 
         self._normalised = normalised(lowered.graph, lowered.weights, is_standardised)
         self.module = GraphModule(self._normalised.graph, self._normalised.weights)
@@ -117,9 +116,7 @@ class FrameTask(Task):
 
     def load(self, samples: Sequence[int], position: int) -> MicroBatch:
         chosen = np.array(samples)
-        batch = (
-            self._of_utterances(self.training, chosen) if self._whole else self._of_rows(self.training, chosen, None)
-        )
+        batch = self._of_utterances(self.training, chosen) if self._whole else self._of_rows(self.training, chosen)
         seed = micro_batch_seed(self.order.seed, position, samples)
         return replace(batch, host=replace(batch.host, seed=seed))
 
@@ -146,7 +143,7 @@ class FrameTask(Task):
         order = np.argsort(store.lengths, kind="stable") if padded else np.arange(len(store.lengths))
         size = _FRAMES_PER_EVALUATION * (4 if padded else 1) if self._device.type == "cpu" else _FRAMES_PER_GPU_BATCH
         batches = np.split(order, np.flatnonzero(np.diff(np.cumsum(store.lengths[order]) // size)) + 1)
-        results, errors = everywhere(self._judge, batches), np.zeros(len(order))
+        results, errors = everywhere(self._evaluate_batch, batches), np.zeros(len(order))
         store.release()
         errors[order] = np.concatenate([wrong for wrong, _ in results])
         loss = sum(total for _, total in results) / store.frames
@@ -182,29 +179,28 @@ class FrameTask(Task):
         return self._of_rows(store, store.rows_of(utterances), store.lengths[utterances].tolist())
 
     @torch.no_grad()
-    def _of_rows(self, store: FrameStore, rows: Rows, lengths: list[int] | None) -> MicroBatch:
+    def _of_rows(self, store: FrameStore, rows: Rows, lengths: list[int] | None = None) -> MicroBatch:
         # Copied into torch's own aligned memory: sums can round differently at other alignments.
         features = torch.tensor(store.spliced(rows, self.stages.offsets))
         if self._rest:
-            (features,) = through(self._rest, Pass(), features, None)
+            (features,) = run_packed(self._rest, Pass(), features, None)
         return MicroBatch({"features": features, "labels": torch.tensor(store.labels[rows]).long()}, _Frames(lengths))
 
     def _log_posteriors(self, module: GraphModule, run: Pass, batch: MicroBatch) -> Tensor:
-        logits = through(module, run, batch.tensors["features"], batch.host.lengths)[0].float()
+        logits = run_packed(module, run, batch.tensors["features"], batch.host.lengths)[0].float()
         if not self._blocks:
             return logits.log_softmax(1)
         return torch.cat([block.log_softmax(1) for block in logits.split(self._blocks, 1)], 1)
 
     @torch.no_grad()
-    def _judge(self, utterances: Rows) -> tuple[Rows, float]:
+    def _evaluate_batch(self, utterances: Rows) -> tuple[Rows, float]:
         """Each utterance's wrong frames, and their summed loss, by the weights as they would be written."""
         batch = self._of_utterances(self.held_out, utterances)
         batch = replace(batch, tensors={name: tensor.to(self._device) for name, tensor in batch.tensors.items()})
         scores, labels = self._log_posteriors(self._plain, Pass(), batch), batch.tensors["labels"]
         wrong, lengths = (scores.argmax(1) != labels).long().cpu().numpy(), batch.host.lengths
-        return np.add.reduceat(wrong, np.cumsum(lengths) - lengths), float(
-            functional.nll_loss(scores, labels, reduction="sum")
-        )
+        loss = functional.nll_loss(scores, labels, reduction="sum")
+        return np.add.reduceat(wrong, np.cumsum(lengths) - lengths), float(loss)
 
     def _details(self, errors: "np.ndarray") -> str:
         shares = errors / self.held_out.lengths

@@ -1,6 +1,6 @@
 """One process's share of `speech train`: prepare and check the data, then run the loop."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,13 +9,12 @@ from netwright.diagnostics.findings import Finding, warning
 from netwright.files.reading import read_bytes
 from netwright.formats.kaldi.components import FSMN_KINDS, RECURRENT_KINDS, Network
 from netwright.formats.kaldi.nnet import network_bytes
+from netwright.formats.kaldi.rules import KALDI_RATE
 from netwright.formats.kaldi.sink import Sink
 from netwright.formats.kaldi.source import MAX_OBJECT_BYTES
 from netwright.speech import compatibility
 from netwright.speech.kinds import COUNTS, TRANSFORM
-from netwright.speech.settings import KALDI_RATE
 from netwright.speech.training.cache import FrameStore
-from netwright.speech.training.halving import HalvingSchedule
 from netwright.speech.training.job import SpeechJob, Start
 from netwright.speech.training.preparing import new_run_mark, prepared
 from netwright.speech.training.sampler import FrameOrder
@@ -26,8 +25,11 @@ from netwright.training.run import TrainingResult
 from netwright.training.sampler import SampleOrder
 from netwright.training.schedule import FittedSchedule
 from netwright.training.session import Session
-from netwright.training.state import Listener, Progress
+from netwright.training.state import Listener, Progress, RunState
+from netwright.training.task import Evaluation
 
+_KALDI_MAX_EPOCHS = 20
+START_HALVING_GAIN, END_HALVING_GAIN = 0.01, 0.001
 SCRATCH_RATE, ADAPTING_RATE = 0.005, 0.0005
 _WEIGHTS_AT_FULL_RATE = 1_000_000
 _KALDI_RELU_RATE, _KALDI_MEMORY_RATE, _KALDI_ADAPTING_DIVISOR = 0.001, 0.0001, 4
@@ -35,10 +37,40 @@ _FRAMES_PER_THREAD, _FRAMES_PER_GPU, _LARGEST_BATCH = 512, 4096, 16_384
 _STREAMS_PER_THREAD = 8  # a scan costs much the same for one utterance as for several
 _FEWEST_STEPS_PER_EPOCH = 100
 _FEW_UTTERANCES = 8
-# Judging a frame costs a fifth of training on it, so this keeps evaluation near 5% of the time.
-_FRAMES_TRAINED_PER_FRAME_JUDGED = 4
+# Evaluating a frame costs a fifth of training on it, so this keeps evaluation near 5% of the time.
+_FRAMES_TRAINED_PER_FRAME_EVALUATED = 4
 _FEWEST_STEPS_BETWEEN_EVALUATIONS = 25
 _PATIENCE_STEPS, _WARM_UP_STEPS = 100, 8
+
+
+@dataclass(frozen=True)
+class HalvingSchedule(FittedSchedule):
+    """That of Kaldi's `train_scheduler.sh`. A budget only ends the run early.
+
+    An epoch that does not lower the held-out loss is undone. Once one gains little, each halves the rate.
+    """
+
+    def rate(self, state: RunState) -> float:
+        return self.peak_rate * state.rate_factor * 0.5**state.rate_cuts
+
+    @property
+    def last_position(self) -> int:
+        return super().last_position or _KALDI_MAX_EPOCHS * self.epoch_size
+
+    def fraction(self, state: RunState) -> float | None:
+        return 1.0 if state.stalled_step else super().fraction(state)
+
+    def evaluation_is_due(self, state: RunState) -> bool:
+        return state.position % self.epoch_size == 0
+
+    def observe(self, state: RunState, evaluation: Evaluation) -> bool:
+        before, state.progress_mark = state.progress_mark, state.best
+        if before and state.best and self.evaluation_is_due(state):
+            gain = 1 - state.best[1] / before[1] if before[1] else 0.0
+            if state.rate_cuts and gain < END_HALVING_GAIN:
+                state.stalled_step = state.step
+            state.rate_cuts += bool(state.rate_cuts or gain < START_HALVING_GAIN)
+        return True  # Kaldi also starts each epoch without momentum
 
 
 def train(job: SpeechJob, session: Session) -> TrainingResult:
@@ -93,9 +125,8 @@ def train(job: SpeechJob, session: Session) -> TrainingResult:
 
 def _tell_in_frames(listener: Listener, frames: float, event: Finding | Progress) -> None:
     if isinstance(event, Progress):
-        event = replace(
-            event, samples=round(event.samples * frames), samples_per_second=event.samples_per_second * frames
-        )
+        speed = event.samples_per_second * frames
+        event = replace(event, samples=round(event.samples * frames), samples_per_second=speed)
     listener(event)
 
 
@@ -124,7 +155,7 @@ def _kaldi_rate(start: Start) -> float:
 
 def _default_rate(start: Start) -> float:
     """Adam moves every weight by about the rate, which changes a large network's result more than a small one's."""
-    weights = sum(values.size for own in start.network.walk() for values in own.tensors.values())
+    weights = sum(component.parameter_count for component in start.network.walk())
     return (SCRATCH_RATE if start.is_new else ADAPTING_RATE) * min((_WEIGHTS_AT_FULL_RATE / weights) ** 0.5, 1)
 
 
@@ -150,7 +181,7 @@ def _plan(
         order, samples = SampleOrder(sizes, utterances, options.seed), len(sizes)
 
     rate = session.resolve("learning_rate", _kaldi_rate(job.start) if job.update else _default_rate(job.start))
-    between = min(_FRAMES_TRAINED_PER_FRAME_JUDGED * held_out.frames, training.frames) * samples // training.frames
+    between = min(_FRAMES_TRAINED_PER_FRAME_EVALUATED * held_out.frames, training.frames) * samples // training.frames
     between = max(-(-between // order.batch_size), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
     kind = HalvingSchedule if job.update else FittedSchedule
     budget, patience = (options.epochs, options.max_minutes), max(_PATIENCE_STEPS, 2 * between)

@@ -21,8 +21,8 @@ def made_transform(statistics: Statistics, inputs: int, normalise: bool) -> Netw
     components = [Component("Splice", len(mean), inputs, numbers=tuple(range(-(frames // 2), frames // 2 + 1)))]
     for kind, vector in (("AddShift", -mean), ("Rescale", np.where(variance < _CONSTANT, 1, variance**-0.5))):
         tensors = {"vector": np.tile(vector, frames).astype(np.float32)}
-        components += [Component(kind, inputs, inputs, {"LearnRateCoef": 0.0}, tensors)] * normalise
-    return Network(tuple(components), binary=False)
+        components.append(Component(kind, inputs, inputs, {"LearnRateCoef": 0.0}, tensors))
+    return Network(tuple(components if normalise else components[:1]), binary=False)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from netwright.training.run import Job, TrainingResult, run
 from netwright.training.state import Listener
 from netwright.translation.bleu import require_scorer
 from netwright.translation.compatibility import paired
-from netwright.translation.load import Opened, open_model
+from netwright.translation.load import LoadedModel, load_model
 from netwright.translation.preparation import require_preparers
 from netwright.translation.search import MAX_LENGTH
 
@@ -66,7 +66,7 @@ def train(
         output=Path(output),
         training=(Path(source), Path(target)),
         validation=(Path(valid_source), Path(valid_target)),
-        start=None if from_model is None else open_model(from_model, recipe.generation, trust_vocabulary),
+        start=None if from_model is None else load_model(from_model, recipe.generation, trust_vocabulary),
         recipe=recipe,
     )
     return run(job, listener)
@@ -119,7 +119,7 @@ class TranslationJob(Job):
 
     training: tuple[Path, Path]
     validation: tuple[Path, Path]
-    start: Opened | None
+    start: LoadedModel | None
     recipe: Recipe
 
     @property

@@ -20,6 +20,7 @@ from netwright.translation.training.job import TranslationJob
 
 MAX_LENGTH, VOCABULARY_SIZE = 100, 50_000
 _EMPTY = Fault("one side is empty", "Delete such pairs from both files, or fill them in.")
+_SHARE_OF_PIECES = 0.01  # text with more tokens that end in @@ was split by BPE already
 _MOST_OVERLAP, _MOST_UNKNOWN = 0.1, 0.2
 
 
@@ -78,7 +79,7 @@ def prepare(job: TranslationJob, cache: Path) -> Prepared:
 
     for pairs in (training, validation) if start else (validation,):
         for path, side, vocabulary in zip(pairs.paths, pairs.sides, vocabularies, strict=True):
-            findings += compatibility.fit_findings(path, side.counts(), vocabulary, is_strict=bool(start))
+            findings += compatibility.coverage_findings(path, side.counts(), vocabulary, is_strict=bool(start))
     if has_errors(findings):
         raise NetwrightError(*findings)
     source, target = ([side.line(at) for at in range(len(side))] for side in validation.sides)
@@ -132,12 +133,11 @@ def _vocabulary(side: Side, job: TranslationJob) -> Vocabulary:
     """A word that comes once is left out, so that `<unk>` is learnt. Not so in BPE, or in very little text."""
     counts = side.counts()
     pieces = sum(count for word, count in counts.items() if word.endswith(CONTINUES))
-    keeps_all = job.steps.bpe or pieces > len(side.ids) / 100
+    keeps_all = job.steps.bpe or pieces > _SHARE_OF_PIECES * len(side.ids)
     once = sum(count == 1 for count in counts.values())
     least = job.recipe.min_count or (1 if keeps_all or once > _MOST_UNKNOWN * len(side.ids) else 2)
-    words = sorted(
-        (word for word in counts if counts[word] >= least and word not in SPECIALS), key=lambda w: (-counts[w], w)
-    )
+    kept = (word for word in counts if counts[word] >= least and word not in SPECIALS)
+    words = sorted(kept, key=lambda word: (-counts[word], word))
     return Vocabulary((*SPECIALS, *words)[: job.recipe.vocabulary_size or VOCABULARY_SIZE])
 
 

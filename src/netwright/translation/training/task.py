@@ -36,7 +36,7 @@ from netwright.translation.training.report import Example, examples_html
 from netwright.translation.training.sampler import TokenOrder
 
 GRADIENT_LIMIT = 1.0
-MOST_PAIRS_JUDGED = 3000
+MOST_PAIRS_EVALUATED = 3000
 _PAIRS_PER_EVALUATION, _TOKENS_PROJECTED_AT_ONCE, _EXAMPLES = 64, 256, 6
 _TOKENS_PER_CPU_BATCH, _TOKENS_PER_GPU_BATCH = 2048, 32_768
 _USABLE_BLEU = 1.0
@@ -93,8 +93,8 @@ class PairTask(Task):
     def new_optimiser(self, parallel: Map) -> Optimizer:
         groups = layer_groups(self.module)
         for name, (rate, decay) in _MULTIPLIERS.items():
-            own = next(group for group in groups if group["params"][0] is self.module.get_parameter(name))
-            own.update(rate_multiplier=rate, weight_decay=decay * self.regime.tuning.weight_decay, dense=True)
+            found = next(group for group in groups if group["params"][0] is self.module.get_parameter(name))
+            found.update(rate_multiplier=rate, weight_decay=decay * self.regime.tuning.weight_decay, dense=True)
         return WhitenedAdam(groups, parallel, self.regime.tuning)
 
     def batch_at(self, position: int) -> list[int]:
@@ -135,16 +135,16 @@ class PairTask(Task):
         """BLEU is that of a greedy search."""
         pairs, weights = self.data.validation, self.regime.form.folded(self.module.weights())
         decoder = Decoder(self.sizes, weights, self.generation, 1, str(self._device))
-        judged = np.unique(np.linspace(0, len(pairs) - 1, MOST_PAIRS_JUDGED).astype(int))
-        judged = judged[np.argsort(pairs.sides[0].lengths[judged], kind="stable")]
-        batches = np.array_split(judged, math.ceil(len(judged) / _PAIRS_PER_EVALUATION))
-        results = everywhere(partial(self._judge, decoder), [batch.tolist() for batch in batches])
-        found = dict(zip(judged.tolist(), (ids for own, _ in results for ids in own), strict=True))
-        loss = sum(total for _, total in results) / int((pairs.sides[1].lengths[judged] + 1).sum())
+        chosen = np.unique(np.linspace(0, len(pairs) - 1, MOST_PAIRS_EVALUATED).astype(int))
+        chosen = chosen[np.argsort(pairs.sides[0].lengths[chosen], kind="stable")]
+        batches = np.array_split(chosen, math.ceil(len(chosen) / _PAIRS_PER_EVALUATION))
+        results = everywhere(partial(self._evaluate_batch, decoder), [batch.tolist() for batch in batches])
+        found = dict(zip(chosen.tolist(), (ids for decoded, _ in results for ids in decoded), strict=True))
+        loss = sum(total for _, total in results) / int((pairs.sides[1].lengths[chosen] + 1).sum())
         decode = self.data.vocabularies[1].decode
         translations = [joined(decode(word for word in ids if word != self._end_id)) for ids in found.values()]
         bleu = corpus_bleu(translations, [self.data.texts[1][at] for at in found]).bleu
-        shown = np.unique(judged[(np.linspace(0.1, 0.9, _EXAMPLES) * len(judged)).astype(int)]).tolist()
+        shown = np.unique(chosen[(np.linspace(0.1, 0.9, _EXAMPLES) * len(chosen)).astype(int)]).tolist()
         details = examples_html([self._example(at, found[at]) for at in shown if found[at]])
         return Evaluation(bleu_of(bleu), loss, bleu >= _USABLE_BLEU, details)
 
@@ -165,15 +165,15 @@ class PairTask(Task):
 
     def _batch(self, sources: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> MicroBatch:
         words = np.pad(padded(targets, self._end_id), ((0, 0), (1, 1)), constant_values=(self._start_id, self._end_id))
-        real = np.arange(words.shape[1] - 1) <= np.array([len(each) for each in targets])[:, None]
+        real = np.arange(words.shape[1] - 1) <= np.array([len(target) for target in targets])[:, None]
         arrays = {
             "source": padded(sources),
             "target": words[:, :-1],
             "real": np.flatnonzero(real),
             "labels": words[:, 1:][real],
         }
-        lengths = torch.tensor([len(each) for each in sources])
-        return MicroBatch({name: torch.tensor(each) for name, each in arrays.items()}, _Sentences(lengths))
+        lengths = torch.tensor([len(source) for source in sources])
+        return MicroBatch({name: torch.tensor(array) for name, array in arrays.items()}, _Sentences(lengths))
 
     def _forced(self, batch: MicroBatch, run: Pass) -> tuple[Tensor, Tensor]:
         """The attention vectors of all that is not padding, and the alignments."""
@@ -183,15 +183,15 @@ class PairTask(Task):
         return vectors.flatten(0, 1).index_select(0, real), alignments
 
     @torch.no_grad()
-    def _judge(self, decoder: Decoder, chosen: list[int]) -> tuple[list[tuple[int, ...]], float]:
+    def _evaluate_batch(self, decoder: Decoder, chosen: list[int]) -> tuple[list[tuple[int, ...]], float]:
         """Each pair's translation, and their summed loss."""
         sources = [self.data.validation.sides[0][at].tolist() for at in chosen]
         found = beam_search(decoder, sources, _GREEDY, self.generation, self._start_id, self._end_id)
         batch = self._of_pairs(self.data.validation, chosen)
         weight, labels = self.module.get_parameter(self._projection), batch.tensors["labels"].to(self._device)
-        parts = (each.split(_TOKENS_PROJECTED_AT_ONCE) for each in (self._forced(batch, Pass())[0], labels))
-        total = sum(functional.cross_entropy(x @ weight.T, own, reduction="sum") for x, own in zip(*parts, strict=True))
-        return [own[0].ids if own else () for own in found], float(total)
+        parts = (tensor.split(_TOKENS_PROJECTED_AT_ONCE) for tensor in (self._forced(batch, Pass())[0], labels))
+        total = sum(functional.cross_entropy(x @ weight.T, ids, reduction="sum") for x, ids in zip(*parts, strict=True))
+        return [best[0].ids if best else () for best in found], float(total)
 
     @torch.no_grad()
     def _example(self, at: int, ids: tuple[int, ...]) -> Example:

@@ -22,7 +22,7 @@ from netwright.training.task import Evaluation
 from netwright.translation.training.job import TranslationJob
 from netwright.translation.training.preparing import Prepared, prepare
 from netwright.translation.training.sampler import TokenOrder
-from netwright.translation.training.task import MOST_PAIRS_JUDGED, PairTask, Regime
+from netwright.translation.training.task import MOST_PAIRS_EVALUATED, PairTask, Regime
 
 SCRATCH_RATE, ADAPTING_RATE = 0.004, 0.0005
 DROPOUT, LABEL_SMOOTHING = 0.4, 0.1
@@ -31,7 +31,7 @@ _TOKENS_FOR_SAMPLES_SIZE = 3_000_000
 _TOKENS_PER_THREAD, _TOKENS_PER_GPU, _FEWEST_TOKENS, _MOST_TOKENS = 1024, 8192, 128, 65_536
 _FEWEST_STEPS_PER_EPOCH = 50
 _EPOCHS_TO_FULL_DROPOUT, _EPOCHS_TO_FADE, _MOST_DECAY = 12.0, 3.0, 1.0
-_TOKENS_TRAINED_PER_TOKEN_JUDGED, _FEWEST_STEPS_BETWEEN_EVALUATIONS = 40, 50
+_TOKENS_TRAINED_PER_TOKEN_EVALUATED, _FEWEST_STEPS_BETWEEN_EVALUATIONS = 40, 50
 _WARM_UP_STEPS = 40
 _FIRST_GAINS = {"embedding": 1.0, "alignment": 0.2, "bias": 0.0}
 _TUNING = Tuning(
@@ -81,16 +81,16 @@ def _task(session: Session, job: TranslationJob, data: Prepared) -> PairTask:
         sizes = Sizes(units, layers, *map(len, data.vocabularies))
         weights = _first_weights(_within_limits(sizes), options.seed)
 
-    each = _TOKENS_PER_THREAD * max(session.threads, 2) if session.device.type == "cpu" else _TOKENS_PER_GPU
-    batch = min(each * session.ranks.size, _MOST_TOKENS, tokens // _FEWEST_STEPS_PER_EPOCH)
+    per_process = _TOKENS_PER_THREAD * max(session.threads, 2) if session.device.type == "cpu" else _TOKENS_PER_GPU
+    batch = min(per_process * session.ranks.size, _MOST_TOKENS, tokens // _FEWEST_STEPS_PER_EPOCH)
     batch = session.resolve("batch_tokens", max(batch, _FEWEST_TOKENS))
     order = TokenOrder(data.training.sides[0].lengths, data.training.sides[1].lengths, batch, options.seed)
 
     # Adam moves every weight by about the rate, which changes a wide layer's result more than a narrow one's.
     scratch_rate = SCRATCH_RATE * min(_SMALL_UNITS / sizes.units, 2) ** 0.5
     rate = session.resolve("learning_rate", ADAPTING_RATE if start else scratch_rate)
-    judged = data.validation.target_tokens * min(MOST_PAIRS_JUDGED / len(data.validation), 1)
-    between = max(round(_TOKENS_TRAINED_PER_TOKEN_JUDGED * judged / batch), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
+    evaluated = data.validation.target_tokens * min(MOST_PAIRS_EVALUATED / len(data.validation), 1)
+    between = max(round(_TOKENS_TRAINED_PER_TOKEN_EVALUATED * evaluated / batch), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
     budget = options.epochs, options.max_minutes
     schedule = _LossSchedule(rate, len(data.training), *budget, between, 4 * between, warm_up_steps=_WARM_UP_STEPS)
 

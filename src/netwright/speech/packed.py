@@ -8,8 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from netwright.engines.torch.context import Pass, moved
 from netwright.engines.torch.module import GraphModule
-from netwright.formats.kaldi.lowering import FRAMES
-from netwright.formats.kaldi.scope import TIME
+from netwright.formats.kaldi.lowering import FRAMES, TIME
 from netwright.graph import ops
 from netwright.graph.model import Graph, Scan
 
@@ -18,7 +17,7 @@ def needs_padding(graph: Graph) -> bool:
     return any(isinstance(node.op, Scan | ops.Flip | ops.Reduce) and node.op.axis == TIME for node in graph.nodes)
 
 
-def through(
+def run_packed(
     module: GraphModule, run: Pass, frames: Tensor, lengths: Sequence[int] | None, *states: Tensor
 ) -> tuple[Tensor, ...]:
     """(frames, inputs) to (frames, outputs), and any carried states. Without `lengths`, all is one sequence."""
