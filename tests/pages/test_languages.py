@@ -12,6 +12,8 @@ import netwright
 from netwright.formats.tesseract.config import write_config
 from netwright.formats.tesseract.container import CONFIG
 from netwright.formats.tesseract.model import read_model, write_model
+from netwright.ocr.decode.words import WordSearch
+from netwright.ocr.dictionary import build_dictionaries
 from netwright.pages.languages import load_languages
 
 
@@ -88,3 +90,15 @@ def test_dictionaries_can_be_added_and_switched_off():
     text = Path("lines/0000.gt.txt").read_text()
     assert confidence(text, user_words_suffix="mine") > confidence(text)
     assert confidence(text, user_words_suffix="mine", lstm_use_matrix="0") == confidence(text)
+
+
+def test_dictionaries_that_lack_a_letter_of_the_model_do_not_correct_a_line(monkeypatch):
+    """The toy model's words have no X, and the other model's have all its letters."""
+    searched = []
+    monkeypatch.setattr(WordSearch, "words", lambda *arguments: searched.append(arguments) or [])
+    model = read_model(Path("toy.traineddata"))
+    complete, _ = build_dictionaries(["BOX", "SHAKE"], model.alphabet, None)
+    write_model(replace(model, parts={**model.parts, **complete}), Path("complete.traineddata"))
+    for name, uses_them in (("toy", False), ("complete", True)):
+        netwright.load(name).read("lines/0000.png", layout="raw")
+        assert bool(searched) == uses_them

@@ -73,13 +73,18 @@ class Recogniser:
             barred = {i for i, unichar in unichars if i != SPACE and not config.allows(character_lists, unichar.text)}
         self._search = WordSearch(alphabet, lexicon, network.geometry.uses_ctc, barred)
         self.is_published = _PUBLISHED in model.parts.get(VERSION, b"")
+        # Inherited dictionaries lack the letters that fine-tuning has added, and would correct them away.
+        self._dictionaries_fit = self.is_published or lexicon.has_users_words or lexicon.has_every_letter(alphabet)
         # It was measured on the published fast models. A user's model reads worse so, and keeps its proportions.
         self._squeeze = _SQUEEZE if self.is_published and model.require_recogniser().is_int8 else 1
 
     def read(self, strips: Sequence[Strip], padding: float = 0) -> list[list[Placed]]:
         lines = {index: self._scaled(strip.pixels, padding) for index, strip in enumerate(strips)}
         outputs = self.network.probabilities({i: line for i, line in lines.items() if line is not None}, _levels)
-        return [self._placed(strip, outputs[index]) if index in outputs else [] for index, strip in enumerate(strips)]
+        readings: list[list[Placed]] = [[] for _ in strips]
+        for index, output in outputs.items():
+            readings[index] = _placed(self._search.words(output), self.language, strips[index], len(output))
+        return readings
 
     def read_twice(self, strips: Sequence[Strip]) -> list[list[Placed]]:
         readings = self.read(strips)
@@ -101,7 +106,9 @@ class Recogniser:
         if mean_confidence(output, null) < config.invert_threshold(self.network.settings):
             inverted = self.network.probabilities({0: ~line})[0]
             output = max(output, inverted, key=lambda probabilities: mean_confidence(probabilities, null))
-        return self._placed(strip, output, like_tesseract)
+        with_dictionaries = self._dictionaries_fit and not like_tesseract
+        search = self._search.words if with_dictionaries else self._search.words_like_tesseract
+        return _placed(search(output), self.language, strip, len(output))
 
     def _scaled(self, pixels: Pixels, padding: float) -> Pixels | None:
         """Not by Leptonica's filter, which on pages reads no better and takes far longer."""
@@ -116,26 +123,25 @@ class Recogniser:
         scaled = np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
         return scaled[..., None].repeat(3, axis=2) if scaling.colour else scaled
 
-    def _placed(self, strip: Strip, probabilities: Array, like_tesseract: bool = False) -> list[Placed]:
-        """Words part in the widest blank stretch between their steps, and shrink to the ink between the partings."""
-        search = self._search.words_like_tesseract if like_tesseract else self._search.words
-        words = search(probabilities)
-        inked = strip.ink.max(axis=0)
-        pitch = len(inked) / len(probabilities)
-        edges = np.flatnonzero(np.diff(inked, prepend=True, append=True)).reshape(-1, 2).tolist()
-        starts, ends, cuts = [start for start, _ in edges], [end for _, end in edges], [0]
-        for before, after in pairwise(words):
-            low, high = (before.steps[-1] - 1) * pitch, (after.steps[0] + 2) * pitch
-            near = edges[bisect_left(ends, low) : bisect_left(starts, high)]
-            blanks = [(min(end, high) - max(start, low), (start + end) // 2) for start, end in near]
-            width, middle = max(blanks, default=(0, 0))
-            cuts.append(max(cuts[-1], middle if width > 0 else round((low + high) / 2)))
-        placed = []
-        for word, (start, end) in zip(words, pairwise([*cuts, len(inked)]), strict=False):
-            (columns,) = np.nonzero(inked[start:end])
-            first, last = columns[[0, -1]].tolist() if len(columns) else (0, max(end - start - 1, 0))
-            placed.append(Placed(word, self.language, start + first, start + last + 1))
-        return placed
+
+def _placed(words: Sequence[Spelled], language: str, strip: Strip, steps: int) -> list[Placed]:
+    """Words part in the widest blank stretch between their steps, and shrink to the ink between the partings."""
+    inked = strip.ink.max(axis=0)
+    pitch = len(inked) / steps
+    edges = np.flatnonzero(np.diff(inked, prepend=True, append=True)).reshape(-1, 2).tolist()
+    starts, ends, cuts = [start for start, _ in edges], [end for _, end in edges], [0]
+    for before, after in pairwise(words):
+        low, high = (before.steps[-1] - 1) * pitch, (after.steps[0] + 2) * pitch
+        near = edges[bisect_left(ends, low) : bisect_left(starts, high)]
+        blanks = [(min(end, high) - max(start, low), (start + end) // 2) for start, end in near]
+        width, middle = max(blanks, default=(0, 0))
+        cuts.append(max(cuts[-1], middle if width > 0 else round((low + high) / 2)))
+    placed = []
+    for word, (start, end) in zip(words, pairwise([*cuts, len(inked)]), strict=False):
+        (columns,) = np.nonzero(inked[start:end])
+        first, last = columns[[0, -1]].tolist() if len(columns) else (0, max(end - start - 1, 0))
+        placed.append(Placed(word, language, start + first, start + last + 1))
+    return placed
 
 
 def _levels(line: Pixels) -> Array:

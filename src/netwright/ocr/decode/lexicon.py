@@ -6,6 +6,9 @@ As in stock (dict/dict.cpp), a word or a number may stand wherever a pattern of 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import category
+
+import numpy as np
 
 from netwright.diagnostics.findings import Pathish
 from netwright.files.binary import Reader
@@ -63,6 +66,16 @@ class Lexicon:
         if PUNCTUATION_PART in self.graphs:
             self.start |= frozenset(self._with_beginnings(_Place(PUNCTUATION_PART, _ROOT)))
         self.is_unspaced = alphabet.has_unspaced_script
+
+    def has_every_letter(self, alphabet: Alphabet) -> bool:
+        """Whether each of the alphabet's letters occurs in some word, in either case."""
+        unichars, used = alphabet.unicharset.unichars, set[int]()
+        for graph in self.graphs.values():
+            ids = np.asarray(graph.edges, np.int64) & ((1 << graph.unichar_count.bit_length()) - 1)
+            used.update(np.flatnonzero(np.bincount(ids)).tolist())
+        listed = {unichar.text.lower() for index, unichar in enumerate(unichars) if index in used}
+        texts = (unichar.text.lower() for unichar in unichars)
+        return all(text in listed for text in texts if len(text) == 1 and category(text)[0] in "LM")
 
     def follow(self, unichars: Sequence[int]) -> State:
         state = self.start
