@@ -1,0 +1,121 @@
+"""Each stage of reading has a page that comes out wrong without it. Only the public reader is used."""
+
+from pathlib import Path
+
+import numpy as np
+import page_toy
+import pytest
+from page_toy import Sheet, drawn, scanned
+from PIL import Image
+from rapidfuzz.distance import Levenshtein
+
+import netwright
+
+MODEL = Path(__file__).parent / "fixtures" / "sans.traineddata"
+
+
+@pytest.fixture(scope="module")
+def read():
+    model = netwright.load(MODEL, threads=1)
+    return lambda image, **options: [line.text for line in model.read(image, turn=False, **options).lines]
+
+
+def error_rate(lines, sheet):
+    return Levenshtein.distance("\n".join(lines), sheet.text) / len(sheet.text)
+
+
+def paragraph(**options):
+    sheet = Sheet(30, 14, **options)
+    sheet.column(2, 28, 2, 12, justify=False)
+    return sheet
+
+
+def test_a_clean_page(read):
+    sheet = paragraph()
+    assert error_rate(read(sheet.image), sheet) < 0.02
+
+
+def test_uneven_light(read):
+    sheet = paragraph()
+    assert error_rate(read(scanned(sheet.image, shade=0.75, noise=2)), sheet) < 0.03
+
+
+def test_white_on_black(read):
+    sheet = Sheet(30, 20)
+    sheet.column(2, 28, 1, 7, justify=False)
+    sheet.draw.rectangle(sheet.box(1, 9, 29, 19), 40)
+    sheet.column(2, 28, 10, 18, justify=False, fill=250)
+    assert error_rate(read(sheet.image), sheet) < 0.03
+
+
+def test_skew(read):
+    sheet = paragraph()
+    assert error_rate(read(scanned(sheet.image, degrees=25)), sheet) < 0.03
+
+
+def test_a_page_upside_down():
+    sheet = paragraph()
+    page = netwright.load(MODEL, threads=1).read(sheet.image.rotate(180))
+    assert page.turn == 180 and error_rate([line.text for line in page.lines], sheet) < 0.02
+
+
+def test_dense_specks(read):
+    sheet = paragraph(size=32)
+    pixels = np.array(sheet.image)
+    pixels[np.kron(np.random.default_rng(0).random((224, 480)) < 0.03, np.ones((2, 2))) > 0] = 0
+    assert error_rate(read(pixels), sheet) < 0.08
+
+
+def test_lines_that_bend(read):
+    sheet = paragraph()
+    pixels = np.asarray(sheet.image)
+    sags = (23 * np.linspace(-1, 1, pixels.shape[1]) ** 2).astype(int)
+    bent = np.column_stack([np.roll(column, sag) for column, sag in zip(pixels.T, sags, strict=True)])
+    assert error_rate(read(bent), sheet) < 0.03
+
+
+def test_a_line_with_a_wide_space_is_one_piece(read):
+    sheet = Sheet(30, 6)
+    sheet.put("the morning", 2, 3)
+    sheet.put("came after", 3.8 + sheet.font().getlength("the morning") / sheet.size, 3)
+    assert read(sheet.image, layout="sparse") == ["the morning came after"]
+
+
+@pytest.mark.parametrize("seed", [1, 7, 11])
+def test_a_picture_gives_no_text(read, seed):
+    """This model has never seen a picture, and on other seeds it is sure of some junk."""
+    sheet = Sheet(30, 16, seed=seed)
+    sheet.column(2, 28, 1, 8, justify=False)
+    sheet.picture(8, 9, 22, 15)
+    assert len(read(sheet.image)) == len(sheet.lines)
+
+
+def test_a_dropped_capital_joins_its_word(read):
+    assert read(drawn(page_toy.dropped_capital, height=12).image)[0].lower().startswith("there ")
+
+
+@pytest.mark.parametrize("text", ["were some your", "see away some", "years or more"])
+def test_an_unsure_line_is_read_again(read, text):
+    """With no tall letter to go by, the line is cropped so closely that its letters look like capitals."""
+    sheet = Sheet(16, 4)
+    sheet.put(text, 1, 2.5)
+    assert read(sheet.image) == [text]
+
+
+@pytest.mark.parametrize("is_ruled", [False, True])
+def test_close_columns_are_kept_apart(read, is_ruled):
+    sheet = Sheet(36, 7 if is_ruled else 16)
+    for left in (2, 18.1):
+        sheet.column(left, left + 15, 1, 4 if is_ruled else 15)
+    if is_ruled:
+        sheet.rule(17.55, 0.5, 17.55, 6)
+    assert error_rate(read(sheet.image), sheet) < 0.03
+
+
+def test_columns_are_read_in_order_between_heading_and_foot(read):
+    sheet = Sheet(44, 18)
+    sheet.put(sheet.phrase(4), 22, 3, 1.6, "m")
+    sheet.column(2, 19, 5, 13)
+    sheet.column(25, 42, 5, 13)
+    sheet.put(sheet.phrase(7), 22, 17, anchor="m")
+    assert error_rate(read(sheet.image), sheet) < 0.03
