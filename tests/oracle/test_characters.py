@@ -97,6 +97,10 @@ def unsure_levels(alphabet, labels, generator):
     return levels
 
 
+def searched_text(decoder, levels):
+    return decoder.text([symbol.unichar for symbol in decoder.search(probabilities_of(levels))])
+
+
 def probabilities_of(levels):
     odds = np.exp(levels * LOGITS_PER_GREY_LEVEL)
     return (odds / odds.sum(1, keepdims=True)).astype(np.float32)
@@ -161,7 +165,7 @@ def test_search_reads_what_stock_reads(unpack, language, tmp_path):
     alphabet, chooser, generator = alphabet_of(unpack(language)), random.Random(1), np.random.default_rng(1)
     lines = [unsure_levels(alphabet, random_labels(texts_of(alphabet), chooser), generator) for _ in range(80)]
     printed, decoder = stock_reads(tmp_path, alphabet, lines), Decoder(alphabet)
-    searched = [decoder.search(probabilities_of(levels)) for levels in lines]
+    searched = [searched_text(decoder, levels) for levels in lines]
     greedy = [decoder.best_path(probabilities_of(levels)) for levels in lines]
     # Grey levels are coarse, so now and then two readings tie.
     assert sum(map(str.__ne__, searched, printed)) <= 1
@@ -174,7 +178,7 @@ def test_search_without_ctc_reads_what_stock_reads(tmp_path):
     printed = stock_reads(tmp_path, alphabet, lines, output_layer=b"SoftmaxNoCTC")
     decoder, tally = Decoder(alphabet, merge_repeats=False), ErrorTally()
     for levels, text in zip(lines, printed, strict=True):
-        tally.add("", text, decoder.search(probabilities_of(levels)))
+        tally.add("", text, searched_text(decoder, levels))
     # A step that counts for two codes scores the same under either, so here rounding decides some.
     assert tally.cer < 0.02
 

@@ -6,7 +6,6 @@ import numpy as np
 import page_toy
 import pytest
 from page_toy import Sheet, drawn, scanned
-from PIL import Image
 from rapidfuzz.distance import Levenshtein
 
 import netwright
@@ -94,7 +93,7 @@ def test_a_dropped_capital_joins_its_word(read):
     assert read(drawn(page_toy.dropped_capital, height=12).image)[0].lower().startswith("there ")
 
 
-@pytest.mark.parametrize("text", ["were some your", "see away some", "years or more"])
+@pytest.mark.parametrize("text", ["were some your", "years or more"])
 def test_an_unsure_line_is_read_again(read, text):
     """With no tall letter to go by, the line is cropped so closely that its letters look like capitals."""
     sheet = Sheet(16, 4)

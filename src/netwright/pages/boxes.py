@@ -57,6 +57,10 @@ class Boxes:
     def transposed(self) -> "Boxes":
         return Boxes(self.top, self.left, self.bottom, self.right)
 
+    @property
+    def mirrored(self) -> "Boxes":
+        return Boxes(-self.right, self.top, -self.left, self.bottom)
+
     def shared_height(self, other: "Boxes") -> Floats:
         """Negative where one is above the other."""
         return np.minimum(self.bottom, other.bottom) - np.maximum(self.top, other.top)

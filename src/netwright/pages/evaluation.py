@@ -55,8 +55,7 @@ def evaluate(
             lacking.add(validate.LACKING, Place(line.place.path, line.place.position, validate.named(missing)))
     findings = (*reader.findings, *bad.findings("warning", "skipped"), *lacking.findings("warning", "counted"))
     if not tally.lines:
-        raise NetwrightError(
-            *findings, error(next(iter(paths), None), None, "has no usable line", "Mend the faults above.")
-        )
+        first = next(iter(paths), None)
+        raise NetwrightError(*findings, error(first, None, "has no usable line", "Mend the faults above."))
     confusions, worst = tuple(tally.confusions(top)), tuple(tally.worst(top))
     return EvaluationResult(tally.lines, tally.cer, tally.wer, len(bad), confusions, worst, findings)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import lru_cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -38,8 +37,7 @@ class PageModel:
         detector: Pathish | None = None,
     ) -> Page:
         """The options are those of `netwright ocr read`."""
-        page = self._reader(user_words, detector).read(_only_scan(image), layout=layout, turn=turn)
-        return replace(page, dpi=dpi or page.dpi)
+        return self._reader(user_words, detector).read(_only_scan(image), layout=layout, turn=turn, dpi=dpi)
 
     def read_pages(
         self,
@@ -53,8 +51,7 @@ class PageModel:
     ) -> Iterator[Page]:
         """As `read`, for each page of a TIFF or a PDF in turn."""
         reader = self._reader(user_words, detector)
-        pages = (reader.read(scan, layout=layout, turn=turn) for scan in scans(image))
-        return (replace(page, dpi=dpi or page.dpi) for page in pages)
+        return (reader.read(scan, layout=layout, turn=turn, dpi=dpi) for scan in scans(image))
 
     def read_line(self, image: PageImage, *, like_tesseract: bool = False) -> str:
         """The text of an image of one line, as `netwright ocr read --line` gives it."""

@@ -113,9 +113,9 @@ class PageReader:
             advice = "They are left out. Fine-tuning adds characters to a model."
             self.findings.append(warning(words_path, None, message, advice))
 
-    def read(self, scan: Scan, *, layout: Layout = "auto", turn: bool = True) -> Page:
+    def read(self, scan: Scan, *, layout: Layout = "auto", turn: bool = True, dpi: float | None = None) -> Page:
         """Without `turn`, the page is taken to stand upright, though it may be skewed."""
-        return self.read_rows(scan, layout=layout, turn=turn)[0]
+        return self.read_rows(scan, layout=layout, turn=turn, dpi=dpi)[0]
 
     def read_line(self, scan: Scan) -> str:
         return " ".join(line.text for line in self.read(scan, layout="line").lines)
@@ -124,7 +124,7 @@ class PageReader:
         found = self._upright(scan, turn=True)
         return Orientation(*_turn_and_skew(found.degrees), found.certainty)
 
-    def read_rows(self, scan: Scan, *, layout: Layout, turn: bool) -> tuple[Page, list[Row]]:
+    def read_rows(self, scan: Scan, *, layout: Layout, turn: bool, dpi: float | None) -> tuple[Page, list[Row]]:
         """Also gives the page's rows, in reading order."""
         if layout not in LAYOUTS:
             raise failure(None, None, f"there is no layout {layout!r}", f"Give one of {', '.join(LAYOUTS)}.")
@@ -143,7 +143,7 @@ class PageReader:
         by_letters = partial(is_right_to_left, otherwise=is_right_to_left(rows))
         direction = tesseracts_direction if self._like_tesseract else by_letters
         blocks = tuple(block_of(block, found.sheet, direction) for block in nested)
-        size, dpi = found.sheet.input_size, scan.plausible_dpi or _estimated_dpi(blocks)
+        size, dpi = found.sheet.input_size, dpi or scan.plausible_dpi or _estimated_dpi(blocks)
         return Page(blocks, *size, dpi, *_turn_and_skew(found.degrees if rows else 0), scan.source, scan.number), rows
 
     def _single_line(self, scan: Scan, sheet: Sheet, may_crop: bool) -> Row | None:

@@ -109,7 +109,7 @@ def read_into(
     with ExitStack() as stack:
         writers = [stack.enter_context(writing(name, target, ALWAYS_REPLACE)) for name, target in targets.items()]
         for scan in scans:
-            page = reader.read(scan, layout=layout, turn=mode in _TURNING_MODES)
+            page = reader.read(scan, layout=layout, turn=mode in _TURNING_MODES, dpi=dpi)
             picture = encode_picture(scan.pixels, scan.jpeg) if "pdf" in targets and not text_only else None
             for writer in writers:
-                writer.add(replace(page, dpi=dpi or page.dpi), picture)
+                writer.add(page, picture)

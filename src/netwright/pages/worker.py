@@ -1,6 +1,5 @@
 """All that is done to one page of a batch, in whichever process gets it."""
 
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -115,9 +114,6 @@ class Worker:
         return self._thresholder
 
     def _scan(self, task: Task) -> Scan:
-        if task.count == 1:
-            with closing(open_document(task.input.path)) as document:
-                return document.scan(0)
         # Opening a long file again for each page would take quadratic time.
         if not self._open or self._open[0] != task.input.path:
             self._close_document()
@@ -131,8 +127,7 @@ class Worker:
 
     def _read(self, task: Task, scan: Scan) -> Result:
         settings, findings = self.settings, scan.findings
-        page, rows = self.reader.read_rows(scan, layout=settings.layout, turn=settings.turn)
-        page = replace(page, dpi=settings.dpi or page.dpi)
+        page, rows = self.reader.read_rows(scan, layout=settings.layout, turn=settings.turn, dpi=settings.dpi)
         if settings.overlays:
             suffix = f".p{page.number:04}{OVERLAY_SUFFIX}" if task.index else OVERLAY_SUFFIX
             self._outputs.write(task.input.result(settings.overlays, suffix), encode_png(overlay(page, scan.pixels)))

@@ -161,9 +161,8 @@ def _set(request: Request, variable: str, value: str, origin: str) -> None:
     elif variable == "debug_file" and value.lower() in ("/dev/null", "nul"):
         request.is_quiet = True
     elif variable not in _REFUSED:
-        request.findings.append(
-            warning(None, None, f"{origin} is ignored, as netwright has no such setting", _SEE_HELP)
-        )
+        message = f"{origin} is ignored, as netwright has no such setting"
+        request.findings.append(warning(None, None, message, _SEE_HELP))
     elif _truth(value, origin):
         raise failure(None, None, f"netwright cannot honour {origin}", _USE_STOCK)
 

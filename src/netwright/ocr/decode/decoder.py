@@ -38,14 +38,10 @@ class Decoder:
 
     def best_path(self, probabilities: NDArray[np.floating]) -> str:
         """Each step's likeliest code, less those that spell no unichar. Logits serve as well as probabilities."""
-        return self._text([unichar for unichar in self._likeliest_unichars(probabilities) if unichar is not None])
+        return self.text([unichar for unichar in self._likeliest_unichars(probabilities) if unichar is not None])
 
-    def search(self, probabilities: NDArray[np.floating]) -> str:
-        """What stock's beam search reads without a dictionary."""
-        return self._text([emitted.unichar for emitted in self.emitted(probabilities)])
-
-    def emitted(self, probabilities: NDArray[np.floating]) -> list[Emitted]:
-        """What `search` finds, from left to right."""
+    def search(self, probabilities: NDArray[np.floating]) -> list[Emitted]:
+        """What stock's beam search reads without a dictionary, from left to right."""
         all_spelled = self._spells_any_code or None not in self._likeliest_unichars(probabilities)
         return self._beam_search.run(probabilities, all_spelled)
 
@@ -65,7 +61,7 @@ class Decoder:
             start += length
         return unichars
 
-    def _text(self, unichars: list[int]) -> str:
+    def text(self, unichars: list[int]) -> str:
         symbols = [self.texts[unichar] for unichar in unichars]
         return fold(in_reading_order(symbols, [self.bidi_classes[unichar] for unichar in unichars]))
 

@@ -71,7 +71,7 @@ class WordSearch:
 
     def words_like_tesseract(self, probabilities: Array) -> list[Spelled]:
         """By stock's search, without dictionaries."""
-        emitted = self._decoder.emitted(probabilities)
+        emitted = self._decoder.search(probabilities)
         symbols = [(unichar, step, self._spellings[unichar].codes[-1]) for unichar, step, _ in emitted]
         return self._words(symbols, probabilities)
 

@@ -63,7 +63,7 @@ def score(model: Model, data: Path, threads: int | None, show: Callable[[Scored]
 
     def read_chunk(lines: list[Line]) -> list[Scored]:
         outputs = network.probabilities({index: geometry.scaling.apply(line.image) for index, line in enumerate(lines)})
-        return [compared(labels_for(line), decoder.emitted(outputs[index])) for index, line in enumerate(lines)]
+        return [compared(labels_for(line), decoder.search(outputs[index])) for index, line in enumerate(lines)]
 
     characters, words = [], []
     for chunk in parallel_map(read_chunk, chunked(usable(), _LINES_PER_CHUNK), threads):

@@ -89,10 +89,8 @@ def with_distinct_stems(inputs: Sequence[Input], suffixes: Sequence[str]) -> lis
             inputs[index] = replace(inputs[index], stem=Path(*parts[index][shared:]))
     if clashing := _clashing(inputs, suffixes):
         advice = "Rename it, or read it into another folder."
-        clashes = (
-            error(inputs[i].path, None, "would share its results' name with another file", advice) for i in clashing
-        )
-        raise NetwrightError(*list(clashes)[:_CLASHES_SHOWN])
+        message = "would share its results' name with another file"
+        raise NetwrightError(*(error(inputs[i].path, None, message, advice) for i in clashing[:_CLASHES_SHOWN]))
     return inputs
 
 

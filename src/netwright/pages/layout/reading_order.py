@@ -11,8 +11,7 @@ from statistics import median
 
 import numpy as np
 
-from netwright.pages.boxes import Boxes
-from netwright.pages.layout.stacks import Cell, Stack, stacked
+from netwright.pages.layout.stacks import Cell, Stack, boxes_and_lengths, stacked
 
 Lines = list[list[Cell]]
 
@@ -48,8 +47,7 @@ def _runs_on(line: list[Cell], after: list[Cell], left: float, right: float) -> 
 
 def _insets(stacks: list[Stack]) -> dict[Stack, list[Stack]]:
     """Each stack that reaches into the boxes of much longer ones, with those."""
-    boxes = Boxes.of((stack.left, stack.top, stack.right, stack.bottom) for stack in stacks)
-    lengths = np.array([stack.length for stack in stacks])
+    boxes, lengths = boxes_and_lengths(stacks)
     insets = {}
     for index, stack in enumerate(stacks):
         box = boxes[index]
@@ -66,11 +64,10 @@ def _arranged(stacks: list[Stack], depth: int) -> Lines:
     if len(parts) == 1:
         parts = _columns(stacks)
         if len(parts) > 1:
-            return [
-                line
-                for group in _tables(parts)
-                for line in (_arranged(group[0], depth + 1) if len(group) == 1 else _whole(*group).lines)
-            ]
+            lines: Lines = []
+            for group in _tables(parts):
+                lines += _arranged(group[0], depth + 1) if len(group) == 1 else _whole(*group).lines
+            return lines
         parts = _forced_apart(stacks)
     return [line for part in parts for line in _arranged(part, depth + 1)]
 
@@ -170,8 +167,7 @@ def _is_caption(band: list[Stack], above: list[Stack], below: list[Stack]) -> bo
 
 def _forced_apart(stacks: list[Stack]) -> list[list[Stack]]:
     """Where no straight cut is free, the one that crosses the least text. What it crosses comes first or last."""
-    boxes = Boxes.of((stack.left, stack.top, stack.right, stack.bottom) for stack in stacks)
-    lengths = np.array([stack.length for stack in stacks])
+    boxes, lengths = boxes_and_lengths(stacks)
 
     def sides(x: float) -> tuple[np.ndarray, np.ndarray]:
         return boxes.right - 0.1 * boxes.width <= x, boxes.left + 0.1 * boxes.width > x

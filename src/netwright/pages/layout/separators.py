@@ -21,7 +21,7 @@ class Gutters:
         gaps = words.left[second] - words.right[first]
         spaces = gaps[gaps > 0.6 * size]
         notable = max(1.5 * size, 1.7 * quantile(spaces, 0.4)) if len(spaces) else np.inf
-        mirrored = Boxes(-words.right, words.top, -words.left, words.bottom)
+        mirrored = words.mirrored
         ends = [(-x1, y0, -x0, y1, gap) for x0, y0, x1, y1, gap in _before_edges(mirrored, first, gaps, size, notable)]
         self._channels = np.array([*_before_edges(words, second, gaps, size, notable), *ends]).reshape(-1, 5)
         self._size, self._labels = size, marks.labels

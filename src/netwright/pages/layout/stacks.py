@@ -65,6 +65,11 @@ class Stack:
         return [sorted(line, key=lambda cell: cell.left) for line in lines]
 
 
+def boxes_and_lengths(stacks: Sequence[Stack]) -> tuple[Boxes, Indices]:
+    boxes = Boxes.of((stack.left, stack.top, stack.right, stack.bottom) for stack in stacks)
+    return boxes, np.array([stack.length for stack in stacks])
+
+
 def levelled(shapes: Sequence[Shape], lengths: Sequence[int]) -> list[Cell]:
     """Without the slight slope that the rows have in common."""
     widths = np.array([shape.right - shape.left for shape in shapes])
@@ -118,8 +123,7 @@ def stacked(cells: Sequence[Cell]) -> list[Stack]:
 
 def _with_strays(stacks: list[Stack]) -> list[Stack]:
     """Cells inside a longer stack, and level with its own, are the rest of lines that very wide spaces have parted."""
-    boxes = Boxes.of((stack.left, stack.top, stack.right, stack.bottom) for stack in stacks)
-    lengths = np.array([stack.length for stack in stacks])
+    boxes, lengths = boxes_and_lengths(stacks)
     kept = dict(enumerate(stacks))
     for index in np.argsort(lengths).tolist():
         stray = kept[index]

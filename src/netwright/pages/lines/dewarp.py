@@ -105,9 +105,8 @@ def cut_out(shape: Shape, flat: Pixels, marks: Marks) -> Strip:
     if np.ptp(tops) < max(1, 0.04 * height):  # Resampling would only blur it.
         tops = np.full_like(tops, round(tops.mean()))
     top, bottom = int(np.floor(tops.min())), int(np.ceil(tops.max())) + height
-    pixels, labels = (
-        _window(image, left, top, right, bottom, fill) for image, fill in ((flat, 255), (marks.labels, 0))
-    )
+    pixels = _window(flat, left, top, right, bottom, fill=255)
+    labels = _window(marks.labels, left, top, right, bottom, fill=0)
     columns, first_rows = np.arange(right - left), (tops - top).astype(np.intp)
     crowding = min(np.count_nonzero(labels[first_rows + row, columns]) for row in (0, height - 1)) / len(columns)
     ink = _without_other_ink(pixels, labels, shape, marks)

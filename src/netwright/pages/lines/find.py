@@ -36,9 +36,8 @@ def find_rows(marks: Marks) -> list[Shape]:
         size = letter_size(marks.boxes[unused], marks.areas[unused], least_letters=4 if number else 1)
         if not size:
             break
-        shapes += [
-            shape for shape in _rows(marks, unused, size) if shape.letters >= 3 or not (number or _is_sliver(shape))
-        ]
+        rows = _rows(marks, unused, size)
+        shapes += [shape for shape in rows if shape.letters >= 3 or not (number or _is_sliver(shape))]
         unused &= marks.boxes.height < 0.75 * size
         unused[unused] = ~_covered(marks.boxes[unused], shapes)
     return shapes
@@ -92,9 +91,8 @@ def _rows(marks: Marks, unused: Mask, size: float) -> list[Shape]:
     if not len(letters):
         return []
     word_of = _words(letters, size)
-    words = Boxes(
-        *(group_quantile(side, word_of, share) for side, share in zip(letters.sides, (0, 0.5, 1, 0.5), strict=True))
-    )
+    shares = (0, 0.5, 1, 0.5)  # A word has its letters' outer ends, and their median top and bottom.
+    words = Boxes(*(group_quantile(side, word_of, share) for side, share in zip(letters.sides, shares, strict=True)))
     is_small = unused & ~is_letter & (marks.areas >= max(3, 0.018 * size**2)) & (marks.boxes.width < 5 * size)
     small = marks.boxes[is_small & (marks.boxes.height < size)]
     words = _with_punctuation(words, small, size)
@@ -134,9 +132,8 @@ def _words(letters: Boxes, size: float) -> Indices:
     lengths = np.bincount(chains)
     parts = np.empty(len(letters), np.intp)
     chain_lengths = np.repeat(lengths, lengths)
-    parts[np.lexsort((letters.left, chains))] = (
-        places_in_runs(lengths) * (chain_lengths // _LETTERS_IN_A_WORD + 1) // chain_lengths
-    )
+    words_in_chain = chain_lengths // _LETTERS_IN_A_WORD + 1
+    parts[np.lexsort((letters.left, chains))] = places_in_runs(lengths) * words_in_chain // chain_lengths
     return np.unique(chains * (parts.max() + 1) + parts, return_inverse=True)[1]
 
 

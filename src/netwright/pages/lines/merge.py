@@ -100,11 +100,9 @@ def _merged(group: list[Fragment]) -> Fragment:
 
 def _punctuated(shapes: list[Shape], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
     rows = _Shapes(shapes)
-    first, second = neighbours(rows.boxes + small, band=size, reach=6)
+    boxes = rows.boxes + small
     # Rows are long, so the marks at their right ends are no neighbours by their left edges.
-    mirrored = rows.boxes + small
-    more = neighbours(Boxes(-mirrored.right, mirrored.top, -mirrored.left, mirrored.bottom), band=size, reach=6)
-    first, second = np.concatenate([first, more[0]]), np.concatenate([second, more[1]])
+    first, second = np.hstack([neighbours(view, band=size, reach=6) for view in (boxes, boxes.mirrored)])
     row, mark = np.minimum(first, second), np.maximum(first, second) - len(shapes)
     mixed = (row < len(shapes)) & (mark >= 0)
     row, marks = row[mixed], small[mark[mixed]]

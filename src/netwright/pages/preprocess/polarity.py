@@ -88,9 +88,9 @@ def _with_letters(ground: Ink, filled: Ink, light: Ink) -> Ink | None:
     """The ground with its holes filled in, if they stand in rows. Holes that are too large for letters stay out."""
     holes = Marks.of(filled & ~ground)
     first, second = neighbours(holes.boxes, band=2)
-    a, b = holes.boxes[first], holes.boxes[second]
-    down_first, down_second = neighbours(holes.boxes.transposed, band=2)  # The page may lie on its side.
-    a, b = a + holes.boxes.transposed[down_first], b + holes.boxes.transposed[down_second]
+    sideways = holes.boxes.transposed  # The page may lie on its side.
+    down_first, down_second = neighbours(sideways, band=2)
+    a, b = holes.boxes[first] + sideways[down_first], holes.boxes[second] + sideways[down_second]
     taller, shorter = np.maximum(a.height, b.height), np.minimum(a.height, b.height)
     beside = (a.shared_height(b) > 0.45 * taller) & (shorter >= 4) & (-a.shared_width(b) < taller)
     first, second = np.r_[first, down_first], np.r_[second, down_second]

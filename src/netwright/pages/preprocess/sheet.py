@@ -79,9 +79,8 @@ class Sheet:
             shift = forward[:2, 2] + rotation @ [0.5, 0.5] - 0.5
             size = np.ceil(np.ptp(corners, axis=1)).astype(int).tolist()
             paper = float(np.median(self.flat[::8, ::8]))
-            flat = cv2.warpAffine(
-                self.flat, np.column_stack([rotation, shift]), size, flags=cv2.INTER_CUBIC, borderValue=(paper,)
-            )
+            matrix = np.column_stack([rotation, shift])
+            flat = cv2.warpAffine(self.flat, matrix, size, flags=cv2.INTER_CUBIC, borderValue=(paper,))
         return self._with(np.asarray(flat, np.uint8), self.to_input @ np.linalg.inv(forward))
 
     def despeckled(self) -> "Sheet":

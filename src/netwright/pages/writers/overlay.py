@@ -9,6 +9,7 @@ from netwright.imaging.decoding import Pixels
 from netwright.pages.document import Page
 
 _LONGEST_SIDE = 4000
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
 _COLOURS = ((0, 114, 178), (213, 94, 0), (0, 140, 90), (170, 60, 150))  # by turns for each paragraph
 
 
@@ -29,10 +30,8 @@ def overlay(page: Page, pixels: Pixels) -> Pixels:
             corners = np.rint(np.array(points) * zoom).astype(np.int32)
             cv2.polylines(picture, [corners], True, colour, width, cv2.LINE_AA)
         scale = min(max(line.ascent * zoom / 30, 0.4), 1.2)
-        (width, height), _ = cv2.getTextSize(str(number), cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
+        (width, height), _ = cv2.getTextSize(str(number), _FONT, scale, 1)
         left = min(max(int(x) + 4 if line.right_to_left else int(x) - width - 8, 0), size[0] - width - 4)
         cv2.rectangle(picture, (left, int(y) - height - 3), (left + width + 4, int(y) + 2), colour, cv2.FILLED)
-        cv2.putText(
-            picture, str(number), (left + 2, int(y)), cv2.FONT_HERSHEY_SIMPLEX, scale, (255,) * 3, 1, cv2.LINE_AA
-        )
+        cv2.putText(picture, str(number), (left + 2, int(y)), _FONT, scale, (255,) * 3, 1, cv2.LINE_AA)
     return picture.astype(np.uint8, copy=False)
