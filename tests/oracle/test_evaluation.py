@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 from stock import read_lines
 
-from netwright import ocr
+from netwright import load, ocr
 from netwright.formats.tesseract.model import read_model, write_model
 from netwright.ocr.dictionary import NUMBER_PART, PUNCTUATION_PART, WORD_PART
 from netwright.ocr.metrics import ErrorTally
@@ -25,3 +26,12 @@ def test_eval_is_within_half_a_point_of_stock(tmp_path, request, tessdata, langu
     assert ours.lines == len(images) and stock.cer < 0.2
     assert ours.cer == pytest.approx(stock.cer, abs=0.005)
     assert ocr.evaluate(language, listing).cer <= limit
+
+
+def test_a_models_own_blacklist_is_obeyed_as_in_stock(tmp_path, tessdata):
+    line = Image.new("L", (260, 56), 255)
+    ImageDraw.Draw(line).text((8, 6), "2019 415", 0, ImageFont.load_default(40))
+    line.save(path := tmp_path / "digits.png")
+    (stock,) = read_lines(tessdata / "hin.traineddata", [path])
+    ours = load("hin").read_line(path)
+    assert "1" not in stock + ours and stock.startswith("20") and ours.startswith("20")

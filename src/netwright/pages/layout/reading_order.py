@@ -142,8 +142,8 @@ def _goes_on(section: list[Stack], band: list[Stack], below: list[Stack]) -> boo
     gap = _gap(section, band) / size
     if _is_thin(section):
         # A running head stands apart. The headings of columns stand close, one over each.
-        is_one_each = len(section) == len(_columns(section + band)) == len(_columns(band))
-        return is_one_each and gap < 2.5 and _has_prose_columns(band)
+        has_one_per_column = len(section) == len(_columns(section + band)) == len(_columns(band))
+        return has_one_per_column and gap < 2.5 and _has_prose_columns(band)
     if len(_columns(section)) == 1:
         # One column begins higher, as beside a picture. An address over the other's margin is not as wide as it.
         upper, columns = _whole(section), map(_whole, _columns(band))
