@@ -61,7 +61,7 @@ def test_a_model_brings_the_languages_that_it_names(names, loaded, warnings):
     configured("a", tessedit_load_sublangs="b")
     configured("b", tessedit_load_sublangs="a+gone+toy")
     languages = load_languages(names, "cpu", 1)
-    assert [network.file.path.stem for network in languages.networks] == loaded.split()
+    assert [model.path.stem for model in languages.models] == loaded.split()
     assert len(languages.findings) == warnings
 
 

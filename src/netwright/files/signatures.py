@@ -13,6 +13,7 @@ class Likeness(NamedTuple):
 
 _OTHER_TOOLKIT = "netwright reads the models of Tesseract, Kaldi's nnet1, Caffe and sampleNMT."
 _UNPACK = "Unpack it, and name what it holds."
+_ONNX = rb"\x08[\x03-\x10][\x12\x3a]"
 # The first that matches the file's head counts.
 _SIGNATURES = {
     rb"\Z": ("an empty file", "Copy, download or make it again."),
@@ -26,7 +27,7 @@ _SIGNATURES = {
     rb"\x93NUMPY": ("a NumPy array", "`netwright caffe run --input` takes it."),
     rb"\x80[\x02-\x05][^\0]": ("a Python pickle", f"It is not opened, since that runs code. {_OTHER_TOOLKIT}"),
     rb'.{4}\0\0\0\0\{"': ("a safetensors file", "If it is a checkpoint of netwright's, name its run folder."),
-    rb"\x08[\x03-\x10][\x12\x3a]": ("an ONNX model", "onnxruntime runs it. netwright only writes such files."),
+    _ONNX: ("an ONNX model", "onnxruntime runs it. netwright only writes such files."),
     rb"GGUF|.{4}TFL3|ftrt|ptrt": ("a model for another runtime", _OTHER_TOOLKIT),
     rb"RIFF.{4}WAVE|fLaC|OggS|ID3[\x02-\x04]|NIST_1A": ("a recording", "List it in the wav.scp of a data folder."),
     rb"%PDF-": ("a PDF document", "`netwright ocr read` reads its pages."),
@@ -45,6 +46,10 @@ def likeness(head: bytes) -> Likeness | None:
     head = head.removeprefix(b"\xef\xbb\xbf")
     matches = (words for pattern, words in _SIGNATURES.items() if re.match(pattern, head, re.DOTALL))
     return next((Likeness(*words) for words in matches), None)
+
+
+def is_onnx(head: bytes) -> bool:
+    return bool(re.match(_ONNX, head))
 
 
 def is_text(head: bytes) -> bool:

@@ -4,8 +4,9 @@ All positions are pixels of the input image (as its EXIF data turns it), from th
 """
 
 import math
+import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
@@ -43,6 +44,17 @@ class Box(NamedTuple):
         return self.bottom - self.top
 
 
+class Character(NamedTuple):
+    """What the model reads at once: mostly one code point. `confidence` is its probability.
+
+    `place` has its left, top, right and bottom as shares of its word's outline. `Word.character_boxes` has pixels.
+    """
+
+    text: str
+    confidence: float
+    place: tuple[float, float, float, float]
+
+
 @dataclass(frozen=True)
 class Word:
     """`confidence` runs from 0 to 1. `language` names the model that read the word, such as "eng"."""
@@ -52,10 +64,22 @@ class Word:
     confidence: float
     language: str
     right_to_left: bool = False
+    characters: tuple[Character, ...] = field(default=(), repr=False)
 
     @property
     def box(self) -> Box:
         return Box.around(self.outline)
+
+    @property
+    def character_boxes(self) -> tuple[Box, ...]:
+        """One for each of `characters`."""
+        places = (character.place for character in self.characters)
+        return tuple(Box.around(self._at(x, y) for x in place[::2] for y in place[1::2]) for place in places)
+
+    def _at(self, across: float, down: float) -> Point:
+        weights = (1 - across) * (1 - down), across * (1 - down), across * down, (1 - across) * down
+        x, y = (sum(map(operator.mul, weights, values)) for values in zip(*self.outline, strict=True))
+        return round(x, 2), round(y, 2)
 
 
 @dataclass(frozen=True)
@@ -124,6 +148,7 @@ class Page:
 
     To stand upright, the image must be turned clockwise by `turn` (0, 90, 180 or 270) plus `skew` degrees.
     `dpi` is the file's own or, where it has no plausible one, an estimate from the size of the text.
+    `rules` are the printed straight lines, each from one end to the other. Tables are built on them.
     """
 
     blocks: tuple[Block, ...]
@@ -134,6 +159,7 @@ class Page:
     skew: float = 0.0
     source: str = ""
     number: int = 1
+    rules: tuple[tuple[Point, Point], ...] = ()
 
     @property
     def paragraphs(self) -> tuple[Paragraph, ...]:

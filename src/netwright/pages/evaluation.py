@@ -39,7 +39,7 @@ def evaluate(
 ) -> EvaluationResult:
     """Every readable line counts once, also one with characters that the model lacks. `top` limits both lists."""
     languages, paths = load_languages(model, device, threads), as_paths(data)
-    networks = languages.networks
+    models = languages.models
     reader = PageReader(languages, like_tesseract=like_tesseract, threads=threads)
     for path in paths:
         next(scan(path))  # a mistyped path fails now, not after the others have been read
@@ -48,10 +48,10 @@ def evaluate(
     def read(line: Line) -> tuple[Line, str]:
         return line, reader.read_line(Scan(line.image))
 
-    for line, text in parallel_map(read, validate.readable_lines(paths, networks[0].geometry, bad), threads):
+    for line, text in parallel_map(read, validate.readable_lines(paths, models[0].scaled_width, bad), threads):
         tally.add(str(line.place), line.text, text)
         labels = labels_of(line.text)
-        if missing := min((network.alphabet.missing(labels) for network in networks), key=len):
+        if missing := min((model.missing(labels) for model in models), key=len):
             lacking.add(validate.LACKING, Place(line.place.path, line.place.position, validate.named(missing)))
     findings = (*reader.findings, *bad.findings("warning", "skipped"), *lacking.findings("warning", "counted"))
     if not tally.lines:

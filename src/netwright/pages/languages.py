@@ -8,7 +8,8 @@ from pathlib import Path
 from netwright.diagnostics.findings import Finding, Pathish, failure, warning
 from netwright.engines.devices import require_options
 from netwright.formats.tesseract.tessdata import find_model, installed_model, is_exclusion, model_names
-from netwright.ocr.recognition import LineNetwork
+from netwright.pages.recognisers.interface import LineModel
+from netwright.pages.recognisers.loading import load_model
 
 # A model may not choose which of the user's files are read, and there are no patterns.
 _IGNORED = ("user_words_file", "user_patterns_file", "user_patterns_suffix")
@@ -16,9 +17,9 @@ _IGNORED = ("user_words_file", "user_patterns_file", "user_patterns_suffix")
 
 @dataclass
 class Languages:
-    """The first network is the main one. `word_lists` are the files that their configs ask for."""
+    """The first model is the main one. `word_lists` are the files that their configs ask for."""
 
-    networks: list[LineNetwork] = field(default_factory=list)
+    models: list[LineModel] = field(default_factory=list)
     word_lists: list[Path] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
@@ -38,8 +39,8 @@ def load_languages(
         if os.path.realpath(path) in loaded:
             continue
         loaded.add(os.path.realpath(path))
-        languages.networks.append(network := LineNetwork(path, device, integers=True))
-        further = [name for name in network.settings.get("tessedit_load_sublangs", "").strip().split("+") if name]
+        languages.models.append(model := load_model(path, device))
+        further = [name for name in model.settings.get("tessedit_load_sublangs", "").strip().split("+") if name]
         excluded |= {name[1:] for name in further if name.startswith("~")}
         missing = []
         for name in (name for name in further if not name.startswith("~") and name not in excluded):
@@ -52,12 +53,12 @@ def load_languages(
             message = f"reads together with {missing[0]!r}, which is not installed"
             advice = f"Put it beside this model, or add +~{missing[0]} to the model's name."
             languages.findings.append(warning(path, None, message, advice))
-        if suffix := network.settings.get("user_words_suffix", "").strip():
+        if suffix := model.settings.get("user_words_suffix", "").strip():
             words = path.parent / f"{path.stem}.{Path(suffix).name}"
             if os.path.isfile(words):  # noqa: PTH113
                 languages.word_lists.append(words)
             else:
                 languages.findings.append(warning(words, None, "is missing", f"{path.name} takes words from it."))
-        for name in filter(network.settings.get, _IGNORED):
+        for name in filter(model.settings.get, _IGNORED):
             languages.findings.append(warning(path, None, f"sets {name}, which is ignored", "See --user-words."))
     return languages

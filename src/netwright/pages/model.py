@@ -1,4 +1,4 @@
-"""What `netwright.load` gives for a Tesseract model: it reads whole pages as well as lines."""
+"""What `netwright.load` gives for a recogniser: it reads whole pages as well as lines."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -13,6 +13,7 @@ from netwright.pages.input.image import Scan
 from netwright.pages.input.scans import PageImage, scans
 from netwright.pages.languages import load_languages
 from netwright.pages.reader import Layout, PageReader
+from netwright.pages.recognisers.tesseract import TesseractModel
 
 if TYPE_CHECKING:
     from torch import nn
@@ -71,7 +72,10 @@ class PageModel:
         """
         from netwright.engines.torch.module import GraphModule
 
-        lowered = self._languages.networks[0].lowered
+        first = self._languages.models[0]
+        if not isinstance(first, TesseractModel):
+            raise failure(first.path, None, "is an ONNX file, which netwright only runs", "Load a Tesseract model.")
+        lowered = first.network.lowered
         return GraphModule(lowered.graph, lowered.weights).eval()
 
     def _reader(self, user_words: Any, detector: Pathish | None) -> PageReader:

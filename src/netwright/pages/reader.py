@@ -31,7 +31,7 @@ from netwright.pages.lines.outlines import filling_box, shapes_within, without_s
 from netwright.pages.preprocess.lighting import Threshold
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.preprocess.skew import line_angle
-from netwright.pages.recognition import Recogniser, Row, best_of, certainty, read_strips
+from netwright.pages.recognition import Row, best_of, certainty, read_raw, read_strips
 
 if TYPE_CHECKING:
     from netwright.pages.lines.detector import Detector
@@ -96,9 +96,9 @@ class PageReader:
         words = read_wordlist(words_path) if words_path else list(user_words or ())  # type: ignore[arg-type]
         words += [word for path in languages.word_lists for word in read_wordlist(path)]
         # As in Tesseract, the main model's character lists hold for all, and the command line replaces them.
-        character_lists = {**languages.networks[0].settings, **(variables or {})}
-        self._recognisers = [Recogniser(network, words, character_lists) for network in languages.networks]
-        models = [network.file.path for network in languages.networks]
+        character_lists = {**languages.models[0].settings, **(variables or {})}
+        self._recognisers = [model.recogniser(words, character_lists) for model in languages.models]
+        self._main_model, models = languages.models[0], [path for model in languages.models for path in model.files]
         self.files = [*models, *languages.word_lists, words_path, detector]
         self._like_tesseract = like_tesseract
         self._threshold, self._threads = threshold, threads or available_cores()
@@ -150,7 +150,7 @@ class PageReader:
         """The published models read best from a line that is cropped and cleaned as on a page. A user's model does from
         the image as it is, having learnt from such images. The other reading wins only if it is clearly surer."""
         first, shapes = self._recognisers[0], single_row(sheet.marks)
-        if first.network.geometry.scaling.size(scan.pixels.shape)[1] > MAX_SCALED_WIDTH:
+        if self._main_model.scaled_width(scan.pixels.shape) > MAX_SCALED_WIDTH:
             message = f"is over {MAX_SCALED_WIDTH:,} pixels wide once scaled"
             raise failure(scan.source or None, None, message, "Cut it into shorter lines.")
         height, width = sheet.flat.shape
@@ -158,14 +158,14 @@ class PageReader:
 
         def whole() -> Row:
             strip = Strip(scan.pixels, sheet.marks.labels > 0, 0, np.zeros(width))
-            readings = (recogniser.read_raw(strip, self._like_tesseract) for recogniser in self._recognisers)
+            readings = (read_raw(recogniser, strip, self._like_tesseract) for recogniser in self._recognisers)
             return Row(shape, strip, reduce(best_of, readings))
 
         def cropped() -> Row:
             return self._read([shape], [cut_out(shape, sheet.flat, sheet.marks)])[0]
 
         can_crop = may_crop and bool(shapes)
-        usual, other = (cropped, whole) if can_crop and first.is_published else (whole, cropped)
+        usual, other = (cropped, whole) if can_crop and first.prefers_cropped_lines else (whole, cropped)
         row = usual()
         if can_crop and (needed := certainty(row.words) + _CLEARLY_SURER) < 1:
             rival = other()

@@ -4,7 +4,7 @@ import hashlib
 import unicodedata
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -175,12 +175,12 @@ def _add(lines: Lines, row: Row, width: int, codes: list[int], steps: int) -> No
     lines.steps += steps
 
 
-def readable_lines(paths: Sequence[Path], geometry: Geometry, bad: Faults) -> Iterator[Line]:
+def readable_lines(paths: Sequence[Path], scaled_width: Callable[[Sequence[int]], int], bad: Faults) -> Iterator[Line]:
     """The others are added to `bad`."""
     for line in (line for path in paths for source in scan(path) for line in source.read()):
         if isinstance(line, BadLine):
             bad.add(line.fault, line.place)
-        elif geometry.scaling.size(line.image.shape)[1] > MAX_SCALED_WIDTH:
+        elif scaled_width(line.image.shape) > MAX_SCALED_WIDTH:
             bad.add(TOO_WIDE, line.place)
         else:
             yield line

@@ -4,7 +4,6 @@ The line is cut at the spaces that are beyond doubt. Most stretches need no sear
 spell a known word.
 """
 
-import math
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -22,12 +21,10 @@ from netwright.ocr.decode.tesseract_beam import Codes
 _SURE_SPACE = 0.98
 _HOPELESS = 0.4  # a stretch with many steps below this is no text, and the costliest to search
 _LONGEST_STRETCH = 300  # steps; paths are compared whole, so a line without spaces is cut at a sure null
-# Stock's confidence is 1 + 0.35 x (ln p - 0.085) for the least sure code, with 2.25 times the loss for an unknown word.
-_CONFIDENCE_SLOPE, _CONFIDENCE_OFFSET, _UNKNOWN_FACTOR = 0.35, 0.085, 2.25
 
 
 @dataclass(frozen=True)
-class Spelled:
+class DecodedWord:
     """A word from left to right. Each symbol has the step at which it appears, and its probability there."""
 
     symbols: tuple[str, ...]
@@ -35,11 +32,6 @@ class Spelled:
     steps: tuple[int, ...]
     probabilities: tuple[float, ...]
     is_known: bool
-
-    @property
-    def confidence(self) -> float:
-        loss = (_CONFIDENCE_OFFSET - math.log(min(self.probabilities))) * (1 if self.is_known else _UNKNOWN_FACTOR)
-        return max(0.0, 1 - _CONFIDENCE_SLOPE * loss)
 
 
 class WordSearch:
@@ -55,7 +47,7 @@ class WordSearch:
         self._spellings = alphabet.recoder.spellings
         self._null, self._merge_repeats, self._has_users_words = alphabet.null, merge_repeats, lexicon.has_users_words
 
-    def words(self, probabilities: Array) -> list[Spelled]:
+    def words(self, probabilities: Array) -> list[DecodedWord]:
         """From (steps, classes), in the order in which they stand."""
         if self._mask is not None:
             probabilities = np.where(self._mask, probabilities + 1e-12, 0)
@@ -69,13 +61,13 @@ class WordSearch:
             symbols += [(unichar, start + step, code) for unichar, step, code in found]
         return self._words(symbols, probabilities)
 
-    def words_like_tesseract(self, probabilities: Array) -> list[Spelled]:
+    def words_like_tesseract(self, probabilities: Array) -> list[DecodedWord]:
         """By stock's search, without dictionaries."""
         emitted = self._decoder.search(probabilities)
         symbols = [(unichar, step, self._spellings[unichar].codes[-1]) for unichar, step, _ in emitted]
         return self._words(symbols, probabilities)
 
-    def _words(self, symbols: list[Symbol], probabilities: Array) -> list[Spelled]:
+    def _words(self, symbols: list[Symbol], probabilities: Array) -> list[DecodedWord]:
         # A code's probability often rises over two or three steps.
         _, steps, codes = np.array(symbols, np.intp).reshape(-1, 3).T
         near = (steps[:, None] + np.arange(-1, 3)).clip(0, len(probabilities) - 1)
@@ -83,9 +75,9 @@ class WordSearch:
         runs = groupby(zip(symbols, peaks, strict=True), key=lambda pair: pair[0][0] == SPACE)
         return [self._spelled(*zip(*run, strict=True)) for is_space, run in runs if not is_space]
 
-    def _spelled(self, symbols: Sequence[Symbol], peaks: Sequence[float]) -> Spelled:
+    def _spelled(self, symbols: Sequence[Symbol], peaks: Sequence[float]) -> DecodedWord:
         unichars, steps, _ = zip(*symbols, strict=True)
-        return Spelled(
+        return DecodedWord(
             tuple(self._decoder.texts[unichar] for unichar in unichars),
             tuple(self._decoder.bidi_classes[unichar] for unichar in unichars),
             steps,

@@ -10,6 +10,7 @@ import numpy as np
 from netwright.formats.tesseract.unicharset import BidiClass
 from netwright.ocr.bidi import from_the_right, runs_right_to_left, word_direction, word_order
 from netwright.ocr.text import fold
+from netwright.pages.characters import characters_of
 from netwright.pages.document import Block, Line, Outline, Paragraph, Point, Word
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.recognition import Placed, Row
@@ -55,11 +56,13 @@ def _paragraph(lines: Sequence[Sequence[Row]], sheet: Sheet, direction: Directio
 
 def _line(rows: Sequence[Row], sheet: Sheet, right_to_left: bool) -> Line:
     placed = [(word, _extent(row, word)) for row in rows for word in row.words]
+    owners = [row for row in rows for _ in row.words]
     words = []
     for index, text, reverse in _in_order([word for word, _ in placed], right_to_left):
         word, (left, top, right, bottom) = placed[index]
         outline = cast(Outline, sheet.located((left, top), (right, top), (right, bottom), (left, bottom)))
-        words.append(Word(text, outline, word.spelled.confidence, word.language, reverse))
+        characters = characters_of(owners[index], word, top, bottom, reverse)
+        words.append(Word(text, outline, word.spelled.confidence, word.language, reverse, characters))
     lefts, tops, rights, bottoms = zip(*(extent for _, extent in placed), strict=True)
     left, top, right, bottom = min(lefts), min(tops), max(rights), max(bottoms)
     shape = max(rows, key=lambda row: row.shape.letters).shape
