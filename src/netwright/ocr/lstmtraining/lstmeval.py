@@ -47,7 +47,7 @@ def score(model: Model, data: Path, threads: int | None, show: Callable[[Scored]
     decoder, unichars = Decoder(alphabet, geometry.uses_ctc), alphabet.unicharset.unichars
 
     def usable() -> Iterator[Line]:
-        for line in validate.readable_lines([data], geometry, bad):
+        for line in validate.readable_lines([data], lambda shape: geometry.scaling.size(shape)[1], bad):
             if unfit := validate.unfit(labels_for(line), line.image.shape, geometry, alphabet):
                 bad.add(unfit[0], replace(line.place, detail=unfit[1]))
             else:

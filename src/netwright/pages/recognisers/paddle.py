@@ -22,6 +22,7 @@ from netwright.imaging.decoding import Pixels
 from netwright.pages.recognisers.interface import Spelled
 
 MAX_BYTES = 1 << 30
+_MAX_DICTIONARY_BYTES = 1 << 24
 
 _USUAL_HEIGHT, _MOST_HEIGHT = 48, 256  # pixels
 _SIDE_MARGIN = 0.25  # heights; the models have learnt from a detector's loose boxes
@@ -102,7 +103,7 @@ class PaddleModel:
             if not beside.is_file():
                 advice = f"Save the dictionary that it was trained with as {beside.name} beside it, an entry a line."
                 raise failure(self.path, None, "has no dictionary of its characters", advice)
-            source, listed = beside, read_text(beside)
+            source, listed = beside, read_text(beside, _MAX_DICTIONARY_BYTES)
             self.files.append(beside)
         entries = [entry for line in listed.split("\n") if (entry := line.rstrip("\r"))]
         if classes - len(entries) not in (1, 2):
