@@ -32,6 +32,7 @@ OUTPUTS = {
         "a.traineddata",
         "lines/0003.gt.txt",
     ),
+    ("ocr eval", "--report"): ("ocr eval toy.traineddata lines --report out/a.html", "a.html", "lines/0003.gt.txt"),
     ("ocr read", "--output"): (f"{_READ} --format page -o out", "*.xml", "toy.traineddata"),
     ("ocr read", "--overlay"): (f"{_READ} --overlay -o out", "*.png", "lines/0000.png"),
     ("ocr binarize", "OUT"): ("ocr binarize lines/0000.png out/a.png --opencl off", "a.png", "lines/0000.png"),
@@ -56,7 +57,7 @@ OUTPUTS = {
     ),
 }
 # `shims` writes only into a folder of its own, and refuses any file there that is not a shim.
-WITHOUT_OUTPUTS = {"check", "devices", "shims", "ocr eval", "nmt score"}
+WITHOUT_OUTPUTS = {"check", "devices", "shims", "nmt score"}
 # `--save-lines` is stricter: it never replaces a file, as the tests of `ocr read` check.
 OUTPUT_OPTIONS = {"--output", "--svg", "--overlay", "--report", "OUT"}
 # These write only into run folders and caches.

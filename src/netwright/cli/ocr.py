@@ -1,13 +1,12 @@
 """`netwright ocr ...`. A job is imported only when its command runs."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from netwright import ocr
-from netwright.cli import devices, ocr_read, options
+from netwright.cli import devices, ocr_eval, ocr_read, options
 from netwright.cli.output import command
 from netwright.cli.training import conclude, training_command, with_run_options
 from netwright.diagnostics.findings import counted
@@ -71,35 +70,7 @@ def train(
         conclude(output, result, wrote, speed, *skipped)
 
 
-@app.command("eval")
-def evaluate(
-    model: options.ModelName,
-    data: Data,
-    top: Annotated[int, typer.Option(min=0, max=1000, help="How many confusions and worst lines to list.")] = 10,
-    like_tesseract: ocr_read.LikeTesseract = False,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    json: options.Json = False,
-) -> None:
-    """Measure a model's character and word error rates."""
-    with command(json) as output:
-        from netwright.ocr.data.validate import quoted
-
-        result = ocr.evaluate(model, data, top=top, like_tesseract=like_tesseract, device=device, threads=threads)
-        output.report(result.findings)
-        output.values = asdict(result)
-        output.line(f"CER {result.cer:.2%}, WER {result.wer:.2%} on {counted(result.lines, 'line')}")
-        if result.confusions:
-            output.line("\nConfusions")
-            rows = [(f"{pair.count:,}", quoted(pair.reference), quoted(pair.output)) for pair in result.confusions]
-            output.table([("times", "text", "read"), *rows], right=(0,))
-            output.line("\nWorst lines")
-        for line in result.worst_lines:
-            output.line(
-                f"{line.name}: {counted(line.errors, 'error')}\n  text  {line.reference}\n  read  {line.output}"
-            )
-
-
+app.command("eval")(ocr_eval.evaluate)
 app.command()(ocr_read.read)
 app.command()(devices.binarize)
 

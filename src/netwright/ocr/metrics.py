@@ -41,6 +41,7 @@ class ErrorTally:
     character_errors: int = 0
     words: int = 0
     word_errors: int = 0
+    missed_words: int = 0
     _confusions: Counter[tuple[str, str]] = field(default_factory=Counter, init=False, repr=False)
     _worst: list[LineResult] = field(default_factory=list, init=False, repr=False)
 
@@ -53,20 +54,28 @@ class ErrorTally:
     def wer(self) -> float:
         return self.word_errors / max(self.words, 1)
 
-    def add(self, name: str, reference: str, output: str) -> None:
+    @property
+    def word_recall(self) -> float:
+        """The share of the references' words that were read, in whatever order."""
+        return 1 - self.missed_words / max(self.words, 1)
+
+    def add(self, name: str, reference: str, output: str) -> int:
+        """Gives the number of character errors."""
         reference, output = fold(reference), fold(output)
         words = reference.split()
         self.lines += 1
         self.characters += len(reference)
         self.words += len(words)
         if reference == output:
-            return
+            return 0
         edits = Levenshtein.editops(reference, output)
         self.character_errors += len(edits)
         self.word_errors += Levenshtein.distance(words, output.split())
+        self.missed_words += (Counter(words) - Counter(output.split())).total()
         self._confusions.update(_confused(reference, output, edits.as_opcodes()))
         self._worst.append(LineResult(name, reference, output, len(edits)))
         self._trim()
+        return len(edits)
 
     def confusions(self, n: int) -> list[Confusion]:
         """The commonest first. Neighbouring errors count as one, such as "m" read as "rn"."""

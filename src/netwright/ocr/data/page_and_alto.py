@@ -1,13 +1,17 @@
 """Where the lines of a page are and what they say, read from PAGE or ALTO XML of any version."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Literal
 from xml.etree.ElementTree import Element, ParseError
 from xml.parsers.expat import ErrorString
 
+import numpy as np
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
@@ -25,6 +29,8 @@ MAX_BYTES = 64 << 20
 MAX_ELEMENTS = 1_000_000
 MAX_DEPTH = 100
 
+_CUSTOM_INDEX = re.compile(r"readingOrder *\{ *index: *([0-9]+)")  # as Transkribus writes it
+_HYPHENS_BY_NUMBER = {str(ord(mark)): mark for mark in "-=¬\u00ad\u2010\u2011\u2013\u2e17"}  # as ABBYY writes them
 _EXPORT_AGAIN = "Repair the file, or export it again."
 _ONE_PAGE = "Export one page to a file."
 
@@ -47,13 +53,14 @@ class Outline:
 class TextLine:
     """`text` and `outline` are None where the file has none that can be used.
 
-    `region` is the place, in reading order, of the region or block that holds the line.
+    `region` is the place, in reading order, of the region or block that holds the line, and `index` the line's in it.
     """
 
     position: str
     text: str | None
     outline: Outline | None
     region: int = 0
+    index: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,12 @@ class Layout:
     lines: tuple[TextLine, ...]
     size: tuple[float, float] | None
     unit: str = "pixel"
+
+    @property
+    def regions(self) -> list[list[TextLine]]:
+        """The lines of each, all in reading order. `lines` has them as the file does."""
+        ordered = sorted(self.lines, key=attrgetter("region", "index"))
+        return [list(lines) for _, lines in groupby(ordered, attrgetter("region"))]
 
 
 def read_header(path: Path) -> Header | None:
@@ -87,10 +100,12 @@ def read_layout(path: Path) -> Layout:
     page = pages[0]
     is_alto = _SCHEMAS.get(root.tag) != "PAGE"
     text_of, outline_of = (_alto_text, _alto_outline) if is_alto else (_page_text, _page_outline)
-    regions = _regions(page)
+    outlines = {line: outline_of(line) for line in page.iter("TextLine")}
+    regions = _reading_order(root, page, outlines)
+    places = {line: (region, index) for region, run in enumerate(regions) for index, line in enumerate(run)}
     lines = tuple(
-        TextLine(_position(number, line), text_of(line), outline_of(line), regions[line])
-        for number, line in enumerate(page.iter("TextLine"), 1)
+        TextLine(_position(number, line), text_of(line), outline, *places.get(line, (len(regions), number)))
+        for number, (line, outline) in enumerate(outlines.items(), 1)
     )
     if not is_alto:
         return Layout(lines, _size(page, "imageWidth", "imageHeight"))
@@ -98,21 +113,76 @@ def read_layout(path: Path) -> Layout:
     return Layout(lines, _size(page, "WIDTH", "HEIGHT"), unit or "pixel")
 
 
-def _regions(page: Element) -> dict[Element, int]:
-    """For each line, its region's place: by PAGE's ReadingOrder, and for what that leaves out as in the file."""
-    listed: dict[str | None, int] = {}
+def _listed(root: Element) -> dict[str, int]:
+    """The place of each id in the ReadingOrder of PAGE or of ALTO 4."""
+    listed: dict[str, int] = {}
 
     def visit(group: Element) -> None:
         for member in sorted(group, key=lambda member: _numbers(member.get("index", ""))):
-            if name := member.get("regionRef"):
+            for name in (member.get("regionRef") or member.get("REF") or "").split():
                 listed.setdefault(name, len(listed))
             visit(member)
 
-    for order in page.findall("ReadingOrder"):
+    for order in root.iter("ReadingOrder"):
         visit(order)
-    holders = [element for element in page.iter() if element.find("TextLine") is not None]
-    holders.sort(key=lambda holder: listed.get(holder.get("id"), len(listed)))
-    return {line: place for place, holder in enumerate(holders) for line in holder.findall("TextLine")}
+    return listed
+
+
+def _reading_order(root: Element, page: Element, outlines: dict[Element, Outline | None]) -> list[list[Element]]:
+    """The lines of each region. What the ReadingOrder leaves out has its parent's place, or else comes last."""
+    listed = _listed(root)
+    places: list[tuple[int, Element, Element]] = []
+
+    def place_of(element: Element) -> int | None:
+        return listed.get(element.get("id") or element.get("ID") or "")
+
+    def visit(region: Element, inherited: int) -> None:
+        for line in _sorted_lines(region.findall("TextLine"), outlines):
+            # ALTO may list lines, or even words.
+            named = [place for part in line.iter() if (place := place_of(part)) is not None]
+            places.append((min(named, default=inherited), region, line))
+        for child in sorted(region, key=_table_position):
+            if child.tag != "TextLine":
+                place = place_of(child)
+                visit(child, inherited if place is None else place)
+
+    visit(page, len(listed))
+    places.sort(key=itemgetter(0))
+    return [[line for _, _, line in run] for _, run in groupby(places, itemgetter(1))]
+
+
+def _table_position(cell: Element) -> list[float]:
+    """Row and column, as PAGE or Transkribus states them. Empty for what is no cell."""
+    role = cell.find("Roles/TableCellRole")
+    if role is not None:
+        return _numbers(f"{role.get('rowIndex')} {role.get('columnIndex')}")
+    return _numbers(f"{cell.get('row')} {cell.get('col')}")
+
+
+def _sorted_lines(lines: list[Element], outlines: dict[Element, Outline | None]) -> list[Element]:
+    """By their indices if they have any, and else as in the file, unless that goes back up a column."""
+    indices = [line.get("index") or "".join(_CUSTOM_INDEX.findall(line.get("custom", ""))[:1]) for line in lines]
+    if all(map(_numbers, indices)):
+        return [line for _, line in sorted(zip(map(_numbers, indices), lines, strict=True), key=itemgetter(0))]
+    shapes = [outline.points for line in lines if (outline := outlines[line])]
+    if len(shapes) < len(lines):
+        return lines
+    boxes = np.array([(*np.min(points, axis=0), *np.max(points, axis=0)) for points in shapes])
+    if 2 * sum(map(_runs_leftwards, lines)) > len(lines):  # The page is upside down.
+        boxes = -boxes[:, [2, 3, 0, 1]]
+    left, top, right, bottom = boxes.T
+    width, middle = right - left, (top + bottom) / 2
+    if width.sum() < (bottom - top).sum():  # The lines are vertical.
+        return lines
+    shared = np.minimum(right[1:], right[:-1]) - np.maximum(left[1:], left[:-1])
+    goes_up = (middle[1:] < top[:-1]) & (shared > 0.5 * np.minimum(width[1:], width[:-1]))
+    return [lines[index] for index in np.argsort(middle, kind="stable")] if goes_up.any() else lines
+
+
+def _runs_leftwards(line: Element) -> bool:
+    baseline = line.find("Baseline")
+    numbers = _numbers(line.get("BASELINE", "") if baseline is None else baseline.get("points", ""))
+    return len(numbers) >= 4 and numbers[-2] < numbers[0]
 
 
 def _position(number: int, line: Element) -> str:
@@ -155,11 +225,12 @@ def _alto_text(line: Element) -> str | None:
             parts += [gap, child.get("CONTENT", "")]
         elif child.tag == "SP":
             parts.append(" ")
-    text = "".join(parts).rstrip()
+    text = "".join(parts).strip()
     if (hyphen := line.find("HYP")) is None:
         return text
     # A soft hyphen is visible at the end of a line, and some writers repeat the hyphen in the last string.
-    mark = hyphen.get("CONTENT", "").replace("\N{SOFT HYPHEN}", "-") or "-"
+    mark = hyphen.get("CONTENT", "")
+    mark = _HYPHENS_BY_NUMBER.get(mark, mark).replace("\N{SOFT HYPHEN}", "-") or "-"
     return text.removesuffix(mark) + mark
 
 

@@ -41,7 +41,9 @@ def find_inputs(paths: Sequence[Path], left_out: Sequence[Path], findings: list[
     return list(inputs.values())
 
 
-def _below(root: Path, left_out: set[str], findings: list[Finding]) -> list[Path]:
+def files_below(root: Path, left_out: set[str], findings: list[Finding]) -> list[Path]:
+    """Without hidden files and run folders. `left_out` has the real paths of further folders to pass over."""
+
     def add_fault(problem: OSError) -> None:
         findings.extend(unreadable(Path(problem.filename), problem).findings)
 
@@ -52,6 +54,11 @@ def _below(root: Path, left_out: set[str], findings: list[Finding]) -> list[Path
         below[:] = sorted(name for path, name in real.items() if path not in seen)
         seen.update(real)
         files += [Path(folder, name) for name in sorted(names, key=_naturally) if not name.startswith(".")]
+    return files
+
+
+def _below(root: Path, left_out: set[str], findings: list[Finding]) -> list[Path]:
+    files = files_below(root, left_out, findings)
     readable, unreadable_kinds = image_suffixes()
     readable.add(".pdf")
     pages = [file for file in files if file.suffix.lower() in readable and not file.name.endswith(OVERLAY_SUFFIX)]

@@ -3,7 +3,6 @@
 import math
 from contextlib import closing
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +36,7 @@ class LayoutFile:
             scan = image.scan(0)
         zoom, size = self._source.zoom(self._layout, scan.pixels), scan.pixels.shape[1::-1]
         regions, findings, area = [], [], 0.0
-        for _, lines in groupby(sorted(self._layout.lines, key=lambda line: line.region), lambda line: line.region):
+        for lines in self._layout.regions:
             region = []
             for line in lines:
                 points = np.array(line.outline.points if line.outline else [(0, 0)]) * zoom
