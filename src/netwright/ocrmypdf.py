@@ -1,6 +1,7 @@
 """netwright as OCRmyPDF's engine: `ocrmypdf --plugin netwright.ocrmypdf in.pdf out.pdf`."""
 
 import logging
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -37,7 +38,8 @@ class Engine(OcrEngine):
 
     @staticmethod
     def languages(options: OcrOptions) -> set[str]:
-        return set(installed_languages())
+        """A model's file, such as PaddleOCR's .onnx, counts as a language."""
+        return {*installed_languages(), *filter(os.path.isfile, options.languages)}
 
     @staticmethod
     def get_orientation(input_file: Path, options: OcrOptions) -> OrientationConfidence:

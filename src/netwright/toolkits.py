@@ -13,7 +13,7 @@ from typing import Any
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, counted, error, note, warning
 from netwright.files.reading import read_head, unreadable
-from netwright.files.signatures import likeness
+from netwright.files.signatures import is_onnx, likeness
 from netwright.formats.nmt import names as nmt_names
 from netwright.formats.tesseract.model import looks_like_model
 from netwright.formats.tesseract.model import model_files as tesseract_files
@@ -126,6 +126,25 @@ TESSERACT = Toolkit(
         package="ocr",
         model_class="pages.model:PageModel",
         inputs=lambda model, options: tesseract_files(find_model(model)),
+    ),
+)
+
+
+def _detect_paddle(path: Path) -> str | None:
+    """By its name or its first bytes. Loading it tells whether it is a recogniser."""
+    return "recogniser" if path.is_file() and (path.suffix.lower() == ".onnx" or is_onnx(read_head(path))) else None
+
+
+PADDLE = Toolkit(
+    kinds={"recogniser": "an ONNX model"},
+    detect=_detect_paddle,
+    check=lambda paths, options: _one_by_one(imported("pages.recognisers.show:check_model"), paths),
+    models=Models(
+        name="a PaddleOCR recogniser",
+        kinds=("recogniser",),
+        package="pages.recognisers",
+        model_class="pages.model:PageModel",
+        inputs=lambda model, options: (model, model.with_suffix(".txt")),
     ),
 )
 
@@ -280,4 +299,4 @@ RUNS = Toolkit(
 )
 
 # In the order in which they are asked.
-TOOLKITS = (NMT, CAFFE, RUNS, KALDI, TESSERACT)
+TOOLKITS = (NMT, CAFFE, RUNS, PADDLE, KALDI, TESSERACT)

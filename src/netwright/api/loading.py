@@ -50,6 +50,8 @@ def describe(model: Pathish, options: Options, svg: Path | None = None, overwrit
     job, outputs = _job_for(model, options), Outputs("show", overwrite)
     outputs.claim([svg] if svg else [], job.inputs(Path(model), options))
     described: Description = _call(f"{job.package}.show:describe_model", model, **job.arguments(options))
+    if svg and not described.layers:
+        raise failure(model, None, f"is {job.name}, whose layers netwright does not draw", "Leave out --svg.")
     if svg:
         outputs.write(svg, draw(described.layers))
     return replace(described, findings=(*described.findings, *outputs.take_findings()))

@@ -79,6 +79,9 @@ def show(
         output.report(described.findings)
         layers = described.layers
         output.table(list(described.facts.items()))
+        output.values["facts"] = dict(described.facts)
+        if not layers:  # netwright only runs it, and does not know its insides
+            return
         output.line()
         rows = [
             (layer.key, layer.label, describe(layer.shape), f"{layer.parameters:,}", f"{layer.multiplications:,}")
@@ -86,7 +89,6 @@ def show(
         ]
         total = ("", "total", "", f"{described.parameters:,}", f"{sum(layer.multiplications for layer in layers):,}")
         output.table([("", "layer", "output", "parameters", "multiplications"), *rows, total], right=(3, 4))
-        output.values["facts"] = dict(described.facts)
         output.values["parameters"] = described.parameters
         output.values["layers"] = [
             {

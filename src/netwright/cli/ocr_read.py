@@ -2,6 +2,7 @@
 
 import io
 import sys
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
@@ -13,7 +14,7 @@ from netwright.cli import options
 from netwright.cli.devices import OpenCL
 from netwright.cli.output import command
 from netwright.cli.streams import after_closed_stdout
-from netwright.diagnostics.findings import counted
+from netwright.diagnostics.findings import counted, has_errors
 from netwright.files.atomic import unwritable
 from netwright.pages.writers import FORMATS
 
@@ -34,12 +35,15 @@ def read(
         list[Path],
         typer.Argument(metavar="IMAGE...", help="Images, PDFs, folders of them, or PAGE or ALTO.", readable=False),
     ],
-    model: Annotated[str, typer.Option(help="A model's path, or a language in the tessdata folder; + joins several.")],
+    model: Annotated[str, typer.Option(help="A language, a .traineddata or PaddleOCR's .onnx; + joins several.")],
     formats: Annotated[list[Format] | None, typer.Option("--format", help="What to write; repeatable.")] = None,
     folder: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="Write DIR/<stem>.txt and so on, not stdout.")
     ] = None,
     skip_existing: Annotated[bool, typer.Option("--skip-existing", help="Leave out files that have results.")] = False,
+    share: Annotated[
+        bool, typer.Option(help="Under torchrun or in a Slurm array, read only this rank's share of the files.")
+    ] = True,
     line: Annotated[bool, typer.Option("--line", help="Each image is one line of text.")] = False,
     like_tesseract: LikeTesseract = False,
     layout: Annotated[
@@ -73,16 +77,21 @@ def read(
         raise typer.BadParameter("--like-tesseract needs --line, and takes no --user-words")
     with command(json) as output:
         from netwright.pages.batch import Tally, read_files
+        from netwright.pages.ranks import sparing_other_ranks
         from netwright.pages.worker import Settings
 
         overlays = (folder or Path()) if overlay else None
         chosen: Any = "line" if line else layout.value
         settings = Settings(model, user_words, detector, chosen, turn, dpi, opencl, device, threads, like_tesseract)
-        settings = replace(settings, overlays=overlays, lines=save_lines, overwrite=overwrite)
+        settings = replace(settings, overlays=overlays, lines=save_lines, overwrite=overwrite, formats=tuple(names))
         held, tally = io.BytesIO(), Tally()
         target = folder or (held if json else sys.stdout.buffer)
         try:
-            read_files(images, settings, names, target, skip_existing, output.report, tally)
+            with sparing_other_ranks(folder, lambda: has_errors(output.findings)) if folder else nullcontext():
+                may_share = share and folder is not None
+                read_files(
+                    images, settings, target, output.report, tally, skip_existing=skip_existing, may_share=may_share
+                )
             sys.stdout.flush()
         except OSError as problem:  # Only stdout raises these: files give findings.
             after_closed_stdout()

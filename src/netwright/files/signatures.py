@@ -27,7 +27,7 @@ _SIGNATURES = {
     rb"\x93NUMPY": ("a NumPy array", "`netwright caffe run --input` takes it."),
     rb"\x80[\x02-\x05][^\0]": ("a Python pickle", f"It is not opened, since that runs code. {_OTHER_TOOLKIT}"),
     rb'.{4}\0\0\0\0\{"': ("a safetensors file", "If it is a checkpoint of netwright's, name its run folder."),
-    _ONNX: ("an ONNX model", "onnxruntime runs it. netwright only writes such files."),
+    _ONNX: ("an ONNX model", "Of such files, netwright only reads text with PaddleOCR's recognisers."),
     rb"GGUF|.{4}TFL3|ftrt|ptrt": ("a model for another runtime", _OTHER_TOOLKIT),
     rb"RIFF.{4}WAVE|fLaC|OggS|ID3[\x02-\x04]|NIST_1A": ("a recording", "List it in the wav.scp of a data folder."),
     rb"%PDF-": ("a PDF document", "`netwright ocr read` reads its pages."),

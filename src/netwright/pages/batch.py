@@ -10,7 +10,7 @@ from typing import IO
 
 import cv2
 
-from netwright.diagnostics.findings import Finding, NetwrightError, failure
+from netwright.diagnostics.findings import Finding, NetwrightError, counted, failure, note
 from netwright.diagnostics.rendering import printable
 from netwright.files.atomic import require_writable
 from netwright.files.outputs import Outputs, file_identity
@@ -18,8 +18,9 @@ from netwright.files.parallel import available_cores
 from netwright.files.processes import process_map
 from netwright.pages.input.paths import OVERLAY_SUFFIX, Input, find_inputs, with_distinct_stems, with_further_pages
 from netwright.pages.input.scans import open_document, with_their_images
+from netwright.pages.ranks import Share, share_from_environment
 from netwright.pages.worker import COMMAND, Result, Settings, Task, Worker
-from netwright.pages.writers import FORMATS, writing
+from netwright.pages.writers import FORMATS, Writer, writing
 
 _PIXELS_AT_ONCE = 400_000_000
 _ANY_RESULT = "(results)"  # stands for them in a message about their folder
@@ -60,28 +61,39 @@ class _BadFile(Exception):
 def read_files(
     paths: Sequence[Path],
     settings: Settings,
-    formats: Sequence[str],
     target: Path | IO[bytes],
-    skip_existing: bool,
     report: Report,
     tally: Tally,
+    *,
+    skip_existing: bool = False,
+    may_share: bool = False,
 ) -> None:
-    """Into a folder, each file on its own, or into a stream, as one document in one format."""
-    folder = target if isinstance(target, Path) else None
+    """Into a folder, each file on its own, or into a stream, as one document in one format.
+
+    With `may_share`, a rank of torchrun or of a Slurm array reads only its share of the files.
+    """
+    folder, formats = target if isinstance(target, Path) else None, settings.formats
     findings: list[Finding] = []
     inputs = find_inputs(paths, [place for place in (folder, settings.lines) if place], findings)
     report(findings)
+    share = share_from_environment(len(inputs)) if may_share else Share()
     places = [(folder, FORMATS[name].suffix) for name in formats if folder]
     places += [(settings.overlays, OVERLAY_SUFFIX)] if settings.overlays else []
     if places or settings.lines:
-        inputs = _without_results(inputs, places) if skip_existing else inputs
+        inputs = _without_results(inputs, places) if skip_existing or share.size > 1 else inputs
         inputs = with_distinct_stems(inputs, [suffix for _, suffix in places])
-    to_read = [source for source in inputs if not (skip_existing and _has_results(source, places))]
-    tally.skipped = len(inputs) - len(to_read)
+    # Files are dealt out before any is skipped, since each rank would find other results there already.
+    share_of_inputs = share.of(inputs)
+    if share.size > 1:
+        message = f"rank {share.rank} of {share.size} takes {len(share_of_inputs):,} of {counted(len(inputs), 'file')}"
+        report([note(None, None, message, "All ranks must be given the same files. Otherwise add --no-share.")])
+        settings = replace(settings, threads=settings.threads or max(available_cores() // share.local_size, 1))
+    to_read = [source for source in share_of_inputs if not (skip_existing and _has_results(source, places))]
+    tally.skipped = len(share_of_inputs) - len(to_read)
     if settings.lines:
         require_writable(settings.lines / "line.png")
     outputs = Outputs(COMMAND, settings.overwrite)
-    with _reading(to_read, replace(settings, pictures="pdf" in formats), report) as results:
+    with _reading(to_read, settings, report) as results:
         claimed = with_further_pages([source.result(*place) for source in to_read for place in places])
         sources = with_their_images(source.path for source in inputs)
         outputs.claim(claimed, chain(_worker_for(settings).reader.files, sources))
@@ -90,7 +102,7 @@ def read_files(
         elif settings.layout == "line" and formats[0] == "txt":
             written = _write_lines(results, target)
         else:
-            written = _write_stream(results, formats[0], target)
+            written = _write_stream(results, formats[0], target, is_one_file=len(inputs) == 1)
         tally.count(written, keep_lines=settings.layout == "line")
 
 
@@ -174,13 +186,18 @@ def _write_files(
         written = []
         try:
             with ExitStack() as stack:
-                paths = {name: source.result(folder, FORMATS[name].suffix) for name in formats}
-                writers = [stack.enter_context(writing(name, path, outputs)) for name, path in paths.items()]
+                writers: dict[str, Writer] = {}
                 for result in pages:
                     if not result.page:
                         raise _BadFile
-                    for writer in writers:
-                        writer.add(result.page, result.picture)
+                    for name in formats:
+                        path = source.result(folder, FORMATS[name].suffix)
+                        if name in result.filled:
+                            stack.enter_context(outputs.replacing(path)).write_bytes(result.filled[name])
+                            continue
+                        if name not in writers:
+                            writers[name] = stack.enter_context(writing(name, path, outputs))
+                        writers[name].add(result.page, result.picture)
                     written.append((source, result.line))
         except _BadFile:
             written = [(source, None)]
@@ -200,13 +217,18 @@ def _write_lines(results: Iterator[Result], stream: IO[bytes]) -> Iterator[Writt
         yield result.input, result.line
 
 
-def _write_stream(results: Iterator[Result], name: str, stream: IO[bytes]) -> Iterator[Written]:
+def _write_stream(results: Iterator[Result], name: str, stream: IO[bytes], is_one_file: bool) -> Iterator[Written]:
     with FORMATS[name].writing(stream) as writer:
         is_full = False
         for result in results:
             if result.page and is_full:
                 raise failure(result.input.path, None, "has a second page, and PAGE holds one", "Give --output.")
-            if result.page:
+            if name in result.filled:
+                if not is_one_file:
+                    message = "comes back as a document of its own, and stdout holds one"
+                    raise failure(result.input.path, None, message, "Give --output.")
+                stream.write(result.filled[name])
+            elif result.page:
                 writer.add(result.page, result.picture)
                 is_full = FORMATS[name].holds_one_page
             yield result.input, result.line

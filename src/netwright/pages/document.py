@@ -87,6 +87,7 @@ class Line:
     """It has at least one word. `baseline` runs from the left end to the right, also in right-to-left text.
 
     `ascent` and `descent` are how far the tall and the hanging letters reach from the baseline.
+    If a PAGE or ALTO file gave the line, `number_in_file` says which of its lines it is, from 1.
     """
 
     words: tuple[Word, ...]
@@ -96,6 +97,7 @@ class Line:
     ascent: float
     descent: float
     right_to_left: bool = False
+    number_in_file: int | None = None
 
     @property
     def box(self) -> Box:

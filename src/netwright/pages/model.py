@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache, partial
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from netwright.diagnostics.findings import Pathish, failure
@@ -53,6 +54,15 @@ class PageModel:
         """As `read`, for each page of a TIFF or a PDF in turn."""
         reader = self._reader(user_words, detector)
         return (reader.read(scan, layout=layout, turn=turn, dpi=dpi) for scan in scans(image))
+
+    def fill(self, path: Pathish, *, turn: bool = True, user_words: Pathish | Sequence[str] | None = None) -> bytes:
+        """A PAGE or ALTO file with the text of its lines put in, and all else kept. The file itself is not changed."""
+        from netwright.pages.writers.filling import filled
+
+        scan = _only_scan(path)
+        if scan.regions is None:
+            raise failure(path, None, "is neither PAGE nor ALTO", "Use `read` for an image.")
+        return filled(Path(path), self._reader(user_words, None).read(scan, turn=turn), scan.line_numbers)
 
     def read_line(self, image: PageImage, *, like_tesseract: bool = False) -> str:
         """The text of an image of one line, as `netwright ocr read --line` gives it."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
@@ -133,7 +133,7 @@ class PageReader:
         else:
             found = self._upright(scan, turn)
         if scan.regions is not None:
-            nested = self._outlined_rows(found.sheet, scan.regions)
+            nested = self._outlined_rows(found.sheet, scan.regions, scan.line_numbers)
         elif layout in ("line", "raw"):
             line = self._single_line(scan, found.sheet, may_crop=layout == "line" and not self._like_tesseract)
             nested = [[[[line]]]] if line else []
@@ -182,10 +182,11 @@ class PageReader:
         rows = with_drop_caps([known.get(index) or next(others) for index in range(len(shapes))], self._read)
         return without_non_text(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
 
-    def _outlined_rows(self, sheet: Sheet, regions: Regions) -> Blocks:
+    def _outlined_rows(self, sheet: Sheet, regions: Regions, numbers: Sequence[int]) -> Blocks:
         size = letter_size(sheet.marks.boxes, sheet.marks.areas)
         outlines = [without_slack(sheet.from_input(outline), size) for region in regions for outline in region]
-        rows = iter(self._rows(sheet, shapes_within(outlines, sheet)))
+        found = self._rows(sheet, shapes_within(outlines, sheet))
+        rows = (replace(row, number_in_file=number) for row, number in zip(found, numbers, strict=True))
         read = [[[row] for row in islice(rows, len(region)) if row.words] for region in regions]
         return [[lines] for lines in read if lines]
 

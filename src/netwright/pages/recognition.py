@@ -35,6 +35,7 @@ class Row:
     shape: Shape
     strip: Strip
     words: list[Placed]
+    number_in_file: int | None = None  # if PAGE or ALTO gave it; the text goes back into that line
 
     @property
     def length(self) -> int:

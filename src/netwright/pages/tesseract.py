@@ -73,6 +73,8 @@ def _model_file(language: Pathish, tessdata: Path | None) -> Path:
         return installed_model(language) or find_model(language)
     if os.path.exists(path := tessdata / f"{language}.traineddata"):  # noqa: PTH110 (never raises)
         return path
+    if Path(language).suffix.lower() == ".onnx":
+        return find_model(tessdata / language if os.path.isfile(tessdata / language) else language)  # noqa: PTH113
     known = installed_languages(tessdata)
     advice = f"Give -l one of those there: {', '.join(known[:20])}." if known else "Name a folder of such files."
     raise failure(tessdata, None, f"is the --tessdata-dir, but has no {language}.traineddata", advice)

@@ -1,11 +1,13 @@
 """All that is done to one page of a batch, in whichever process gets it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, NetwrightError, error
 from netwright.files.outputs import Outputs
 from netwright.imaging.decoding import encode_png
+from netwright.ocr.data.page_and_alto import read_header
 from netwright.opencl.thresholder import Thresholder
 from netwright.pages.document import Page
 from netwright.pages.input.image import Scan
@@ -37,7 +39,7 @@ class Settings:
     overlays: Path | None = None
     lines: Path | None = None
     overwrite: bool = False
-    pictures: bool = False
+    formats: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,13 @@ class Task:
 
 @dataclass(frozen=True)
 class Result:
-    """Without a page, the findings say why."""
+    """Without a page, the findings say why. `filled` has the input itself with the text in it, by its format's name."""
 
     input: Input
     page: Page | None = None
     picture: Picture | None = None
     findings: tuple[Finding, ...] = ()
+    filled: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
     def line(self) -> str | None:
@@ -133,5 +136,15 @@ class Worker:
             self._outputs.write(task.input.result(settings.overlays, suffix), encode_png(overlay(page, scan.pixels)))
         if settings.lines:
             findings += tuple(save_lines(rows, settings.lines, f"{task.input.stem}_{page.number:04}"))
-        picture = encode_picture(scan.pixels, scan.jpeg) if settings.pictures else None
-        return Result(task.input, page, picture, (*findings, *self._thresholding().findings))
+        picture = encode_picture(scan.pixels, scan.jpeg) if "pdf" in settings.formats else None
+        findings = (*findings, *self._thresholding().findings)
+        return Result(task.input, page, picture, findings, _filled(task, scan, page))
+
+
+def _filled(task: Task, scan: Scan, page: Page) -> dict[str, bytes]:
+    header = read_header(task.input.path) if scan.regions is not None else None
+    if not header or (name := header.schema.lower()) not in task.settings.formats:
+        return {}
+    from netwright.pages.writers.filling import filled
+
+    return {name: filled(task.input.path, page, scan.line_numbers)}

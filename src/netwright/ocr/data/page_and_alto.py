@@ -99,7 +99,7 @@ def read_layout(path: Path) -> Layout:
         raise failure(path, None, f"describes {len(pages)} pages", "Export one page to a file, with its image.")
     page = pages[0]
     is_alto = _SCHEMAS.get(root.tag) != "PAGE"
-    text_of, outline_of = (_alto_text, _alto_outline) if is_alto else (_page_text, _page_outline)
+    text_of, outline_of = (_alto_text, alto_outline) if is_alto else (_page_text, page_outline)
     outlines = {line: outline_of(line) for line in page.iter("TextLine")}
     regions = _reading_order(root, page, outlines)
     places = {line: (region, index) for region, run in enumerate(regions) for index, line in enumerate(run)}
@@ -205,12 +205,12 @@ def _page_text(element: Element) -> str | None:
     return separator.join(parts) if parts and all(parts) else whole
 
 
-def _page_outline(line: Element) -> Outline | None:
-    coords = line.find("Coords")
+def page_outline(line: Element) -> Outline | None:
+    coords = line.find("{*}Coords")
     if coords is None:
         return None
     # Before 2013 each point was an element.
-    listed = " ".join(f"{point.get('x')},{point.get('y')}" for point in coords.findall("Point"))
+    listed = " ".join(f"{point.get('x')},{point.get('y')}" for point in coords.findall("{*}Point"))
     return _polygon(coords.get("points") or listed)
 
 
@@ -234,8 +234,8 @@ def _alto_text(line: Element) -> str | None:
     return text.removesuffix(mark) + mark
 
 
-def _alto_outline(line: Element) -> Outline | None:
-    shape = line.find("Shape/Polygon")
+def alto_outline(line: Element) -> Outline | None:
+    shape = line.find("{*}Shape/{*}Polygon")
     if shape is not None and (polygon := _polygon(shape.get("POINTS", ""))):
         return polygon
     corner, size = _numbers(f"{line.get('HPOS')} {line.get('VPOS')}"), _size(line, "WIDTH", "HEIGHT")

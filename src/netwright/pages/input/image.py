@@ -25,7 +25,8 @@ Regions = Sequence[Sequence[Floats]]
 class Scan:
     """Page `number` of `pages`. `dpi` is what the file states, and `stretch` how much taller a pixel is than wide.
 
-    `regions` are the lines to read, if a file has named them. `jpeg` is the file, if it is a JPEG.
+    `regions` are the lines to read, if a file has named them. `line_numbers` say which of its lines each polygon is.
+    `jpeg` is the file, if it is a JPEG.
     """
 
     pixels: Pixels = field(repr=False)
@@ -38,6 +39,7 @@ class Scan:
     jpeg: Path | None = None
     findings: tuple[Finding, ...] = ()
     is_one_bit: bool = False
+    line_numbers: tuple[int, ...] = field(default=(), repr=False)
 
     @property
     def plausible_dpi(self) -> float | None:

@@ -36,6 +36,7 @@ class LayoutFile:
             scan = image.scan(0)
         zoom, size = self._source.zoom(self._layout, scan.pixels), scan.pixels.shape[1::-1]
         regions, findings, area = [], [], 0.0
+        numbers, line_numbers = {line.position: number for number, line in enumerate(self._layout.lines, 1)}, []
         for lines in self._layout.regions:
             region = []
             for line in lines:
@@ -48,11 +49,12 @@ class LayoutFile:
                     findings.append(warning(self._source.path, line.position, fault.message, fault.advice))
                 else:
                     region.append(points)
+                    line_numbers.append(numbers[line.position])
                     area += np.ptp(points, axis=0).prod()
             regions.append(region)
         if area > MAX_COVERAGE * math.prod(size):
             raise failure(self._source.path, None, OVERLAPPING.message, OVERLAPPING.advice)
-        return replace(scan, regions=regions, findings=tuple(findings))
+        return replace(scan, regions=regions, findings=tuple(findings), line_numbers=tuple(line_numbers))
 
     def close(self) -> None:
         pass

@@ -75,6 +75,7 @@ def _line(rows: Sequence[Row], sheet: Sheet, right_to_left: bool) -> Line:
         ascent=round(shape.ascent * sheet.zoom, 2),
         descent=round(shape.descent * sheet.zoom, 2),
         right_to_left=right_to_left,
+        number_in_file=rows[0].number_in_file,
     )
 
 

@@ -50,9 +50,13 @@ class TemplateWriter:
         self._stream.flush()
 
 
+def xml_text(text: str) -> str:
+    return _NOT_XML.sub("\ufffd", text)
+
+
 def escape(text: str) -> str:
     """Fit for an element, and for an attribute in either kind of quotes."""
-    return html.escape(_NOT_XML.sub("\ufffd", text)).translate(_WHITE_SPACE)
+    return html.escape(xml_text(text)).translate(_WHITE_SPACE)
 
 
 @cache
