@@ -120,8 +120,12 @@ def test_prior_boxes_and_detections():
     corners = np.array([[5, 5, 15, 15], [0, 7.5, 20, 12.5], [25, 5, 35, 15], [20, 7.5, 40, 12.5]]) / [40, 20, 40, 20]
     np.testing.assert_allclose(found["priors"][0], [corners.ravel(), [0.1, 0.1, 0.2, 0.2] * 4], rtol=1e-6)
     # The second box overlaps the first by a third, and the fourth is too weak.
-    rows = [[0, 1, 0.9, *(corners[2] + [0.025, 0, 0.025, 0])], [0, 1, 0.8, *corners[0]], [0] * 7]
+    rows = [[0, 1, 0.9, *(corners[2] + [0.025, 0, 0.025, 0])], [0, 1, 0.8, *corners[0]]]
     np.testing.assert_allclose(found["y"][0, 0], rows, rtol=1e-5)
+    inputs = {name: net.blobs[name].data for name in net.inputs}
+    padded = netwright.load("case/net.prototxt", threads=1).run(inputs)["y"]
+    np.testing.assert_allclose(padded[0, 0], [*rows, [0] * 7], rtol=1e-5)
+    assert net.forward(scores=np.zeros((1, 8)))["y"].tolist() == [[[[0, *[-1] * 6]]]]
 
 
 def test_stochastic_pooling_draws_in_proportion():

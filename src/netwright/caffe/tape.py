@@ -47,6 +47,7 @@ class TapedPass:
         seeds = [(output := result.whole(value), output.new_tensor(diff)) for value, diff in diffs.items()]
         for value in (value for value in span.values if value in result.lowered.losses and value not in diffs):
             seeds += [(piece, torch.full_like(piece, result.lowered.losses[value])) for piece in result.pieces(value)]
+        seeds += [(last[value], torch.zeros_like(last[value])) for value in self._forced_values(span)]
         seeds = [(output, diff) for output, diff in seeds if output.requires_grad]
         slots = (slot for layer in span.layers for slot in layer.slots)
         names = dict.fromkeys(slot.name for slot in slots if slot.name in self._learning)
@@ -62,3 +63,11 @@ class TapedPass:
                 weight.grad = gradient + (0 if weight.grad is None else weight.grad)
                 self._parameters[name].publish()
         return {name: diff for name, diff in zip(blobs, found[len(weights) :], strict=True) if diff is not None}
+
+    def _forced_values(self, span: LayerRange) -> list[str]:
+        """With force_backward, a layer in Python goes backwards even if nothing gives its tops a diff."""
+        network, nodes = self.inputs.network, span.lowered.graph.nodes
+        if not network.definition.message.force_backward:
+            return []
+        layers = (layer for layer in span.layers if network.python_layer(layer.definition) is not None)
+        return [value for layer in layers for value in layer.tops or nodes[layer.nodes.stop - 1].outputs]

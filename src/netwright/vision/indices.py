@@ -83,6 +83,6 @@ def _range_advice(use: IndexUse, value: float) -> str:
     if use.layer.type in _NOT_LABELS:
         return "Indices count from 0."
     if value < 0 or value == _USUAL_IGNORED_LABEL:
-        block = "accuracy_param" if use.layer.type == "Accuracy" else "loss_param"
+        block = {"Accuracy": "accuracy_param", "SegAccuracy": "seg_accuracy_param"}.get(use.layer.type, "loss_param")
         return f"If it marks what has no label, add {block} {{ ignore_label: {value:g} }}. Otherwise correct it."
     return f"The net has {use.limit} classes, which count from 0. Correct the labels, or raise the last num_output."

@@ -58,7 +58,7 @@ class Excerpt:
     def network(self, shapes: Shapes | None = None) -> Network:
         """Without `shapes`, a data layer looks at its files for them."""
         definition = self.definition if shapes is None else fed_with(self.definition, shapes)
-        return Network(definition, self.state, self.code, carries_state=False)
+        return Network(definition, self.state, self.code, carries_state=False, pads_detections=True)
 
     def graph(self, network: Network) -> Graph:
         return network.program({}, tuple(network.first.blobs[name] for name in self.blobs))

@@ -14,7 +14,7 @@ from netwright.files.outputs import Outputs, file_identity
 from netwright.formats.caffe import parameters
 from netwright.formats.caffe.data.feed import Feed
 from netwright.formats.caffe.definition import LayerDefinition, NetDefinition, State
-from netwright.formats.caffe.layer import LAYER_TYPES, Setting, Sizes
+from netwright.formats.caffe.layer import Setting, Sizes
 from netwright.formats.caffe.layers.endpoints import RowWriter
 from netwright.formats.caffe.layers.python import PythonLayer
 from netwright.formats.caffe.lowering import Lowered, lower
@@ -46,12 +46,13 @@ class Network:
         seed: int = 0,
         input_shapes: Shapes | None = None,
         carries_state: bool = True,
+        pads_detections: bool = False,
     ) -> None:
         code.load_plugins()
         self.definition, self.state, self._code = definition, state, code
         self.feed = feed = Feed(definition, state, seed, input_shapes or ())
         shapes = {**feed.first_shapes, **(input_shapes or {})}
-        self._setting = Setting(state, shapes, {}, carries_state, code.allows, feed.unusable)
+        self._setting = Setting(state, shapes, {}, carries_state, code, feed.unusable, pads_detections)
         try:
             self.first = lower(definition, self._setting)
         except NetwrightError as problem:
@@ -69,8 +70,7 @@ class Network:
     @cached_property
     def has_effects(self) -> bool:
         """Whether a pass runs users' code or writes a file, and so cannot be repeated unnoticed."""
-        types = (layer.definition.type for layer in self.first.layers)
-        runs_code = any(name == "Python" or LAYER_TYPES[name].is_registered for name in types)
+        runs_code = any(self.python_layer(layer.definition) is not None for layer in self.first.layers)
         return runs_code or bool(self.first.notes.effects)
 
     @cached_property
@@ -97,7 +97,8 @@ class Network:
         yield from (self.definition.path, *self._code.plugins, *self.support_files())
         for source in self.feed.sources:
             message = source.definition.message
-            yield from (message.hdf5_data_param.source, message.image_data_param.source, *source.data_files())
+            lists = (message.hdf5_data_param, message.image_data_param, message.dense_image_data_param)
+            yield from (*(block.source for block in lists), *source.data_files())
 
     def writers(self) -> list[RowWriter]:
         """Those of its HDF5Output layers."""

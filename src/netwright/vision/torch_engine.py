@@ -14,6 +14,7 @@ from netwright.engines.torch.devices import select_device
 from netwright.engines.torch.fusion import fused
 from netwright.engines.torch.module import evaluate
 from netwright.files.parallel import available_cores
+from netwright.graph.hosting import Host
 from netwright.graph.model import Array, Graph, Node, Weights
 from netwright.graph.ops import Elementwise
 from netwright.training.gradients import is_out_of_memory
@@ -65,6 +66,8 @@ class TorchEngine:
             # All sizes were checked, unless one follows from the values.
             if is_out_of_memory(problem) or done == len(graph.nodes):
                 raise
+            if isinstance(graph.nodes[done].op, Host) and self.network.has_effects:
+                raise  # a script's own layer
             origin, advice = graph.nodes[done].origin, "Check the sizes and values that the layers before it give."
             message = f"{origin.layer} cannot take this input: {str(problem).partition(chr(10))[0]}"
             raise failure(self.network.definition.path, origin.position, message, advice) from None

@@ -24,10 +24,15 @@ MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_AXES = 32
 _SMALL_DATASET_BYTES = 64 << 20
 _OLD_AXES = ("num", "channels", "height", "width")
+_RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
 
 
 def read_message(path: Path, kind: str, what: str) -> Message:
-    message, data = MESSAGES[kind](), read_bytes(path, MAX_MESSAGE_BYTES)
+    return parse_message(read_bytes(path, MAX_MESSAGE_BYTES), path, kind, what)
+
+
+def parse_message(data: bytes, path: Path, kind: str, what: str) -> Message:
+    message = MESSAGES[kind]()
     try:
         message.ParseFromString(data)
     except DecodeError:
@@ -43,6 +48,11 @@ def to_array(blob: Message, path: Path | None, position: str | None) -> Array:
     is_old = any(map(blob.HasField, _OLD_AXES))
     shape = tuple(getattr(blob, axis) for axis in _OLD_AXES) if is_old else tuple(blob.shape.dim)
     data, dtype = (b"".join(blob.double_data), "<f8") if blob.double_data else (b"".join(blob.data), "<f4")
+    if not data and blob.raw_data:
+        if blob.raw_data_type not in _RAW_TYPES:
+            message = f"has a blob of the raw_data_type {blob.raw_data_type}, which is not floating point"
+            raise failure(path, position, message, "Use the weights from before they were quantised.")
+        data, dtype = blob.raw_data, _RAW_TYPES[blob.raw_data_type]
     values = np.frombuffer(data, dtype, len(data) // np.dtype(dtype).itemsize)
     if not data:  # the numbers may not be packed
         plain = MESSAGES["BlobProto"].FromString(blob.SerializeToString())
@@ -53,9 +63,17 @@ def to_array(blob: Message, path: Path | None, position: str | None) -> Array:
 
 
 def put_array(blob: Message, values: Array) -> None:
-    """Into a `StoredBlob`, which keeps its precision and, if it has one, its form of the shape."""
+    """Into a `StoredBlob`, which keeps its form of the shape, and its precision if that holds the values."""
     if not any(map(blob.HasField, ("shape", *_OLD_AXES))):
         blob.shape.dim.extend(values.shape)
+    if blob.HasField("raw_data") and not (blob.data or blob.double_data):
+        with np.errstate(over="ignore"):
+            raw = values.astype(_RAW_TYPES[blob.raw_data_type])
+        if np.array_equal(raw, values):
+            blob.raw_data = raw.tobytes()
+            return
+        blob.ClearField("raw_data")
+        blob.ClearField("raw_data_type")
     field, dtype = (blob.double_data, "<f8") if blob.double_data else (blob.data, "<f4")
     if not field:
         blob.DiscardUnknownFields()  # where numbers that were not packed are

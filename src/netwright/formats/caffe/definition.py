@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from netwright.diagnostics.findings import Finding, NetwrightError, Severity, error, failure
+from netwright.formats.caffe.alignment import Alignment, crop_alignments
+from netwright.formats.caffe.forks import fork_refusal
 from netwright.formats.caffe.schema import MESSAGES, PHASES, TEST, V1_TYPES, Message
 from netwright.formats.caffe.text import Entry, fill, read_entries
 
@@ -40,12 +42,19 @@ class State:
 
 @dataclass(frozen=True, eq=False)
 class LayerDefinition:
-    """`foreign` has the `*_param` blocks that the schema does not know, which a registered layer may read."""
+    """`foreign` has the `*_param` blocks that the schema does not know, which a registered layer may read.
+
+    Some forks change what a stock layer does, and only the whole file shows it: a Crop may have an `alignment`, and
+    HED's loss `balances_classes`. `custom_type` is a `LayerType` for this layer alone.
+    """
 
     message: Message
     entry: Entry
     path: Path | None
     foreign: dict[str, Entry] = field(default_factory=dict)
+    alignment: Alignment | None = None
+    balances_classes: bool = False
+    custom_type: Any = None
 
     @property
     def name(self) -> str:
@@ -118,6 +127,10 @@ def net_from(root: Entry, path: Path | None) -> NetDefinition:
     layers += [_v1_layer(entry, path, faults) for entry in root.all("layers")]
     if faults:
         raise NetwrightError(*faults)
+    for layer in layers if len(message.input_dim) % 4 else ():  # C3D has five for each input
+        if refusal := fork_refusal(layer.type):
+            raise layer.failure(*refusal, "type")
+    layers = _as_their_fork_meant(layers)
     if message.input:
         layers.insert(0, _input_layer(message, root.find("input"), path))
     if not layers:
@@ -127,6 +140,14 @@ def net_from(root: Entry, path: Path | None) -> NetDefinition:
     return NetDefinition(path, message, tuple(layers))
 
 
+def _as_their_fork_meant(layers: list[LayerDefinition]) -> list[LayerDefinition]:
+    alignments = crop_alignments([layer.message for layer in layers])
+    is_hed = any(layer.type == "ImageLabelmapData" for layer in layers)
+    return [
+        replace(layer, alignment=alignments.get(index), balances_classes=is_hed) for index, layer in enumerate(layers)
+    ]
+
+
 def _layer(entry: Entry, path: Path | None, faults: list[Finding]) -> LayerDefinition:
     message = MESSAGES["LayerParameter"]()
     foreign = {
@@ -134,7 +155,9 @@ def _layer(entry: Entry, path: Path | None, faults: list[Finding]) -> LayerDefin
         for child in entry.children
         if child.name.endswith("_param") and child.name not in _LAYER_FIELDS and child.value is None
     }
-    fill(message, (child for child in entry.children if child.name not in foreign), path, faults)
+    # A layer that is refused as a whole needs no finding for each of its fork's fields.
+    is_refused = fork_refusal(entry.find("type").value or "")
+    fill(message, (child for child in entry.children if child.name not in foreign), path, [] if is_refused else faults)
     return LayerDefinition(message, entry, path, foreign)
 
 
@@ -142,6 +165,8 @@ def _v1_layer(entry: Entry, path: Path | None, faults: list[Finding]) -> LayerDe
     if entry.all("layer"):
         advice = "Convert the file with Caffe's upgrade_net_proto_text. Its weights can be used as they are."
         raise failure(path, entry.position, "is in the V0 syntax of 2013", advice)
+    if refusal := fork_refusal(kind := entry.find("type").value or ""):
+        raise failure(path, entry.find("type").position, f"the type {kind} {refusal[0]}", refusal[1])
     old, new = MESSAGES["V1LayerParameter"](), MESSAGES["LayerParameter"]()
     fill(old, entry.children, path, faults)
     new.name, new.type = old.name, V1_TYPES[old.type][1]
@@ -159,7 +184,7 @@ def _v1_layer(entry: Entry, path: Path | None, faults: list[Finding]) -> LayerDe
 def _input_layer(net: Message, entry: Entry, path: Path | None) -> LayerDefinition:
     shapes: list[Any] = [shape.dim for shape in net.input_shape]
     shapes += [net.input_dim[start : start + 4] for start in range(0, len(net.input_dim), 4)]
-    if len(shapes) != len(net.input) or len(net.input_dim) % 4:
+    if len(shapes) not in (0, len(net.input)) or len(net.input_dim) % 4:
         advice = "Give each input four input_dim, or one input_shape."
         raise failure(path, entry.position, "the inputs and their sizes do not match in number", advice)
     settings = {"shape": [{"dim": list(shape)} for shape in shapes]}

@@ -30,7 +30,9 @@ def needed_for(net: NetDefinition, state: State, blobs: Sequence[str]) -> tuple[
     layers = [layer for layer in net.layers if layer.is_in(state)]
     known = [top for layer in layers for top in layer.message.top]
     if not blobs:
-        advice = "Name the blobs that you want. Layers that need a stage are left out, so remove that rule."
+        advice = (
+            "Name the blobs that you want, with --blobs. Layers that need a stage are left out, so remove that rule."
+        )
         raise failure(net.path, None, f"has no outputs in the {state} phase", advice)
     if unknown := next((name for name in blobs if name not in known), None):
         advice = did_you_mean(unknown, known, "`netwright show` lists the layers.")
@@ -69,7 +71,9 @@ def fed_with(net: NetDefinition, shapes: Mapping[str, Sizes]) -> NetDefinition:
 
 def _judges(layer: LayerDefinition) -> bool:
     is_python_loss = layer.type == "Python" and any(layer.message.loss_weight)
-    return bool(layer.message.bottom) and (_is_loss(layer) or is_python_loss or layer.type == "Accuracy")
+    return bool(layer.message.bottom) and (
+        _is_loss(layer) or is_python_loss or layer.type in ("Accuracy", "SegAccuracy")
+    )
 
 
 def _is_loss(layer: LayerDefinition) -> bool:

@@ -13,6 +13,7 @@ from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe.definition import LayerDefinition, State
 from netwright.formats.caffe.fillers import FILLERS, filler_fault
 from netwright.formats.caffe.schema import MESSAGES, TRAIN, Message
+from netwright.formats.caffe.users_code import UsersCode
 from netwright.graph import axes, ops
 from netwright.graph.builder import Builder
 from netwright.graph.model import Array
@@ -75,14 +76,16 @@ class Setting:
     """What a net is lowered for. `kept` lasts from one size to the next, for a layer's files and objects.
 
     `unusable` are tops whose data could not be read. The layers that depend on them are left out.
+    With `pads_detections`, DetectionOutput gives a fixed number of rows, as in OpenCV.
     """
 
     state: State
     inputs: Mapping[str, Sizes]
     kept: dict[LayerDefinition, Any]
     carries_state: bool = True
-    allows_python: Callable[[str], bool] = lambda module: False
+    code: UsersCode = field(default_factory=UsersCode)
     unusable: Collection[str] = ()
+    pads_detections: bool = False
 
 
 class Arithmetic:

@@ -12,7 +12,9 @@ from netwright.diagnostics.findings import NetwrightError, counted, has_errors
 from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe import layers as _every_layer_type  # noqa: F401
 from netwright.formats.caffe.definition import LayerDefinition, NetDefinition
+from netwright.formats.caffe.forks import fork_refusal
 from netwright.formats.caffe.layer import LAYER_TYPES, MANY, MAX_VALUES, Layer, LayerType, Notes, Setting, Sizes, Slot
+from netwright.formats.caffe.layers.endpoints import TRANSFORMING
 from netwright.formats.caffe.schema import MESSAGES, Message
 from netwright.formats.caffe.text import UNKNOWN_FIELD_ADVICE
 from netwright.graph.builder import Builder
@@ -20,7 +22,6 @@ from netwright.graph.model import Graph, Origin
 from netwright.graph.sizes import describe, known
 
 _MOST_FINDINGS = 50
-_TRANSFORMING = ("Data", "ImageData", "MemoryData", "WindowData")
 
 
 @dataclass(frozen=True)
@@ -149,9 +150,12 @@ class _Lowering:
         for name, count, noun in (("loss_weight", tops, "top"), ("propagate_down", len(message.bottom), "bottom")):
             if len(getattr(message, name)) not in (0, count):
                 raise definition.failure(f"needs one {name} for each {noun}", "Give all of them, or none.", name)
-        if message.HasField("transform_param") and definition.type not in _TRANSFORMING:
-            advice = "Remove it, and store the data as the net should see it. Only Data and ImageData transform."
-            raise definition.failure("does not take a transform_param", advice, "transform_param")
+        if message.HasField("transform_param") and definition.type not in TRANSFORMING and not kind.is_registered:
+            advice = "Remove it, and store the data as the net should see it. Only layers that read images transform."
+            if definition.type == "HDF5Data":
+                raise definition.failure("does not take a transform_param", advice, "transform_param")
+            ignored = definition.finding("warning", "ignores its transform_param", advice, "transform_param")
+            self.notes.findings.append(ignored)
         for name in message.bottom:
             if name not in self.blobs and name not in self.broken:
                 raise self._unknown_bottom(definition, name)
@@ -177,7 +181,9 @@ class _Lowering:
 
 
 def _type_of(definition: LayerDefinition) -> LayerType:
-    kind = LAYER_TYPES.get(definition.type)
+    kind = definition.custom_type or LAYER_TYPES.get(definition.type)
+    if kind is None and (refusal := fork_refusal(definition.type)):
+        raise definition.failure(*refusal, "type")
     if kind is None:
         otherwise = "If it is a fork's, write it with netwright.caffe.register_layer, and name that module in --plugin."
         raise definition.failure("is of an unknown type", did_you_mean(definition.type, LAYER_TYPES, otherwise), "type")

@@ -45,6 +45,8 @@ _ENUMS = {
     "ReductionOp": "- SUM ASUM SUMSQ MEAN",
     "CodeType": "- CORNER CENTER_SIZE CORNER_SIZE",
     "BNMode": "LEARN INFERENCE",
+    "LabelType": "NONE IMAGE PIXEL",
+    "AccuracyMetric": "PixelAccuracy ClassAccuracy PixelIOU",
     "LayerType": " ".join(name for name, _ in V1_TYPES.values()),
 }
 
@@ -55,8 +57,10 @@ _BASE = "1 base float=-1, 2 scale float=1, 3 shift float"
 # A layer's block of settings: its message, its number in a layer and in a V1 layer, and its fields.
 _BLOCKS = {
     "transform": ("Transformation", 100, 36, """1 scale float=1, 2 mirror bool, 3 crop_size uint32, 4 mean_file string,
-        5 mean_value float*, 6 force_color bool, 7 force_gray bool"""),
-    "loss": ("Loss", 101, 42, "1 ignore_label int32, 2 normalize bool, 3 normalization NormalizationMode=VALID"),
+        5 mean_value float*, 6 force_color bool, 7 force_gray bool, 9001 scale_factors float*,
+        9002 crop_width uint32, 9003 crop_height uint32"""),
+    "loss": ("Loss", 101, 42, """1 ignore_label int32, 2 normalize bool, 3 normalization NormalizationMode=VALID,
+        9001 weight_by_label_freqs bool, 9002 class_weighting float*"""),
     "accuracy": ("Accuracy", 102, 27, "1 top_k uint32=1, 2 axis int32=1, 3 ignore_label int32"),
     "argmax": ("ArgMax", 103, 23, "1 out_max_val bool, 2 top_k uint32=1, 3 axis int32"),
     "concat": ("Concat", 104, 9, "1 concat_dim uint32=1, 2 axis int32=1"),
@@ -68,7 +72,8 @@ _BLOCKS = {
         18 dilation uint32*, {_ND_WINDOW}"""),
     "data": ("Data", 107, 11, f"""1 source string, {_OLD_TRANSFORM}, 4 batch_size uint32, 7 rand_skip uint32,
         8 backend DB, 9 force_encoded_color bool, 10 prefetch uint32=4"""),
-    "dropout": ("Dropout", 108, 12, "1 dropout_ratio float=0.5, 9001 sample_weights_test bool"),
+    "dropout": ("Dropout", 108, 12, """1 dropout_ratio float=0.5, 9001 sample_weights_test bool,
+        9002 scale_train bool=true"""),
     "dummy_data": ("DummyData", 109, 26, """1 data_filler FillerParameter*, 2 num uint32*, 3 channels uint32*,
         4 height uint32*, 5 width uint32*, 6 shape BlobShape*"""),
     "eltwise": ("Eltwise", 110, 24, "1 operation EltwiseOp=SUM, 2 coeff float*, 3 stable_prod_grad bool=true"),
@@ -78,7 +83,7 @@ _BLOCKS = {
     "hinge_loss": ("HingeLoss", 114, 29, "1 norm Norm"),
     "image_data": ("ImageData", 115, 15, f"""1 source string, {_OLD_TRANSFORM}, 4 batch_size uint32=1,
         7 rand_skip uint32, 8 shuffle bool, 9 new_height uint32, 10 new_width uint32, 11 is_color bool=true,
-        12 root_folder string"""),
+        12 root_folder string, 9001 ignore_label int32=255, 9002 label_type LabelType=IMAGE"""),
     "infogain_loss": ("InfogainLoss", 116, 16, "1 source string, 2 axis int32=1"),
     "inner_product": ("InnerProduct", 117, 17, """1 num_output uint32, 2 bias_term bool=true,
         3 weight_filler FillerParameter, 4 bias_filler FillerParameter, 5 axis int32=1, 6 transpose bool"""),
@@ -132,9 +137,9 @@ _BLOCKS = {
         3 background_label_id int32, 4 nms_param NonMaximumSuppressionParameter,
         5 save_output_param SaveOutputParameter, 6 code_type CodeType, 7 keep_top_k int32=-1,
         8 variance_encoded_in_target bool, 9 confidence_threshold float, 10 visualize bool,
-        11 visualize_threshold float, 12 save_file string"""),
+        11 visualize_threshold float, 12 save_file string, 13 clip bool"""),
     "interp": ("Interp", 9005, 0, """1 height int32, 2 width int32, 3 zoom_factor int32=1, 4 shrink_factor int32=1,
-        5 pad_beg int32, 6 pad_end int32"""),
+        5 pad_beg int32, 6 pad_end int32, 7 use_blob_size bool"""),
     "upsample": ("Upsample", 9006, 0, """1 scale float=2, 2 scale_h uint32, 3 scale_w uint32, 4 pad_out_h bool,
         5 pad_out_w bool, 6 upsample_h uint32, 7 upsample_w uint32"""),
     "bn": ("BN", 9007, 0, """1 scale_filler FillerParameter, 2 shift_filler FillerParameter, 3 bn_mode BNMode,
@@ -143,6 +148,24 @@ _BLOCKS = {
     "shuffle_channel": ("ShuffleChannel", 9008, 0, "1 group uint32=1"),
     "roi_pooling": ("ROIPooling", 9009, 0, "1 pooled_h uint32, 2 pooled_w uint32, 3 spatial_scale float=1"),
     "relu6": ("ReLU6", 9010, 0, "1 engine Engine"),
+    "dense_image_data": ("DenseImageData", 9011, 0, """1 source string, 2 batch_size uint32, 3 rand_skip uint32,
+        4 shuffle bool, 5 new_height uint32, 6 new_width uint32, 7 is_color bool=true, 8 mean_file string,
+        9 root_folder string, 10 mirror bool, 11 crop_width uint32, 12 crop_height uint32,
+        13 label_divide_factor uint32=1"""),
+    "seg_accuracy": ("SegAccuracy", 9012, 0, "1 metric AccuracyMetric, 2 ignore_label int32*, 3 reset bool=true"),
+    "psroi_pooling": ("PSROIPooling", 9013, 0, "1 spatial_scale float, 2 output_dim int32, 3 group_size int32"),
+    "proposal": ("Proposal", 9014, 0, """1 feat_stride uint32=16, 2 base_size uint32=16, 3 min_size uint32=16,
+        4 ratio float*, 5 scale float*, 6 pre_nms_topn uint32=6000, 7 post_nms_topn uint32=300,
+        8 nms_thresh float=0.7"""),
+    "reorg": ("Reorg", 9015, 0, "1 stride uint32, 2 reverse bool"),
+    "yolo_detection_output": ("YoloDetectionOutput", 9016, 0, """1 side uint32=13, 2 num_classes uint32=20,
+        3 num_box uint32=5, 4 coords uint32=4, 5 confidence_threshold float=0.01, 6 nms_threshold float=0.45,
+        7 biases float*, 8 label_map_file string"""),
+    "yolov3_detection_output": ("Yolov3DetectionOutput", 9017, 0, """1 num_classes uint32=20, 2 num_box uint32=3,
+        3 confidence_threshold float=0.01, 4 nms_threshold float=0.45, 5 biases float*, 6 anchors_scale uint32*,
+        7 mask_group_num uint32=2, 8 mask uint32*"""),
+    "smooth_l1_loss": ("SmoothL1Loss", 9018, 0, "1 sigma float=1"),
+    "center_loss": ("CenterLoss", 9019, 0, "1 num_output uint32, 2 center_filler FillerParameter, 3 axis int32=1"),
 }  # fmt: skip
 
 
@@ -158,6 +181,7 @@ _MESSAGES = {
         4 label_map_file string, 5 name_size_file string, 6 num_test_image uint32""",
     "BlobShape": "1 dim int64*",
     "BlobProto": f"{_BLOB}, 5 data float*, 6 diff float*, 8 double_data double*, 9 double_diff double*",
+    "BlobProtoVector": "1 blobs BlobProto*",
     "Datum": """1 channels int32, 2 height int32, 3 width int32, 4 data bytes, 5 label int32, 6 float_data float*,
         7 encoded bool""",
     "FillerParameter": """1 type string=constant, 2 value float, 3 min float, 4 max float=1, 5 mean float,
@@ -187,7 +211,9 @@ _MESSAGES = {
         42 weights string*""",
     # Binary files are read for names and blobs only, since forks reuse the other numbers. The rest is kept as it is.
     # Packed numbers are taken as bytes, which NumPy then reads in one go.
-    "StoredBlob": f"{_BLOB}, 5 data bytes*, 6 diff bytes*, 8 double_data bytes*, 9 double_diff bytes*",
+    # The raw fields are NVIDIA's, in which OpenCV also writes half precision.
+    "StoredBlob": f"""{_BLOB}, 5 data bytes*, 6 diff bytes*, 8 double_data bytes*, 9 double_diff bytes*,
+        10 raw_data_type int32, 12 raw_data bytes""",
     "StoredLayer": """1 name bytes, 2 type bytes, 3 bottom bytes*, 4 top bytes*, 5 loss_weight float*, 6 param bytes*,
         7 blobs StoredBlob*""",
     "StoredV0Layer": "1 name bytes, 50 blobs StoredBlob*",
@@ -226,20 +252,29 @@ def _add_field(message: Message, number: str, name: str, declared: str) -> None:
         field.default_value = default
 
 
-def _build() -> dict[str, Message]:
+def _build(messages: dict[str, str]) -> dict[str, Message]:
     file = descriptor_pb2.FileDescriptorProto(name="netwright/caffe.proto", package="caffe", syntax="proto2")
     _add_enum(file, "Phase")
-    for name, fields in _MESSAGES.items():
+    for name, fields in messages.items():
         message = file.message_type.add(name=name)
         for field in fields.split(","):
             _add_field(message, *field.split())
     # A pool of its own, so that a real pycaffe in the same process is not disturbed.
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"caffe.{name}")) for name in _MESSAGES}
+    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"caffe.{name}")) for name in messages}
 
 
-MESSAGES = _build()
+def pycaffe_messages() -> dict[str, Message]:
+    """The messages as scripts know them. A pooling has one kernel_size, stride and pad, where 3-D forks have lists."""
+    messages = {name: fields for name, fields in _MESSAGES.items() if not name.startswith("Stored")}
+    messages["SolverState"] = messages["SolverState"].replace("StoredBlob", "BlobProto")
+    pooling = messages["PoolingParameter"].replace("stride uint32*", "stride uint32=1")
+    messages["PoolingParameter"] = pooling.replace("uint32*", "uint32")
+    return _build(messages)
+
+
+MESSAGES = _build(_MESSAGES)
 TRAIN, TEST = 0, 1
 PHASES = ("TRAIN", "TEST")
 

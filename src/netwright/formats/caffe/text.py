@@ -16,6 +16,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from netwright.diagnostics.findings import Finding, NetwrightError, error, failure
 from netwright.diagnostics.suggestions import did_you_mean
 from netwright.files.reading import read_text
+from netwright.formats.caffe.forks import fork_refusal
 from netwright.formats.caffe.schema import Message
 
 MAX_BYTES = 16_000_000  # a thousand-layer ResNet has 1 MB
@@ -85,6 +86,9 @@ def fill(message: Message, entries: Iterable[Entry], path: Path | None, faults: 
         if len(faults) >= _MOST_FAULTS:
             return
         described = fields.get(entry.name)
+        if described is None and (refusal := fork_refusal(entry.name)):
+            faults.append(error(path, entry.position, f"{entry.name} {refusal[0]}", refusal[1]))
+            continue
         if described is None:
             advice = did_you_mean(entry.name, fields, UNKNOWN_FIELD_ADVICE)
             faults.append(error(path, entry.position, f"{message.DESCRIPTOR.name} has no field {entry.name}", advice))

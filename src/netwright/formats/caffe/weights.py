@@ -9,6 +9,7 @@ from typing import Any
 from netwright.diagnostics.findings import failure
 from netwright.files.binary import DAMAGED
 from netwright.files.outputs import ALWAYS_REPLACE, Outputs
+from netwright.files.reading import read_bytes
 from netwright.formats.caffe import blobs
 from netwright.formats.caffe.hdf5_links import require_self_contained
 from netwright.formats.caffe.schema import MESSAGES, Message
@@ -42,7 +43,13 @@ def read_weights(path: Path) -> StoredWeights:
         raise failure(path, None, "is a solver's state, not weights", "Give it as --snapshot, or give its .caffemodel.")
     if blobs.is_hdf5(path):
         return StoredWeights(path, _read_hdf5(path))
-    document = blobs.read_message(path, "StoredNet", "a caffemodel")
+    return parse_weights(read_bytes(path, blobs.MAX_MESSAGE_BYTES), path)
+
+
+def parse_weights(data: bytes, path: Path) -> StoredWeights:
+    """Of a binary file."""
+    document = blobs.parse_message(data, path, "StoredNet", "a caffemodel")
+    del data  # it is as large as the weights
     if not (document.layer or document.layers):
         raise failure(path, None, "holds no layers, so it is not a caffemodel", DAMAGED)
     layers: LayerBlobs = {}
@@ -51,6 +58,9 @@ def read_weights(path: Path) -> StoredWeights:
             layers[name] = {index: blobs.to_array(blob, path, f'layer "{name}"') for index, blob in enumerate(stored)}
         for field in (field for blob in stored for field in (blob.data, blob.double_data) if field):
             field[:] = [b""]
+        for blob in stored:
+            if blob.raw_data and not (blob.data or blob.double_data):
+                blob.raw_data = b""
     return StoredWeights(path, layers, document.SerializeToString())
 
 

@@ -8,9 +8,11 @@ import numpy as np
 from netwright.diagnostics.findings import Finding, NetwrightError, Place
 from netwright.formats.caffe.data.hdf5 import Hdf5Source
 from netwright.formats.caffe.data.in_memory import DummySource, MemorySource
+from netwright.formats.caffe.data.label_maps import LabelMapSource
 from netwright.formats.caffe.data.records import ImageSource, LmdbSource
 from netwright.formats.caffe.data.source import Rows, Source, gathered
 from netwright.formats.caffe.definition import LayerDefinition, NetDefinition, State
+from netwright.formats.caffe.layers.endpoints import LABEL_MAP_SOURCES
 from netwright.formats.caffe.schema import TRAIN
 from netwright.graph.model import Array
 
@@ -83,6 +85,8 @@ def _open(layer: LayerDefinition, seed: int, state: State) -> Source | None:
             return LmdbSource(layer, seed, is_training)
         case "ImageData" if len(layer.message.top) <= 2:
             return ImageSource(layer, seed, is_training)
+        case kind if kind in LABEL_MAP_SOURCES and len(layer.message.top) <= 3:
+            return LabelMapSource(layer, seed, is_training)
         case "DummyData":
             return DummySource(layer, seed + zlib.crc32(layer.message.top[0].encode()))
         case "MemoryData" if len(layer.message.top) <= 2:

@@ -25,28 +25,32 @@ from netwright.formats.caffe.data.transform import Transform, decoded
 from netwright.formats.caffe.definition import LayerDefinition
 from netwright.formats.caffe.paths import is_folder
 from netwright.formats.caffe.schema import MESSAGES
-from netwright.graph.model import Array
 
 MAX_IMAGE_BYTES = 1 << 30
 _BLOCK_BYTES = 4 << 20
 _MOST_BLOCK_RECORDS = 256
-_LONGEST_SIDE = 1 << 15
+LONGEST_SIDE = 1 << 15
 # An environment may be open only once in a process, and both phases may read the same one.
 _ENVIRONMENTS: WeakValueDictionary[tuple[int, int], Any] = WeakValueDictionary()
 
 
-class _Records(Source):
+# A value for each top, of which the first is the image.
+Sample = tuple[Any, ...]
+
+
+class Records(Source):
     def __init__(self, definition: LayerDefinition, seed: int, is_training: bool, block: str) -> None:
         super().__init__(definition, seed)
         self.batch_size = self._batch_size(block)
         has_mean_file = bool(definition.message.transform_param.mean_file)
         mean_file = self._existing("transform_param", "mean_file") if has_mean_file else None
         self._transform = Transform(definition, mean_file, is_training)
+        self._crops = bool(definition.message.transform_param.crop_size)
         self._skip = int(self.random(0).integers(getattr(definition.message, block).rand_skip or 1))
         self._order = lru_cache(2)(lambda epoch: self.random(1, epoch).permutation(len(self)))
 
     @abstractmethod
-    def _record(self, index: int) -> tuple[NDArray[Any], float]: ...
+    def _record(self, index: int) -> Sample: ...
 
     @abstractmethod
     def _where(self, index: int) -> tuple[Path, str | None]: ...
@@ -60,7 +64,7 @@ class _Records(Source):
         return list(map(self._place, self._indices(number)))
 
     def first_shapes(self) -> list[tuple[int, ...]]:
-        return [(self.batch_size, *self._sample(0, self.random(2))[0].shape), (self.batch_size,)][: len(self.tops)]
+        return [(self.batch_size, *np.shape(values)) for values in self._sample(0, self.random(2))][: len(self.tops)]
 
     def first_place(self) -> Place:
         return self._place(0)
@@ -75,24 +79,27 @@ class _Records(Source):
         samples, random, uncropped = {}, self.random(2), 0
         for index in indices:
             try:
-                image, label = self._record(index)
-                samples[index] = self._transform(image, random, *self._where(index)), label
-                if self.definition.message.transform_param.crop_size:
-                    uncropped = zlib.crc32(image.tobytes(), uncropped)
+                record = self._record(index)
+                samples[index] = self._transformed(record, random, index)
+                for values in record if self._crops else ():
+                    if isinstance(values, np.ndarray):
+                        uncropped = zlib.crc32(values.tobytes(), uncropped)
             except NetwrightError as problem:
                 found += problem.findings
         runs = (list(run) for _, run in groupby(samples, lambda index: samples[index][0].shape))
         return found + [self._block(run, [samples[index] for index in run], uncropped) for run in runs]
 
-    def _block(self, indices: list[int], samples: list[tuple[Array, float]], uncropped: int) -> Block:
+    def _block(self, indices: list[int], samples: list[Sample], uncropped: int) -> Block:
         return Block(self._stacked(samples), lambda row: self._place(indices[row]), uncropped)
 
-    def _stacked(self, samples: list[tuple[Array, float]]) -> Rows:
-        images, labels = zip(*samples, strict=True)
-        return (np.stack(images), np.array(labels, np.float32))[: len(self.tops)]
+    def _stacked(self, samples: list[Sample]) -> Rows:
+        return tuple(np.array(values, np.float32) for values in zip(*samples, strict=True))[: len(self.tops)]
 
-    def _sample(self, index: int, random: np.random.Generator) -> tuple[Array, float]:
-        image, label = self._record(index)
+    def _sample(self, index: int, random: np.random.Generator) -> Sample:
+        return self._transformed(self._record(index), random, index)
+
+    def _transformed(self, record: Sample, random: np.random.Generator, index: int) -> Sample:
+        image, label = record
         return self._transform(image, random, *self._where(index)), label
 
     def _place(self, index: int) -> Place:
@@ -105,27 +112,42 @@ class _Records(Source):
         return [int(self._order(epoch)[offset]) if self.is_shuffled else offset for epoch, offset in places]
 
 
-class ImageSource(_Records):
+def scaled_size(definition: LayerDefinition, block: str) -> tuple[int, int] | None:
+    settings = getattr(definition.message, block)
+    size = settings.new_height, settings.new_width
+    if any(size) and not 0 < min(size) <= max(size) <= LONGEST_SIDE:
+        advice = f"Give both new_height and new_width, from 1 to {LONGEST_SIDE:,}, or neither."
+        raise definition.failure("has no usable size to scale to", advice, block)
+    return size if any(size) else None
+
+
+def root_prefix(root: str) -> str:
+    """Caffe joins the root and a name as they are, so the root may also be the start of a name."""
+    return root + "/" * is_folder(root)
+
+
+def labelled_images(listing: Path) -> tuple[list[tuple[str, int]], list[Finding]]:
+    """The names and labels of a list, and errors for its other lines."""
+    images, faults = [], []
+    for number, line in listed(listing):
+        *name, label = line.rsplit(maxsplit=1)
+        if name and re.fullmatch(r"[+-]?[0-9]{1,9}(\.0*)?", label):
+            images.append((name[0], int(float(label))))
+        else:
+            advice = "Write the image's name, a space, and a whole number."
+            faults.append(error(listing, f"line {number}", "has no label at the end of this line", advice))
+    if not images and not faults:
+        raise failure(listing, None, "lists no images", "List an image and its label on each line.")
+    return images, faults
+
+
+class ImageSource(Records):
     def __init__(self, definition: LayerDefinition, seed: int, is_training: bool) -> None:
         super().__init__(definition, seed, is_training, "image_data_param")
         self._settings = settings = definition.message.image_data_param
-        self.is_shuffled, size = settings.shuffle, (settings.new_height, settings.new_width)
-        if any(size) and not 0 < min(size) <= max(size) <= _LONGEST_SIDE:
-            advice = f"Give both new_height and new_width, from 1 to {_LONGEST_SIDE:,}, or neither."
-            raise definition.failure("has no usable size to scale to", advice, "image_data_param")
-        # Caffe joins the root and a name as they are, so the root may also be the start of a name.
-        self._root = settings.root_folder + "/" * is_folder(settings.root_folder)
-        self._size = size if any(size) else None
-        self._lines: list[tuple[str, int]] = []
-        for number, line in listed(listing := self._existing("image_data_param")):
-            *name, label = line.rsplit(maxsplit=1)
-            if name and re.fullmatch(r"[+-]?[0-9]{1,9}(\.0*)?", label):
-                self._lines.append((name[0], int(float(label))))
-            else:
-                advice = "Write the image's name, a space, and a whole number."
-                self.faults.append(error(listing, f"line {number}", "has no label at the end of this line", advice))
-        if not self._lines and not self.faults:
-            raise failure(listing, None, "lists no images", "List an image and its label on each line.")
+        self.is_shuffled, self._size = settings.shuffle, scaled_size(definition, "image_data_param")
+        self._root = root_prefix(settings.root_folder)
+        self._lines, self.faults = labelled_images(self._existing("image_data_param"))
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -142,7 +164,7 @@ class ImageSource(_Records):
         return image, self._lines[index][1]
 
 
-class LmdbSource(_Records):
+class LmdbSource(Records):
     def __init__(self, definition: LayerDefinition, seed: int, is_training: bool) -> None:
         super().__init__(definition, seed, is_training, "data_param")
         self._path = self._existing("data_param")

@@ -14,12 +14,22 @@ from netwright.graph.sizes import describe
 
 
 def decoded(
-    data: bytes, colour: bool | None, path: Path, position: str | None = None, size: tuple[int, int] | None = None
+    data: bytes,
+    colour: bool | None,
+    path: Path,
+    position: str | None = None,
+    size: tuple[int, int] | None = None,
+    as_stored: bool = False,
 ) -> NDArray[Any]:
-    """(channels, height, width), BGR. `colour` None keeps the file's channels, and `size` is (height, width)."""
+    """(channels, height, width), BGR. `colour` None keeps the file's channels, and `size` is (height, width).
+
+    `as_stored` keeps the file's depth, and does not turn the image as its EXIF data says.
+    """
     import cv2
 
     mode = {True: cv2.IMREAD_COLOR, False: cv2.IMREAD_GRAYSCALE, None: cv2.IMREAD_UNCHANGED}[colour]
+    if as_stored:
+        mode |= cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), mode)
     except cv2.error:
@@ -29,9 +39,14 @@ def decoded(
     return np.atleast_3d(cv2.resize(image, size[::-1]) if size else image).transpose(2, 0, 1)
 
 
+def image_block(definition: LayerDefinition) -> str:
+    """The name of the settings of a layer that reads a list of images."""
+    return "dense_image_data_param" if definition.type == "DenseImageData" else "image_data_param"
+
+
 def preparation(definition: LayerDefinition) -> dict[str, Any]:
     """What a data layer does to an image in the TEST phase, in that order, as plain values."""
-    settings, images = definition.message.transform_param, definition.message.image_data_param
+    settings, images = definition.message.transform_param, getattr(definition.message, image_block(definition))
     mean = _mean(settings, Path(settings.mean_file) if settings.mean_file else None)
     return {
         "channel_order": "BGR",
@@ -55,16 +70,29 @@ class Transform:
         if (mean_file and settings.mean_value) or (settings.force_color and settings.force_gray):
             advice = "Give mean_file or mean_value, and force_color or force_gray, but not both."
             raise definition.failure("has settings that contradict each other", advice, "transform_param")
+        for name in ("scale_factors", "crop_height", "crop_width"):
+            if getattr(settings, name) and definition.type in ("Data", "ImageData"):
+                advice = "Remove it. Only the layers that read label maps take it."
+                raise definition.failure(f"does not take DeepLab's {name}", advice, "transform_param", name)
         self._is_training, self._has_file = is_training, mean_file is not None
         self._mean = _mean(settings, mean_file)
         self.colour = True if settings.force_color else False if settings.force_gray else None
 
-    def __call__(self, sample: NDArray[Any], random: np.random.Generator, path: Path, position: str | None) -> Array:
-        settings, mean, crop = self._settings, self._mean, self._settings.crop_size
+    def normalised(self, sample: NDArray[Any], path: Path) -> Array:
+        """Only the mean and the scale."""
+        self._require_fit(sample, path, None)
+        return np.subtract(sample, self._mean, dtype=np.float32, order="C") * np.float32(self._settings.scale)
+
+    def _require_fit(self, sample: NDArray[Any], path: Path, position: str | None) -> None:
+        mean = self._mean
         if mean.shape != sample.shape if self._has_file else len(mean) not in (1, len(sample)):
             has = f"the mean file is {describe(mean.shape)}" if self._has_file else f"there are {len(mean)} mean values"
             advice = "Give one mean_value for each channel, or a mean file of the images' size."
             raise failure(path, position, f"is {describe(sample.shape)}, but {has}", advice)
+
+    def __call__(self, sample: NDArray[Any], random: np.random.Generator, path: Path, position: str | None) -> Array:
+        settings, mean, crop = self._settings, self._mean, self._settings.crop_size
+        self._require_fit(sample, path, position)
         if crop:
             spare = [size - crop for size in sample.shape[1:]]
             if min(spare) < 0:

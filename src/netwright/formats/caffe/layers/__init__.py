@@ -13,5 +13,7 @@ from netwright.formats.caffe.layers import (  # noqa: F401
     pooling,
     python,
     recurrent,
+    regions,
     shaping,
+    yolo,
 )

@@ -94,9 +94,10 @@ def _dropout(layer: Layer) -> str:
     if not 0 <= settings.dropout_ratio < 1:
         message = f"has a dropout_ratio of {settings.dropout_ratio:g}"
         raise layer.failure(message, "Give at least 0, and less than 1.", "dropout_param", "dropout_ratio")
-    if settings.sample_weights_test and not layer.is_training:
-        layer.warn("asks for dropout in testing, which is not done", "Its result is the mean.", "dropout_param")
-    return layer.add(ops.Dropout(settings.dropout_ratio), x) if layer.is_training else x
+    if layer.is_training or settings.sample_weights_test:
+        x = layer.add(ops.Dropout(settings.dropout_ratio), x)
+    # Without scale_train, what is kept in training stays as it is, and testing scales down to match.
+    return x if settings.scale_train else layer.affine(x, 1 - settings.dropout_ratio)
 
 
 @layer_type("Softmax")

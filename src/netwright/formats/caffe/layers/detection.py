@@ -1,8 +1,6 @@
 """SSD's anchors, and the boxes that come of them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +8,8 @@ from numpy.typing import NDArray
 from netwright.formats.caffe.layer import Layer, layer_type
 from netwright.formats.caffe.schema import choice
 from netwright.graph import axes, ops
+from netwright.graph.detection import Detections
 from netwright.graph.hosting import Host
-from netwright.graph.model import Array
 
 
 @layer_type("PriorBox", bottoms=2)
@@ -70,89 +68,19 @@ def _detection_output(layer: Layer) -> str:
             raise layer.failure(message, "Check num_classes, and the outputs of the layers before it.", block)
     if settings.save_output_param.output_directory or settings.visualize:
         layer.warn("neither saves nor draws its boxes here", "Take them from its top.", block)
-    routine = _Detections(
-        classes,
-        settings.background_label_id,
-        choice(settings, "code_type"),
-        not settings.variance_encoded_in_target,
-        settings.confidence_threshold if settings.HasField("confidence_threshold") else -math.inf,
-        suppression.nms_threshold,
-        suppression.eta,
-        suppression.top_k if suppression.HasField("top_k") and suppression.top_k >= 0 else None,
-        settings.keep_top_k if settings.keep_top_k >= 0 else None,
+    routine = Detections(
+        classes=classes,
+        background=settings.background_label_id,
+        shares_boxes=settings.share_location,
+        code=choice(settings, "code_type"),
+        uses_variance=not settings.variance_encoded_in_target,
+        clips=settings.clip,
+        least_score=settings.confidence_threshold if settings.HasField("confidence_threshold") else -math.inf,
+        overlap=suppression.nms_threshold,
+        eta=suppression.eta,
+        most_candidates=suppression.top_k if suppression.HasField("top_k") and suppression.top_k >= 0 else None,
+        most=settings.keep_top_k if settings.keep_top_k >= 0 else None,
+        pads=layer.setting.pads_detections,
     )
-    rows = layer.shape(layer.bottoms[0])[0] * (routine.most or 1)
+    rows = layer.shape(layer.bottoms[0])[0] * (routine.most or 1) if routine.pads else 1
     return layer.add(Host(routine, ((1, 1, rows, 7),)), *layer.bottoms[:3])
-
-
-@dataclass(frozen=True)
-class _Detections:
-    """Gives (1, 1, boxes, 7): image, class, score and corners, in the order of image, class and falling score.
-
-    As in OpenCV, rows of zeros fill it up to `most` for each image.
-    """
-
-    classes: int
-    background: int
-    code: str
-    uses_variance: bool
-    least_score: float
-    overlap: float
-    eta: float
-    most_candidates: int | None
-    most: int | None
-
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
-        anchors, variances = inputs[2][0].reshape(2, -1, 4)
-        offsets, scores = (blob.reshape(len(blob), len(anchors), -1) for blob in inputs[:2])
-        found = []
-        for image in range(len(scores)):
-            rows = [np.zeros((0, 7), np.float32)]
-            for label in (label for label in range(self.classes) if label != self.background):
-                confidences = scores[image, :, label]
-                best = np.flatnonzero(confidences > self.least_score)
-                best = best[np.argsort(-confidences[best], kind="stable")[: self.most_candidates]]
-                shifts = offsets[image, best, 4 * label % offsets.shape[2] :][:, :4]
-                boxes = self._decoded(shifts * variances[best] if self.uses_variance else shifts, anchors[best])
-                kept = self._survivors(boxes)
-                ids = np.tile([image, label], (len(kept), 1))
-                rows.append(np.column_stack([ids, confidences[best[kept]], boxes[kept]]))
-            every = np.concatenate(rows)
-            found.append(every[np.sort(np.argsort(-every[:, 2], kind="stable")[: self.most])])
-        table = np.concatenate(found)
-        if self.most:
-            table = np.pad(table, [(0, self.most * len(scores) - len(table)), (0, 0)])
-        elif not len(table):  # SSD then gives a row of -1 for each image
-            table = np.column_stack([np.arange(len(scores)), np.full((len(scores), 6), -1)])
-        return [table.astype(np.float32)[None, None]]
-
-    def backward(self, inputs: Sequence[Array], gradients: Sequence[Array], wanted: Sequence[bool]) -> list[None]:
-        return [None] * len(inputs)
-
-    def _decoded(self, shifts: Array, anchors: Array) -> Array:
-        if self.code == "CORNER":
-            return anchors + shifts
-        sizes = anchors[:, 2:] - anchors[:, :2]
-        if self.code == "CORNER_SIZE":
-            return anchors + shifts * np.tile(sizes, 2)
-        centres = (anchors[:, :2] + anchors[:, 2:]) / 2 + shifts[:, :2] * sizes
-        with np.errstate(over="ignore"):
-            halves = np.exp(shifts[:, 2:]) * sizes / 2
-        return np.hstack([centres - halves, centres + halves])
-
-    def _survivors(self, boxes: Array) -> list[int]:
-        """Of boxes in the order of their scores, those that overlap no better survivor too much."""
-        corners = np.ascontiguousarray(boxes.T)
-        areas = (corners[2:] - corners[:2]).clip(min=0).prod(0)
-        worst, kept, limit = np.zeros(len(boxes), np.float32), list[int](), self.overlap
-        with np.errstate(invalid="ignore", divide="ignore"):
-            for index, box in enumerate(boxes[:, :, None]):
-                if len(kept) == self.most:
-                    break
-                if worst[index] <= limit:
-                    kept.append(index)
-                    sides = np.maximum(np.minimum(corners[2:], box[2:]) - np.maximum(corners[:2], box[:2]), 0)
-                    common = sides[0] * sides[1]
-                    np.fmax(worst, common / (areas + areas[index] - common), out=worst)
-                    limit *= self.eta if self.eta < 1 and limit > 0.5 else 1
-        return kept

@@ -12,7 +12,9 @@ from netwright.formats.caffe.layer import MANY, Layer, Sizes, layer_type
 from netwright.graph.hosting import Host
 from netwright.graph.model import Array
 
-SOURCES = ("Input", "DummyData", "HDF5Data", "Data", "ImageData", "MemoryData")
+LABEL_MAP_SOURCES = ("DenseImageData", "ImageLabelmapData", "ImageSegData")
+TRANSFORMING = ("Data", "ImageData", "MemoryData", "WindowData", *LABEL_MAP_SOURCES)
+SOURCES = ("Input", "DummyData", "HDF5Data", "Data", "ImageData", "MemoryData", *LABEL_MAP_SOURCES)
 
 
 def declared_shapes(definition: LayerDefinition) -> list[Sizes]:
@@ -37,7 +39,12 @@ def declared_shapes(definition: LayerDefinition) -> list[Sizes]:
 
 @layer_type("Input", "DummyData", "HDF5Data", bottoms=0, tops=(1, MANY))
 @layer_type("Data", "ImageData", "MemoryData", bottoms=0, tops=(1, 2))
+@layer_type("DenseImageData", "ImageLabelmapData", bottoms=0, tops=2)
+@layer_type("ImageSegData", bottoms=0, tops=(2, 3))
 def _source(layer: Layer) -> list[str]:
+    if layer.message.dense_image_data_param.mean_file:
+        advice = "To subtract it, move it to transform_param."
+        layer.warn("ignores this mean_file, as SegNet does", advice, "dense_image_data_param", "mean_file")
     shapes, tops = layer.setting.inputs, layer.message.top
     declared = {} if set(tops) <= set(shapes) else dict(zip(tops, declared_shapes(layer.definition), strict=True))
     return [layer.build.input(shapes[top] if top in shapes else declared[top], top) for top in tops]

@@ -1,7 +1,9 @@
 """Layers that judge scores. As in Caffe 1.0, the highest class wins a tie."""
 
-from netwright.formats.caffe.layer import Layer, layer_type
-from netwright.formats.caffe.layers.labels import ignored_label, labelled
+import math
+
+from netwright.formats.caffe.layer import TINY_COUNT, Layer, layer_type
+from netwright.formats.caffe.layers.labels import Labelled, ignored_label, labelled
 from netwright.graph import axes, ops
 
 
@@ -23,6 +25,50 @@ def _accuracy(layer: Layer) -> list[str]:
         return layer.view(summed, -1)
 
     return tops if layer.top_count == 1 else [*tops, layer.ratio(by_class(correct), by_class(counted))]
+
+
+@layer_type("SegAccuracy", bottoms=2)
+def _segmentation_accuracy(layer: Layer) -> str:
+    """DeepLab's three figures: pixel accuracy, mean recall, and mean IoU, in which an absent class counts as 1."""
+    settings, classes = layer.message.seg_accuracy_param, layer.require_rank(3, 4, 5)[1]
+    ignored, *also_ignored = settings.ignore_label or [None]
+    for label in also_ignored:
+        is_other = layer.add(axes.Differs(label), layer.bottoms[1])
+        layer.bottoms[1] = layer.apply("where_less", 0, is_other, layer.bottoms[1], ignored)
+    pair = labelled(layer, 1, ignored)
+    counts = _class_counts(layer, pair)
+    if not settings.reset and layer.setting.carries_state:
+        earlier = layer.build.input((3, classes), layer.private_name("counts"))
+        counts = layer.apply("add", counts, earlier)
+        layer.notes.carried[earlier], layer.notes.updates[earlier] = (3, classes), counts
+    correct, true, predicted = (layer.add(ops.Slice(0, row, row + 1), counts) for row in range(3))
+
+    def share(part: str, whole: str) -> str:
+        return layer.apply("divide", part, layer.add(ops.Clip(TINY_COUNT, math.inf), whole))
+
+    def summed(values: str) -> str:
+        return layer.add(ops.Reduce("sum", 1), values)
+
+    union = layer.apply("subtract", layer.apply("add", true, predicted), correct)
+    accuracy = share(summed(correct), summed(true))
+    recall = share(summed(share(correct, true)), summed(layer.apply("where_less", 0, true, 1, 0)))
+    overlap = layer.add(ops.Reduce("mean", 1), layer.apply("where_less", 0, union, share(correct, union), 1))
+    top = layer.view(layer.add(ops.Concat(1), accuracy, recall, overlap), 1, 1, 1, 3)
+    if settings.reset:
+        layer.notes.counts[top] = layer.add(axes.Total(), true)
+    return top
+
+
+def _class_counts(layer: Layer, pair: Labelled) -> str:
+    """(3, classes): the pixels that are right, that have the class as their label, and that are given it."""
+    scores = layer.apply("stop_gradient", pair.scores)
+    _, from_end = layer.build.add_many(axes.Largest(1, 1), layer.add(ops.Flip(1), scores))
+    counted = layer.view_like(pair.counted(), from_end)
+    winner = layer.affine(from_end, -1, layer.shape(scores)[1] - 1)
+    predicted = Labelled(layer, scores, layer.flattened(winner, 1), None).where_labelled(counted, 0)
+    flags = (pair.where_labelled(predicted, 0), pair.where_labelled(counted, 0), predicted)
+    sums = (layer.add(ops.Reduce("sum", 0), layer.add(ops.Reduce("sum", 2), values)) for values in flags)
+    return layer.view(layer.add(ops.Concat(0), *sums), 3, -1)
 
 
 @layer_type("ArgMax")

@@ -8,7 +8,7 @@ from netwright.formats.caffe.layers.convolution import per_axis
 from netwright.formats.caffe.schema import choice
 from netwright.graph import ops
 from netwright.graph.sizes import describe
-from netwright.graph.windows import Pool, RegionPool, Resize, Scaling, Unpool
+from netwright.graph.windows import Pool, Resize, Scaling, Unpool
 
 _BLOCK = "pooling_param"
 _FUNCTIONS: dict[str, Any] = {"MAX": "max", "AVE": "mean", "STOCHASTIC": "draw"}
@@ -66,15 +66,6 @@ def _pyramid(layer: Layer) -> str:
     return layer.add(ops.Concat(1), *(layer.flattened(level, 1) for level in levels))
 
 
-@layer_type("ROIPooling", bottoms=2)
-def _region_pooling(layer: Layer) -> str:
-    (x, boxes), block = layer.bottoms, "roi_pooling_param"
-    layer.require_rank(4)
-    layer.require_fit([size for size in layer.shape(boxes)[1:] if size != 1] == [5], "Each box must have 5 values.")
-    bins = layer.positive(block, "pooled_h", MANY), layer.positive(block, "pooled_w", MANY)
-    return layer.add(RegionPool(bins, layer.message.roi_pooling_param.spatial_scale), x, layer.view(boxes, -1, 5))
-
-
 @layer_type("Interp", bottoms=(1, 2))
 def _interp(layer: Layer) -> str:
     settings, (x, *like), block = layer.message.interp_param, layer.bottoms, "interp_param"
@@ -85,6 +76,10 @@ def _interp(layer: Layer) -> str:
     if settings.pad_beg or settings.pad_end:
         for axis in (2, 3):
             x = layer.add(ops.Slice(axis, -settings.pad_beg, settings.pad_end or None), x)
+    if settings.use_blob_size:
+        if not like:
+            raise layer.failure("has no second bottom to take the size from", "Add one.", block, "use_blob_size")
+        return layer.add(Resize("linear"), x, *like)
     if settings.HasField("zoom_factor") or settings.HasField("shrink_factor"):
         scalings = [Scaling(layer.positive(block, "zoom_factor"), layer.positive(block, "shrink_factor"), -1, 1)] * 2
     elif like and not settings.HasField("height"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,16 @@ from netwright.diagnostics.findings import NetwrightError
 from netwright.formats.caffe.buffers import Blob, BlobList, assign
 from netwright.formats.caffe.definition import LayerDefinition
 from netwright.formats.caffe.layer import LAYER_TYPES, MANY, Layer, LayerType, layer_type
-from netwright.formats.caffe.schema import TEST, TRAIN
+from netwright.formats.caffe.layers.regions import PROPOSAL_IN_PYTHON, built_in_proposal
+from netwright.formats.caffe.schema import PHASES, TEST, TRAIN
 from netwright.formats.caffe.users_code import ALLOWING_VARIABLE, import_users_module, where_it_failed
 from netwright.graph.hosting import Host
 from netwright.graph.model import Array
+
+
+class _NamedPhase(int):
+    def __str__(self) -> str:
+        return PHASES[self]
 
 
 class PythonLayer:
@@ -28,6 +34,12 @@ class PythonLayer:
     phase: int
     blobs: BlobList
     settings: dict[str, Any]
+
+    @cached_property
+    def param_str_(self) -> str:
+        """The Fast R-CNN fork's name. A layer that uses it also expects that fork's `phase`, which prints as a word."""
+        self.phase = _NamedPhase(self.phase)
+        return self.param_str
 
     def setup(self, bottom: Sequence[Blob], top: Sequence[Blob]) -> None:
         """Called once."""
@@ -50,7 +62,9 @@ def register_layer(type_name: str, layer_class: type[PythonLayer], *, is_loss: b
 @layer_type("Python", bottoms=(0, MANY), tops=(0, MANY))
 def _python(layer: Layer) -> Sequence[str]:
     settings, definition = layer.message.python_param, layer.definition
-    if not layer.setting.allows_python(settings.module):
+    if definition not in layer.setting.kept and not layer.setting.code.allows(settings.module):
+        if (settings.module, settings.layer) == PROPOSAL_IN_PYTHON and (tops := built_in_proposal(layer)):
+            return tops
         advice = f"If you trust that code, add --allow-python-layers, or set {ALLOWING_VARIABLE}=1."
         raise layer.failure(f"would run the module {settings.module}, which is not allowed", advice, "type")
     with _users_code(definition, "be loaded"):
@@ -76,12 +90,16 @@ def _hosted(layer_class: type[PythonLayer], layer: Layer) -> Sequence[str]:
 
 
 @contextmanager
-def _users_code(definition: LayerDefinition, doing: str) -> Iterator[None]:
+def _users_code(definition: LayerDefinition, doing: str, in_script: bool = False) -> Iterator[None]:
+    """A script gets its own layer's exception, as in pycaffe. For a command it becomes a finding."""
     try:
         yield
     except (NetwrightError, MemoryError):
         raise
     except Exception as problem:
+        if in_script:
+            problem.add_note(f"{definition.path}, {definition.entry.position}: {definition.title} could not {doing}")
+            raise
         advice = where_it_failed(problem, "Check python_param and PYTHONPATH.")
         raise definition.failure(f"could not {doing}: {type(problem).__name__}: {problem}", advice) from problem
 
@@ -97,7 +115,8 @@ class _Adapter:
         for index, name in enumerate(definition.message.top):
             self.tops[index] = bottoms.get(name, self.tops[index])  # in place, the two are one blob
         self._last_inputs: Sequence[Array] | None = None
-        with _users_code(definition, "be set up"):
+        self._in_script = layer.setting.code.trusts_imported
+        with _users_code(definition, "be set up", self._in_script):
             self.instance = instance = layer_class()
             instance.param_str = layer.message.python_param.param_str
             instance.phase = TRAIN if layer.is_training else TEST
@@ -112,7 +131,7 @@ class _Adapter:
         """Between passes, a script's net shows its parameters as the layer's `blobs`."""
         shown, self.instance.blobs = self.instance.blobs, self._blobs
         try:
-            with _users_code(self._definition, doing):
+            with _users_code(self._definition, doing, self._in_script):
                 yield
         finally:
             self.instance.blobs = shown

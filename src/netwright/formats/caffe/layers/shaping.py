@@ -3,9 +3,11 @@
 import math
 from itertools import pairwise
 
+from netwright.formats.caffe.alignment import Alignment
 from netwright.formats.caffe.layer import MANY, Layer, layer_type
 from netwright.graph import axes, ops
 from netwright.graph.sizes import changed
+from netwright.graph.windows import Pool
 
 
 @layer_type("Split", tops=(1, MANY))
@@ -95,10 +97,41 @@ def _crop(layer: Layer) -> str:
     settings, (rank, other) = layer.message.crop_param, (len(layer.shape(x)) for x in layer.bottoms)
     layer.require_fit(rank == other, "They must have the same number of axes.")
     count, offsets = rank - layer.axis(settings.axis, "crop_param"), tuple(settings.offset or [0])
+    if layer.definition.alignment and rank == 4:
+        offsets = _aligned_offsets(layer, layer.definition.alignment)
     if len(offsets) not in (1, count):
         message = f"has {len(offsets)} offsets for {count} axes"
         raise layer.failure(message, "Give one for all, or one for each.", "crop_param", "offset")
     return layer.add(axes.Crop(offsets * (count // len(offsets))), *layer.bottoms)
+
+
+def _aligned_offsets(layer: Layer, alignment: Alignment) -> tuple[int, ...]:
+    written = " ".join(f"offset: {offset}" for offset in dict.fromkeys(alignment.offsets))
+    advice = f"Add crop_param {{ {written} }} to line the bottoms up, or crop_param {{ offset: 0 }} for the corner."
+    if not alignment.is_certain:
+        message = (
+            "has no crop_param: Caffe 1.0 then cuts at the corner, but the forks of HED and FCN line the bottoms up"
+        )
+        raise layer.failure(message, advice)
+    layer.warn("has no crop_param, so it lines its bottoms up as the forks of HED and FCN do, unlike Caffe 1.0", advice)
+    return alignment.offsets
+
+
+@layer_type("Reorg")
+def _reorg(layer: Layer) -> str:
+    """Darknet's order, in which YOLOv2 was trained. It is not the usual space-to-depth."""
+    (x,), (_, channels, height, width) = layer.bottoms, layer.require_rank(4)
+    stride, reverse = layer.positive("reorg_param", "stride", MANY), layer.message.reorg_param.reverse
+    if channels % stride**2 or (not reverse and (height % stride or width % stride)):
+        advice = "The stride must divide the height and width, and its square the channels."
+        raise layer.failure(f"cannot rearrange {layer.named(0)} by a stride of {stride}", advice, "reorg_param")
+    (batch,), (rows, columns), planes = axes.kept(0, 1), axes.kept(2, 4), channels // stride**2
+    if reverse:
+        y = layer.add(axes.Transpose((0, 3, 4, 1, 5, 2)), layer.view(x, batch, stride, stride, planes, rows, columns))
+        return layer.view(y, batch, planes, axes.Span(2, 4), axes.Span(4, 6))
+    y = layer.add(axes.Transpose((0, 3, 5, 1, 2, 4)), layer.view(x, batch, planes, rows, stride, columns, stride))
+    smaller = layer.add(Pool("max", (stride,) * 2, (stride,) * 2, (0, 0), (0, 0)), layer.add(ops.Slice(1, 0, 1), x))
+    return layer.view(y, batch, channels * stride**2, *axes.kept(2, 4, 1), like=[smaller])
 
 
 @layer_type("BatchReindex", bottoms=2)
