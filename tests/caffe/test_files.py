@@ -152,7 +152,7 @@ def test_a_damaged_file_gives_findings_and_nothing_else(name, data):
         weights.write_solver_state(path, weights.SolverState(1, "w.caffemodel", [values]), False)
     else:
         blob = caffe.io.array_to_blobproto(values)
-        net = MESSAGES["NetParameter"](layer=[{"name": "a", "blobs": [blob]}])
+        net = caffe.proto.caffe_pb2.NetParameter(layer=[{"name": "a", "blobs": [blob]}])
         path.write_bytes((net if name.endswith("model") else blob).SerializeToString())
     content = bytearray(path.read_bytes())
     content[data.draw(st.integers(0, min(len(content), 96) - 1))] = data.draw(st.integers(0, 255))

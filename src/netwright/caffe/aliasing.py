@@ -6,5 +6,6 @@ from netwright import caffe
 
 
 def install() -> None:
-    for part in ("", ".io", ".proto", ".proto.caffe_pb2"):
-        sys.modules[f"caffe{part}"] = sys.modules[f"{caffe.__name__}{part}"]
+    for name, module in list(sys.modules.items()):
+        if f"{name}.".startswith(f"{caffe.__name__}."):
+            sys.modules[name.removeprefix("netwright.")] = module

@@ -1,14 +1,14 @@
 """`caffe.io`: images as (height, width, channels), and arrays to and from Caffe's messages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from netwright.caffe.proto import caffe_pb2
-from netwright.diagnostics.findings import Pathish, failure
+from netwright.diagnostics.findings import NetwrightError, Pathish, failure
 from netwright.files.reading import read_bytes
 from netwright.formats.caffe.blobs import to_array
 from netwright.formats.caffe.data.records import MAX_IMAGE_BYTES
@@ -18,9 +18,15 @@ from netwright.graph.model import Array
 from netwright.graph.sizes import describe
 
 __all__ = [
-    "Transformer", "array_to_blobproto", "array_to_datum", "blobproto_to_array", "caffe_pb2", "datum_to_array",
-    "load_image", "resize_image",
+    "Transformer", "array_to_blobproto", "array_to_datum", "arraylist_to_blobprotovector_str", "blobproto_to_array",
+    "blobprotovector_str_to_arraylist", "caffe_pb2", "datum_to_array", "load_image", "oversample", "resize_image",
 ]  # fmt: skip
+CENTRE_CROP = 4  # its place among an image's ten
+_GREY_SHARES = np.array([[0.2125], [0.7154], [0.0721]], np.float32)  # scikit-image's, which pycaffe reads with
+
+
+class _ShapeError(NetwrightError, ValueError):
+    """Scripts know it as a ValueError."""
 
 
 class Transformer:
@@ -89,10 +95,31 @@ def _permutation(order: Sequence[int], count: int, noun: str) -> Sequence[int]:
     return order
 
 
-def load_image(filename: Pathish, color: bool = True) -> Array:
-    """RGB from 0 to 1, or with one channel."""
-    path = Path(filename)
-    return decoded(read_bytes(path, MAX_IMAGE_BYTES), color, path)[::-1].transpose(1, 2, 0) / np.float32(255)
+def load_image(filename: Pathish | IO[bytes], color: bool = True) -> Array:
+    """RGB from 0 to 1, or with one channel. As in pycaffe, EXIF data does not turn it."""
+    if hasattr(filename, "read"):
+        path, data = Path(str(getattr(filename, "name", "the file object"))), filename.read(MAX_IMAGE_BYTES)
+    else:
+        path = Path(filename)
+        data = read_bytes(path, MAX_IMAGE_BYTES)
+    pixels = decoded(data, True, path, as_stored=True)[::-1].transpose(1, 2, 0)
+    white = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
+    image = pixels.astype(np.float32) / np.float32(white)
+    return image if color else image @ _GREY_SHARES
+
+
+def oversample(images: Iterable[ArrayLike], crop_dims: Sequence[int]) -> Array:
+    """Ten crops of (height, width) from each image: the four corners and the centre, then the same mirrored."""
+    (height, width), crops = map(int, crop_dims), []
+    for image in map(np.asarray, images):
+        bottom, right = image.shape[0] - height, image.shape[1] - width
+        if min(bottom, right) < 0:
+            message = f"an image of {describe(image.shape[:2])} is smaller than the crop of {height} x {width}"
+            raise failure(None, None, message, "Scale it up first. For a Classifier, give larger image_dims.")
+        starts = ((0, 0), (0, right), (bottom, 0), (bottom, right), (bottom // 2, right // 2))
+        five = [image[top : top + height, left : left + width] for top, left in starts]
+        crops += [*five, *(crop[:, ::-1] for crop in five)]
+    return np.array(crops, np.float32)
 
 
 def resize_image(im: ArrayLike, new_dims: Sequence[int], interp_order: int = 1) -> Array:
@@ -109,12 +136,23 @@ def blobproto_to_array(blob: Message, return_diff: bool = False) -> Array:
     stored = MESSAGES["StoredBlob"].FromString(blob.SerializeToString())
     if return_diff:
         stored.data[:], stored.double_data[:] = stored.diff, stored.double_diff
-    return to_array(stored, None, None)
+    try:
+        return to_array(stored, None, None)
+    except NetwrightError as problem:
+        raise _ShapeError(*problem.findings) from None
 
 
 def array_to_blobproto(arr: ArrayLike, diff: ArrayLike | None = None) -> Message:
     data, gradients = (np.asarray(array, float).ravel().tolist() for array in (arr, () if diff is None else diff))
-    return MESSAGES["BlobProto"](shape={"dim": np.shape(arr)}, data=data, diff=gradients)
+    return caffe_pb2.BlobProto(shape={"dim": np.shape(arr)}, data=data, diff=gradients)
+
+
+def arraylist_to_blobprotovector_str(arraylist: Iterable[ArrayLike]) -> bytes:
+    return caffe_pb2.BlobProtoVector(blobs=list(map(array_to_blobproto, arraylist))).SerializeToString()
+
+
+def blobprotovector_str_to_arraylist(data: bytes) -> list[Array]:
+    return list(map(blobproto_to_array, caffe_pb2.BlobProtoVector.FromString(data).blobs))
 
 
 def array_to_datum(arr: ArrayLike, label: int | None = None) -> Message:
@@ -124,7 +162,7 @@ def array_to_datum(arr: ArrayLike, label: int | None = None) -> Message:
         raise failure(None, None, message, "Give channels x height x width.")
     content = {"data": values.tobytes()} if values.dtype == np.uint8 else {"float_data": values.astype(float).ravel()}
     sizes = dict(zip(("channels", "height", "width"), values.shape, strict=True))
-    return MESSAGES["Datum"](**sizes, **content, label=None if label is None else int(label))
+    return caffe_pb2.Datum(**sizes, **content, label=None if label is None else int(label))
 
 
 def datum_to_array(datum: Message) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """`caffe.Net`."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,14 +74,15 @@ class Net:
         loss_weights = {name: lowered.losses.get(value, 0.0) for name, value in lowered.blobs.items()}
         self.blob_loss_weights = OrderedDict(loss_weights)
         self._layer_names, self._blob_names = [message.name for message in messages], list(self.blobs)
+        self._blobs, self._blob_loss_weights = list(self.blobs.values()), list(loss_weights.values())
         self._list_layers()
 
     def _list_layers(self) -> None:
         executor = self._executor
-        self.params: OrderedDict[str, list[Blob]] = OrderedDict()
+        self.params: OrderedDict[str, BlobList] = OrderedDict()
         self.layers: list[Any] = []
         for layer in self._lowered.layers:
-            if blobs := [executor.parameters[slot.name].blob for slot in layer.slots]:
+            if blobs := BlobList(executor.parameters[slot.name].blob for slot in layer.slots):
                 self.params[layer.definition.name] = blobs
             users = executor.network.python_layer(layer.definition)
             if users is not None:
@@ -110,17 +111,30 @@ class Net:
 
     def forward_all(self, blobs: Sequence[str] | None = None, **inputs: ArrayLike) -> dict[str, Array]:
         """For any number of samples, a batch at a time. The last batch is filled up with zeros."""
-        arrays = {name: np.asarray(values) for name, values in inputs.items()}
-        size, count = self._blob(next(iter(arrays), ""), self.inputs, "input").num, min(map(len, arrays.values()))
-        results: dict[str, list[Array]] = {}
+        results = [_copied(self.forward(blobs, None, None, **batch), rows) for batch, rows in self._batches(inputs)]
+        return _joined(results)
+
+    def forward_backward_all(
+        self, blobs: Sequence[str] | None = None, diffs: Sequence[str] | None = None, **arrays: ArrayLike
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """As `forward_all`, with a backward pass for each batch. `arrays` are the inputs, and the outputs' diffs."""
+        results, gradients = [], []
+        for batch, rows in self._batches(arrays):
+            tops = {name: batch.pop(name) for name in self.outputs if name in batch and name not in self.inputs}
+            results.append(_copied(self.forward(blobs, None, None, **batch), rows))
+            gradients.append(_copied(self.backward(diffs, None, None, **tops), rows))
+        return _joined(results), _joined(gradients)
+
+    def _batches(self, named: Mapping[str, ArrayLike]) -> Iterator[tuple[dict[str, Array], int]]:
+        """Each with the number of samples that are left from its start on."""
+        arrays = {name: np.asarray(values) for name, values in named.items()}
+        size, count = self._blob(next(iter(arrays), ""), self.blobs, "input").num, min(map(len, arrays.values()))
         for start in range(0, count, size):
             batch = {}
             for name, values in arrays.items():
                 rows = values[start : start + size]
                 batch[name] = np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1))
-            for name, values in self.forward(blobs, None, None, **batch).items():
-                results.setdefault(name, []).append(np.array(values, ndmin=1)[: count - start])
-        return {name: np.concatenate(pieces) for name, pieces in results.items()}
+            yield batch, count - start
 
     def backward(
         self, diffs: Sequence[str] | None = None, start: str | None = None, end: str | None = None, **tops: ArrayLike
@@ -133,6 +147,13 @@ class Net:
         wanted = {name: self._blob(name, self.blobs, "blob") for name in names}
         self._executor.backward(layers)
         return {name: blob.diff for name, blob in wanted.items()}
+
+    def _forward(self, start: int, end: int) -> None:
+        """By the layers' numbers, both inclusive."""
+        self._executor.forward(range(start, end + 1), self.outputs)
+
+    def _backward(self, start: int, end: int) -> None:
+        self._executor.backward(range(end, start + 1))
 
     def clear_param_diffs(self) -> None:
         for parameter in self._executor.parameters.values():
@@ -187,3 +208,11 @@ class Net:
         if name not in known:
             advice = did_you_mean(name, known, f"It has: {', '.join(list(known)[:20]) or 'none'}.")
             raise failure(self._executor.network.definition.path, None, f'has no {noun} "{name}"', advice)
+
+
+def _copied(arrays: Mapping[str, Array], rows: int) -> dict[str, Array]:
+    return {name: np.array(values, ndmin=1)[:rows] for name, values in arrays.items()}
+
+
+def _joined(batches: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in (batches[0] if batches else ())}

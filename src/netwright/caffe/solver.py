@@ -1,6 +1,6 @@
 """`caffe.get_solver` and the solvers, which a script steps itself."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -47,6 +47,21 @@ class Solver:
         self._display = Display(self._setup, log)
         self._rule: SolverRule | None = None
         self._history: Sequence[Array] = ()
+        self._on_start: list[Callable[[], object]] = []
+        self._on_gradients_ready: list[Callable[[], object]] = []
+
+    @property
+    def lr(self) -> float:
+        """The rate of the next iteration."""
+        return self._setup.solver.rate(self.iter)
+
+    def add_callback(self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object]) -> None:
+        """In each iteration, the first is called before the passes, and the second between them and the update."""
+        self._on_start.append(on_start)
+        self._on_gradients_ready.append(on_gradients_ready)
+
+    def share_weights(self, net: Net) -> None:
+        net.share_with(self.net)
 
     def step(self, iterations: int) -> None:
         """A step whose gradient is not finite leaves the weights as they are."""
@@ -55,6 +70,8 @@ class Solver:
         for _ in range(iterations):
             self.net.clear_param_diffs()
             self._test_if_due()
+            for on_start in self._on_start:
+                on_start()
             loss = 0.0
             for _ in range(self.param.iter_size):
                 outputs, batch_loss = _forward(executor)
@@ -63,6 +80,8 @@ class Solver:
             self._display.add(loss)
             if self._display.is_due(self.iter):
                 self._display.show(self.iter, outputs)
+            for on_gradients_ready in self._on_gradients_ready:
+                on_gradients_ready()
             self.apply_update()
             if solver.snapshots_at(self.iter):
                 self.snapshot()
