@@ -107,7 +107,9 @@ def test_a_foreign_file_is_kept_aside_once(command, result, capsys):
     assert [path.read_text() for path in Path().glob("*~")] == ["mine"]
 
 
-@pytest.mark.parametrize("option", ["--chunked", "--weights m.traineddata", "--generation v4", "--trust-vocabulary"])
+@pytest.mark.parametrize(
+    "option", ["--chunked", "--blobs a", "--weights m.traineddata", "--generation v4", "--trust-vocabulary"]
+)
 def test_another_toolkits_option_is_refused(option, capsys):
     write_model(untrained_model(), Path("m.traineddata"))
     assert run(["export", "m.traineddata", "--output", "m.onnx", *option.split()]) == 1
@@ -126,3 +128,18 @@ def test_a_data_layers_preparation_is_in_the_metadata():
     batch = (pixels.transpose(2, 0, 1)[None] - np.float32(prepared["mean"])) * np.float32(prepared["scale"])
     np.testing.assert_allclose(session.run(["conv"], {"data": batch})[0], net.forward()["conv"], atol=1e-3)
     assert facts["shapes"] == {"data": [1, 3, 6, 6]}
+
+
+def test_a_fixed_size_gives_the_same_without_lengths(capsys):
+    write_supported()
+    for model, size in (("toy.traineddata", "16x40"), ("binary.nnet", "7x{}")):
+        free, _ = exported(model)
+        (first, *lengths), random = free.get_inputs(), np.random.default_rng(0)
+        shape = (1, 16, 40, 1) if lengths else (1, 7, first.shape[2])
+        feed = {first.name: random.normal(size=shape).astype("f")}
+        fixed, _ = exported(model, "--size", size.format(first.shape[2]))
+        assert [(item.name, item.shape) for item in fixed.get_inputs()] == [(first.name, list(shape))]
+        expected = free.run(None, feed | {item.name: [40] for item in lengths})
+        np.testing.assert_allclose(fixed.run(None, feed), expected, atol=1e-5)
+        assert run(["export", model, "--output", "model.onnx", "--size", "99x99"]) == 1
+        assert "Give --size" in capsys.readouterr().err

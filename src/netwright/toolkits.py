@@ -40,6 +40,8 @@ class Options:
     eval_data: Sequence[Path] = ()
     allow_pipes: bool = False
     chunked: bool = False
+    size: tuple[int, int] | None = None
+    blobs: Sequence[str] = ()
     weights: Sequence[Path] = ()
     allow_python_layers: bool = False
     plugins: Sequence[str] = ()
@@ -76,6 +78,11 @@ class Toolkit:
 def imported(name: str) -> Any:
     """From "module:name" under netwright."""
     return pkgutil.resolve_name(f"netwright.{name}")
+
+
+def _given(options: Options, *names: str) -> dict[str, Any]:
+    """For the options of `export` alone, which the job's other functions do not take."""
+    return {name: getattr(options, name) for name in names if getattr(options, name)}
 
 
 def _one_by_one(check: Callable[[Path], Iterable[Finding]], paths: Iterable[Path]) -> Iterator[Finding]:
@@ -126,6 +133,8 @@ TESSERACT = Toolkit(
         package="ocr",
         model_class="pages.model:PageModel",
         inputs=lambda model, options: tesseract_files(find_model(model)),
+        options=("size",),
+        arguments=lambda options: _given(options, "size"),
     ),
 )
 
@@ -185,8 +194,8 @@ KALDI = Toolkit(
         package="speech",
         model_class="speech.model:AcousticModel",
         inputs=_kaldi_inputs,
-        options=("chunked",),
-        arguments=lambda options: {"chunked": True} if options.chunked else {},
+        options=("chunked", "size"),
+        arguments=lambda options: _given(options, "chunked", "size"),
     ),
 )
 
@@ -194,7 +203,8 @@ KALDI = Toolkit(
 def _caffe_arguments(options: Options) -> dict[str, Any]:
     from netwright.formats.caffe.users_code import UsersCode
 
-    return {"weights": options.weights, "code": UsersCode(options.allow_python_layers, tuple(options.plugins))}
+    code = UsersCode(options.allow_python_layers, tuple(options.plugins))
+    return {"weights": options.weights, "code": code, **_given(options, "size", "blobs")}
 
 
 def _check_caffe(paths: Kinds, options: Options) -> list[Finding]:
@@ -237,7 +247,7 @@ CAFFE = Toolkit(
         package="vision",
         model_class="vision.model:CaffeModel",
         inputs=_caffe_inputs,
-        options=("weights",),
+        options=("weights", "size", "blobs"),
         arguments=_caffe_arguments,
     ),
 )

@@ -101,7 +101,9 @@ def test_a_training_file_runs_and_exports_without_its_data_layers_and_loss(cli, 
 def test_export_says_where_it_stops(cli):
     text = declared(x=(1, 1, 1, 1), image=(1, 1, 9, 9)) + layer("PriorBox", "min_size: 3", "x image", "priors")
     text += layer("Tile", "tiles: 4", "x", "shifts") + layer("Tile", "tiles: 2", "x", "scores")
-    Path("net.prototxt").write_text(text + layer("DetectionOutput", "num_classes: 2", "shifts scores priors"))
+    Path("net.prototxt").write_text(
+        text + layer("DetectionOutput", "num_classes: 2 nms_param { eta: 0.9 }", "shifts scores priors")
+    )
     assert 'stops before it and gives "shifts", "scores", "priors"' in cli("export net.prototxt -o net.onnx")["said"]
     assert [each.name for each in onnxruntime.InferenceSession("net.onnx").get_outputs()] == [
         "shifts",

@@ -30,6 +30,9 @@ AllowPython = Annotated[bool, typer.Option("--allow-python-layers", help="Run th
 Plugins = Annotated[
     list[str] | None, typer.Option("--plugin", metavar="MODULE", help="Code that registers types of layer; repeatable.")
 ]
+Blobs = Annotated[
+    list[str] | None, typer.Option(metavar="A,B", help="The blobs to give; by default the net's outputs.")
+]
 _Model = Annotated[Path, typer.Option(metavar="PROTOTXT", help="The net.", readable=False)]
 _Iterations = Annotated[int, typer.Option(min=1, help="Batches to run.")]
 _Stages = Annotated[list[str] | None, typer.Option("--stage", metavar="A,B", help="Stages for the net's rules.")]
@@ -171,7 +174,7 @@ def run(
     # An option takes one value, so the others of `--input a.png b.png` arrive as arguments.
     more_inputs: Annotated[list[str] | None, typer.Argument(metavar="F", hidden=True)] = None,
     weights: Weights = None,
-    blobs: Annotated[list[str] | None, typer.Option(metavar="A,B", help="By default the net's outputs.")] = None,
+    blobs: Blobs = None,
     mean: Annotated[str | None, typer.Option(metavar="B,G,R|F", help="To subtract; F is .binaryproto or .npy.")] = None,
     scale: Annotated[float, typer.Option(help="To multiply by, after the mean.")] = 1.0,
     size: Annotated[str | None, typer.Option(metavar="HxW", help="To scale images to.")] = None,
@@ -183,7 +186,7 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Run a net forward on arrays, which reshape it, or on images (BGR, 0 to 255)."""
-    files, sides = [*(inputs or ()), *(more_inputs or ())], _sides(size) if size else None
+    files, sides = [*(inputs or ()), *(more_inputs or ())], parse_size(size) if size else None
     if more_inputs and (len(inputs or ()) != 1):
         raise typer.BadParameter("give one PROTOTXT, and all files after one --input or each after its own")
     if not math.isfinite(scale):
@@ -210,7 +213,7 @@ def run(
         output.line(f"Wrote {output_path}")
 
 
-def _sides(size: str) -> tuple[int, int]:
+def parse_size(size: str) -> tuple[int, int]:
     match = re.fullmatch(r"([0-9]{1,6})(?:\s*[x,]\s*([0-9]{1,6}))?", size.strip().lower())
     height, width = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
     if not 0 < min(height, width) <= max(height, width) <= _LONGEST_SIDE:

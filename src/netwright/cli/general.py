@@ -109,6 +109,10 @@ def export(
     chunked: Annotated[
         bool, typer.Option("--chunked", help="For live audio: the caches become inputs and outputs.")
     ] = False,
+    size: Annotated[
+        str | None, typer.Option(metavar="HxW", help="Fix the input's size, as OpenCV 4 and many compilers need.")
+    ] = None,
+    blobs: caffe.Blobs = None,
     weights: caffe.Weights = None,
     allow_python_layers: caffe.AllowPython = False,
     plugins: caffe.Plugins = None,
@@ -118,12 +122,15 @@ def export(
     json: options.Json = False,
 ) -> None:
     """Write a model as ONNX, with a free batch and length or size."""
+    sides = None if size is None else caffe.parse_size(size)
     with command(json) as output:
         from netwright.api import loading
         from netwright.toolkits import Options
 
         chosen = Options(
             chunked=chunked,
+            size=sides,
+            blobs=caffe.listed(blobs),
             weights=caffe.weight_paths(weights),
             allow_python_layers=allow_python_layers,
             plugins=plugins or (),

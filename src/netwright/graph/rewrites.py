@@ -1,9 +1,11 @@
 """Rewrites that keep a graph's results and lower its cost."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from netwright.graph.model import Graph
 from netwright.graph.ops import Clip, Elementwise, MaxPool, Op
+from netwright.graph.sizes import Shape
 
 _RISING = (Elementwise("tanh"), Elementwise("sigmoid"), Elementwise("relu"))
 
@@ -25,3 +27,8 @@ def pool_before_activation(graph: Graph) -> Graph:
             nodes[index] = replace(pool, op=before.op, origin=before.origin)
             index -= 1
     return replace(graph, nodes=tuple(nodes))
+
+
+def at_fixed_sizes(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
+    """For inputs of just these shapes, so that no sample is padded."""
+    return replace(graph, inputs={**graph.inputs, **shapes}, ragged=())

@@ -1,16 +1,16 @@
 """`export` for a Tesseract model: one ONNX file from a line's pixels to logits, with all that it takes to use it."""
 
-from netwright.diagnostics.findings import Finding, Pathish, note
-from netwright.engines.onnx.emission import serialised
+from netwright.diagnostics.findings import Finding, Pathish, failure, note
+from netwright.engines.onnx.emission import exported
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.model import read_model
 from netwright.formats.tesseract.naming import spec_of
 from netwright.formats.tesseract.pixels import MAX_VARIABLE_HEIGHT
 from netwright.formats.tesseract.tessdata import find_model
-from netwright.graph.rewrites import pool_before_activation
+from netwright.graph.rewrites import at_fixed_sizes, pool_before_activation
 from netwright.graph.sizes import Free
 from netwright.ocr.bidi import is_right_to_left
-from netwright.ocr.geometry import Geometry
+from netwright.ocr.geometry import Geometry, LineSize
 from netwright.ocr.network_check import checked
 
 _GREY = (
@@ -20,7 +20,8 @@ _GREY = (
 _COLOUR = "Each of red, green and blue becomes 2 * pixel / 255 - 1."
 
 
-def export_model(name: Pathish) -> tuple[list[bytes], list[Finding]]:
+def export_model(name: Pathish, size: LineSize | None = None) -> tuple[list[bytes], list[Finding]]:
+    """With a `size`, the file takes one line of that height and width, and no lengths."""
     model = read_model(find_model(name))
     recogniser, alphabet = model.require_recogniser(), model.require_alphabet()
     lowered, findings = checked(recogniser.network, model.path, int8=recogniser.is_int8)
@@ -31,7 +32,20 @@ def export_model(name: Pathish) -> tuple[list[bytes], list[Finding]]:
     facts["merges_repeats"] = geometry.uses_ctc
     if recogniser.is_int8:
         findings.append(note(model.path, None, "is an int8 model", "The file holds the same weights as floats."))
-    return [serialised(pool_before_activation(lowered.graph), lowered.weights, ["logits"], facts)], findings
+    graph = lowered.graph
+    if size:
+        _require_size(geometry, size, name)
+        ((image, shape),) = graph.inputs.items()
+        graph = at_fixed_sizes(graph, {image: (1, *((1, *size[::-1]) if geometry.columns else (*size, shape[3])))})
+    return [exported(pool_before_activation(graph), lowered.weights, ["logits"], facts)], findings
+
+
+def _require_size(geometry: Geometry, size: LineSize, name: Pathish) -> None:
+    fixed = geometry.scaling.height, geometry.fixed_width
+    for noun, given, only, least in zip(("height", "width"), size, fixed, geometry.least, strict=True):
+        if given < least or only not in (0, given):
+            advice = f"Give --size a {noun} of {only or f'at least {least}'}."
+            raise failure(name, None, f"takes no lines with a {noun} of {given}", advice)
 
 
 def _input(geometry: Geometry) -> dict[str, object]:

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from netwright.diagnostics.findings import Finding, Pathish
-from netwright.engines.onnx.emission import serialised
+from netwright.diagnostics.findings import Finding, Pathish, failure
+from netwright.engines.onnx.emission import exported
+from netwright.graph.rewrites import at_fixed_sizes
 from netwright.speech.model_files import ModelFiles, log_priors
 from netwright.speech.scoring import Scorer
 
@@ -13,8 +14,10 @@ _PREPROCESSING = (
 )
 
 
-def export_model(model: Pathish, chunked: bool = False) -> tuple[list[bytes], list[Finding]]:
-    """With `chunked`, the caches of `Streamed` are inputs and outputs too."""
+def export_model(
+    model: Pathish, chunked: bool = False, size: tuple[int, int] | None = None
+) -> tuple[list[bytes], list[Finding]]:
+    """With `chunked`, the caches of `Streamed` are inputs and outputs too. `size` is the frames and their width."""
     files = ModelFiles.read(Path(model))
     scorer, preparation = Scorer(files.likelihoods, files.transform, "cpu", 1), files.preparation
     graph, weights, names = scorer.graph, scorer.lowered.weights, ["log_likelihoods"]
@@ -30,4 +33,12 @@ def export_model(model: Pathish, chunked: bool = False) -> tuple[list[bytes], li
     if chunked:
         graph, weights, facts["delay"] = scorer.streamed.graph, scorer.streamed.weights, scorer.streamed.delay
         names += [f"next_{name}" for name in list(graph.inputs)[2:]]
-    return [serialised(graph, weights, names, facts)], []
+    if size:
+        (features, shape), *_ = graph.inputs.items()
+        if chunked:
+            raise failure(model, None, "cannot be exported in chunks of a fixed size", "Give --chunked or --size.")
+        if size[1] != shape[2]:
+            advice = f"Give --size {size[0]}x{shape[2]}: the frames, then their width."
+            raise failure(model, None, f"takes {shape[2]} features in a frame, not {size[1]}", advice)
+        graph = at_fixed_sizes(graph, {features: (1, *size)})
+    return [exported(graph, weights, names, facts)], []

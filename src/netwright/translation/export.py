@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from netwright.diagnostics.findings import Finding, Pathish
-from netwright.engines.onnx.emission import serialised
+from netwright.engines.onnx.emission import exported
 from netwright.formats.nmt.lowering import SOURCE, WORDS, encoder_graph, state_names, step_graph
 from netwright.formats.nmt.names import Generation
 from netwright.translation.load import load_model
@@ -18,14 +18,14 @@ def export_model(
     weights, state = network.weights(), state_names(network.sizes)
     facts = {"toolkit": "sampleNMT", "generation": loaded.generation, "preparation": asdict(loaded.steps)}
     source, target = folder.vocabularies
-    encoder = serialised(
+    encoder = exported(
         encoder_graph(network.sizes),
         weights,
         ["keys", "memory", *state],
         {**facts, "merges": folder.merges, "vocabulary": source.tokens},
         (SOURCE, WORDS),
     )
-    step = serialised(
+    step = exported(
         step_graph(network.sizes, loaded.generation),
         weights,
         ["log_probabilities", "attention_weights", *(f"next_{name}" for name in state)],

@@ -25,10 +25,12 @@ def to_onnx(
     *,
     indices: Collection[str] = (),
     int8: bool = False,
+    portable: bool = False,
 ) -> ModelProto:
     """`names` are for the outputs. The inputs among `indices` are int64. Only ONNX Runtime runs an `int8` model."""
     emit = Writer(graph)
     emit.rounded_weights = weights if int8 else {}
+    emit.portable = portable
     outputs = _emit_nodes(emit)
     for output, name in zip(outputs, names, strict=False):
         emit.nodes.append(helper.make_node("Identity", [output.name], [name]))
@@ -49,19 +51,33 @@ def to_onnx(
     return model
 
 
-def serialised(
+def serialised(graph: Graph, weights: Mapping[str, Array]) -> bytes:
+    """For a session of ONNX Runtime."""
+    _require_room(sum(weights[name].nbytes for name in graph.parameters))
+    return to_onnx(graph, weights).SerializeToString()
+
+
+def exported(
     graph: Graph,
     weights: Mapping[str, Array],
     names: Sequence[str] = (),
     facts: Mapping[str, object] | None = None,
     indices: Collection[str] = (),
 ) -> bytes:
-    """Each of `facts` goes into the metadata as JSON."""
-    if (size := sum(weights[name].nbytes for name in graph.parameters)) > _MOST_BYTES:
+    """For any runtime, with its constants folded. Each of `facts` goes into the metadata as JSON."""
+    from netwright.engines.onnx.folding import fold_constants  # which loads ONNX Runtime
+
+    _require_room(sum(weights[name].nbytes for name in graph.parameters))
+    metadata = {name: json.dumps(value, ensure_ascii=False) for name, value in (facts or {}).items()}
+    fold_constants(model := to_onnx(graph, weights, names, metadata, indices=indices, portable=True))
+    _require_room(sum(len(tensor.raw_data) for tensor in model.graph.initializer))
+    return model.SerializeToString()
+
+
+def _require_room(size: int) -> None:
+    if size > _MOST_BYTES:
         message = f"the network has {size / 1e9:.1f} GB of weights, and an ONNX file holds 2 GB"
         raise failure(None, None, message, "Run it with --device cuda, or through to_torch().")
-    metadata = {name: json.dumps(value, ensure_ascii=False) for name, value in (facts or {}).items()}
-    return to_onnx(graph, weights, names, metadata, indices=indices).SerializeToString()
 
 
 def _declared(emit: Writer, name: str, shape: Shape) -> ValueInfoProto:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from netwright.engines.onnx import axes, windows
+from netwright.engines.onnx import axes, detection, windows
 from netwright.engines.onnx.integers import integer_product
 from netwright.engines.onnx.writer import Writer
 from netwright.graph import ops
+from netwright.graph.hosting import Host
 from netwright.graph.model import Node
 from netwright.graph.noise import PERIOD, noise_pattern, pattern_shape
 
@@ -50,6 +51,10 @@ def _clip(op: ops.Clip, emit: Writer, node: Node) -> str:
 def _flip(op: ops.Flip, emit: Writer, node: Node) -> str:
     (x,) = node.inputs
     lengths = emit.lengths(node, op.axis)
+    if lengths is None and emit.portable:
+        return emit(
+            "Gather", x, emit("Sub", emit("Sub", emit.size(x, op.axis), 1), emit.positions(x, op.axis)), axis=op.axis
+        )
     if lengths is None:
         return emit("Slice", x, [-1], [np.iinfo(np.int64).min], [op.axis], [-1])
     # In the padding the index is negative, which counts from the end and is as good as any.
@@ -59,6 +64,8 @@ def _flip(op: ops.Flip, emit: Writer, node: Node) -> str:
 
 def _linear(op: ops.Linear, emit: Writer, node: Node) -> str:
     x, weight, *bias = node.inputs
+    if emit.portable and emit.rank(node) == 2:
+        return emit("Gemm", x, weight, *bias, transB=1)
     if weight in emit.rounded_weights:
         product = integer_product(emit, x, emit.rounded_weights[weight])
     else:
@@ -107,7 +114,10 @@ def _memory(op: ops.Memory, emit: Writer, node: Node) -> str:
     taps = emit("Gather", emit("Pad", emit("Concat", *filters, axis=0), [0, 0, 1, 0]), rows)
     weight = emit("Unsqueeze", emit("Transpose", taps), [1])
     signal = _channels_first(emit, _without_padding(emit, node, 1), 3)
-    y = emit("Conv", signal, weight, group=features, dilations=[step], pads=[-min(offsets), max(offsets)])
+    before, after = -min(offsets), max(offsets)
+    if emit.portable:  # OpenCV 4 misreads the padding of a convolution along one axis
+        signal, before, after = emit("Pad", signal, [0, 0, before, 0, 0, after]), 0, 0
+    y = emit("Conv", signal, weight, group=features, dilations=[step], pads=[before, after])
     return emit("Add", x, _channels_last(emit, y, 3))
 
 
@@ -122,6 +132,8 @@ def _noise_pad(op: ops.NoisePad, emit: Writer, node: Node) -> str:
         unpadded = emit.along(emit("Sub", positions, op.amounts[axis]), axis, rank)
         inside = emit("Less", unpadded, emit.lengths(node, axis) or emit.size(x, axis))
         real = emit("And", real, emit("And", inside, emit("GreaterOrEqual", unpadded, 0)))
+    if emit.portable and not emit.graph.ragged:  # all but the sum can then be folded
+        return emit("Add", padded, emit("Where", real, emit.number(0), noise))
     return emit("Where", real, padded, noise)
 
 
@@ -207,6 +219,7 @@ def _standardize(op: ops.Standardize, emit: Writer, node: Node) -> str:
 PRIMITIVES: dict[type[ops.Op], Callable[[Any, Writer, Node], str | list[str]]] = {
     **axes.PRIMITIVES,
     **windows.PRIMITIVES,
+    Host: detection.detections,
     ops.Elementwise: _elementwise,
     ops.Clip: _clip,
     ops.ClipGradient: lambda op, emit, node: node.inputs[0],

@@ -15,6 +15,8 @@ from netwright.graph.model import Node
 from netwright.graph.ops import Op
 
 _FLOAT = np.finfo(np.float32)
+# An optimiser would make zeros the pool's own padding, which has to be narrower and is counted in another way.
+_NEARLY_ZERO = -float(_FLOAT.tiny)
 
 
 def _convolve(op: windows.Convolve, emit: Writer, node: Node) -> str:
@@ -50,13 +52,16 @@ def _padded(emit: Writer, x: str, before: Sequence[int], after: Sequence[int], v
 def _mean(op: windows.Pool, emit: Writer, x: str) -> str:
     if not op.window:
         return emit("GlobalAveragePool", x)
+    if emit.portable and any(op.pads) and not op.may_be_empty:
+        # OpenCV 4 ignores count_include_pad.
+        padded = _padded(emit, x, op.pads, op.pads, _NEARLY_ZERO)
+        return emit("AveragePool", padded, pads=(0,) * len(op.pads) + op.overhang, **_geometry(op))
     if not op.may_be_empty and not (any(op.pads) and any(op.overhang)):
         return emit("AveragePool", x, pads=op.pads + op.ends, count_include_pad=int(any(op.pads)), **_geometry(op))
 
     def summed(values: str, before: Sequence[int], after: Sequence[int]) -> str:
         if op.may_be_empty:
-            # Not quite zero, or an optimiser makes it the pool's own padding, which has to be narrower.
-            return emit("AveragePool", _padded(emit, values, before, after, -float(_FLOAT.tiny)), **_geometry(op))
+            return emit("AveragePool", _padded(emit, values, before, after, _NEARLY_ZERO), **_geometry(op))
         return emit("AveragePool", values, pads=[*before, *after], count_include_pad=1, **_geometry(op))
 
     sizes = emit("Add", emit("Shape", x, start=2), [2 * pad for pad in op.pads])
@@ -84,10 +89,15 @@ def _scaled(scalings: Sequence[windows.Scaling], emit: Writer, x: str) -> str:
 
 def _resize(op: windows.Resize, emit: Writer, node: Node) -> str:
     x, *like = node.inputs
+    factors = [scaling.factor for scaling in op.scalings]
+    if emit.portable and op.method == "nearest" and factors and op.scalings == tuple(map(windows.Scaling, factors)):
+        scales = emit.constant([1, 1, *factors], np.float32)
+        mapping = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return emit("Resize", x, "", scales, mode="nearest", **mapping)
     sizes = emit("Shape", like[0], start=2) if like else _scaled(op.scalings, emit, x)
     shape = emit("Concat", emit("Shape", x, end=2), sizes, axis=0)
-    mapping = "align_corners" if op.method == "linear" else "half_pixel"
-    return emit("Resize", x, "", "", shape, mode=op.method, coordinate_transformation_mode=mapping)
+    corners = "align_corners" if op.method == "linear" else "half_pixel"
+    return emit("Resize", x, "", "", shape, mode=op.method, coordinate_transformation_mode=corners)
 
 
 def _unpool(op: windows.Unpool, emit: Writer, node: Node) -> str:

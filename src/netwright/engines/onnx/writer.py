@@ -19,13 +19,15 @@ def lengths_name(size: str) -> str:
 class Writer:
     """One for each graph, so that a scan's body has its own nodes. Constants all live in the outermost.
 
-    Dense layers whose weight is among the `rounded_weights` compute in 8-bit integers.
+    Dense layers whose weight is among the `rounded_weights` compute in 8-bit integers. A `portable` model is for
+    other runtimes too, and so gets the operators that most of them know, where ONNX Runtime would prefer others.
     """
 
     def __init__(self, graph: Graph, outer: "Writer | None" = None) -> None:
         self.graph = graph
         self.open_sizes: bool = outer.open_sizes if outer else graph.open_axes is not None
         self.rounded_weights: Mapping[str, Array] = outer.rounded_weights if outer else {}
+        self.portable: bool = outer.portable if outer else False
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = outer.constants if outer else []
         self.read: set[str] = outer.read if outer else set()
