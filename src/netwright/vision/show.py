@@ -4,22 +4,37 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from netwright.diagnostics.findings import Pathish
+from netwright.diagnostics.findings import NetwrightError, Pathish
+from netwright.formats.caffe.data.feed import Feed
+from netwright.formats.caffe.definition import LayerDefinition, NetDefinition, State
 from netwright.formats.caffe.lowering import Lowered
 from netwright.formats.caffe.users_code import UsersCode
 from netwright.formats.caffe.weights import read_weights
 from netwright.graph.sizes import describe
 from netwright.graph.summary import Description, LayerSummary, multiplications
+from netwright.vision.assumed_sizes import without_data
 from netwright.vision.kinds import kind_of
 from netwright.vision.load import open_net, states_with_data
 from netwright.vision.network import Network
+
+_SEE_CHECK = "`netwright check` says what is missing."
 
 
 def describe_model(model: Pathish, *, weights: Sequence[Path], code: UsersCode) -> Description:
     if kind_of(path := Path(model)) == "weights":
         return _describe_weights(path)
     net = open_net(path)
-    network = Network(net, states_with_data(net)[0], code, carries_state=False)
+    state, assumptions = states_with_data(net)[0], []
+    try:
+        network = Network(net, state, code, carries_state=False)
+    except NetwrightError:
+        if not (sources := _unreadable_sources(net, state, code)):
+            raise
+        if not (assumed := without_data(net, state, code, sources)):
+            return _describe_without_sizes(net, state, sources[0])
+        network = assumed
+        message = "cannot be read here, so the sizes shown are assumed, as far as the file does not give them"
+        assumptions.append(sources[0].finding("warning", message, _SEE_CHECK))
     lowered, findings = network.first, network.weights_from(weights)[1] if weights else []
     facts = {
         "file": str(net.path),
@@ -30,7 +45,32 @@ def describe_model(model: Pathish, *, weights: Sequence[Path], code: UsersCode) 
         **({"weights": ", ".join(map(str, weights))} if weights else {}),
         "cost": "for one sample",
     }
-    return Description(facts, list(_layers(lowered)), (*network.feed.faults, *lowered.notes.findings, *findings))
+    return Description(
+        facts, list(_layers(lowered)), (*assumptions, *network.feed.faults, *lowered.notes.findings, *findings)
+    )
+
+
+def _unreadable_sources(net: NetDefinition, state: State, code: UsersCode) -> list[LayerDefinition]:
+    """Data layers whose files are not there, and those in Python that may not run."""
+    unusable = Feed(net, state, 0).unusable
+
+    def is_unreadable(layer: LayerDefinition) -> bool:
+        if layer.type == "Python":
+            return not code.allows(layer.message.python_param.module)
+        return layer.type == "WindowData" or not unusable.isdisjoint(layer.message.top)
+
+    sources = (layer for layer in net.layers if layer.is_in(state) and layer.message.top and not layer.message.bottom)
+    return list(filter(is_unreadable, sources))
+
+
+def _describe_without_sizes(net: NetDefinition, state: State, source: LayerDefinition) -> Description:
+    layers, makers = [], dict[str, str]()
+    for index, layer in enumerate(layer for layer in net.layers if layer.is_in(state)):
+        sources = tuple(dict.fromkeys(makers[name] for name in layer.message.bottom if name in makers))
+        layers.append(LayerSummary(str(index), layer.name, (), 0, 0, sources, layer.type))
+        makers.update(dict.fromkeys(layer.message.top, str(index)))
+    facts = {"file": str(net.path), "phase": str(state), "form": "layers only: sizes and cost need the data"}
+    return Description(facts, layers, (source.finding("warning", "cannot be read here", _SEE_CHECK),))
 
 
 def _layers(lowered: Lowered) -> Iterator[LayerSummary]:

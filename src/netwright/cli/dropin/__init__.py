@@ -14,6 +14,9 @@ TOOLS = {
     "nnet-train-multistream": ("nnet_train", "multistream"),
     "nnet-train-multistream-perutt": ("nnet_train", "multistream_perutt"),
     "caffe": ("caffe", "main"),
+    "convert_imageset": ("caffe_tools", "main"),
+    "compute_image_mean": ("caffe_tools", "main"),
+    "extract_features": ("caffe_tools", "main"),
     "sample_nmt": ("sample_nmt", "main"),
     "tesseract": ("tesseract", "main"),
 }

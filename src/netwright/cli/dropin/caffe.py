@@ -62,7 +62,7 @@ def _code(flags: Flags) -> UsersCode:
     return UsersCode(flags.get("allow_python_layers", False), tuple(listed([flags.get("plugin", "")])))
 
 
-def _gpus(flags: Flags) -> tuple[str, int]:
+def choose_gpus(flags: Flags) -> tuple[str, int]:
     """The device, and how many there are of it. Scripts nearly always name a GPU, so a missing one is no error."""
     if "gpu" not in flags:
         return "auto", 1
@@ -90,7 +90,7 @@ def _train(flags: Flags) -> int:
         flags.get("level"),
         _code(flags),
     )
-    device, count = _gpus(flags)
+    device, count = choose_gpus(flags)
     options = RunOptions(
         default_run_dir(start),
         restart=flags.get("restart", False),
@@ -125,7 +125,7 @@ def _test(flags: Flags) -> int:
         level=flags.get("level"),
         allow_python_layers=_code(flags).allows_layers,
         plugins=_code(flags).plugins,
-        device=_gpus(flags)[0],
+        device=choose_gpus(flags)[0],
         threads=flags.get("threads"),
         overwrite=True,
         log=log,
@@ -145,7 +145,7 @@ def _time(flags: Flags) -> int:
         listed([flags.get("stage", "")]),
         flags.get("level"),
         _code(flags),
-        _gpus(flags)[0],
+        choose_gpus(flags)[0],
         flags.get("threads"),
         log,
         overwrite=True,
@@ -155,7 +155,7 @@ def _time(flags: Flags) -> int:
 
 
 def _device_query(flags: Flags) -> int:
-    device, count = _gpus({"gpu": "all", **flags})
+    device, count = choose_gpus({"gpu": "all", **flags})
     import torch
 
     for index in range(count * (device == "cuda")):
