@@ -104,7 +104,7 @@ def test_what_has_no_effect_is_reported_unless_quiet(tesseract):
         (f"0000.png out {TOY} --psm 5", "mode 5"),
         (f"0000.png out {TOY} --psm 14", "from 0 to 13"),
         (f"0000.png out {TOY} --oem 0", "legacy engine"),
-        (f"0000.png out {TOY} batch.nochop makebox", "cannot honour the config makebox"),
+        (f"0000.png out {TOY} batch.nochop lstmbox", "cannot honour the config lstmbox"),
         (f"0000.png out {TOY} lstm.train", "the real tesseract"),
         (f"0000.png out {TOY} -psm 6", "--psm"),
         (f"0000.png out {TOY} -c textonly_pdf", "has no value"),

@@ -121,7 +121,7 @@ def test_page_keeps_the_schema_s_rules():
 
 
 def test_page_gets_a_file_for_each_page(tmp_path):
-    with writing("page", tmp_path / "a.b.page.xml", ALWAYS_REPLACE) as writer:
+    with writing(FORMATS["page"], tmp_path / "a.b.page.xml", ALWAYS_REPLACE) as writer:
         writer.add(PAGE)
         writer.add(BLANK)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.b.p0002.page.xml", "a.b.page.xml"]
@@ -152,7 +152,7 @@ def test_what_xml_cannot_hold_is_replaced():
 def test_a_failure_leaves_no_file(tmp_path, format_name):
     with (
         pytest.raises(KeyError),
-        writing(format_name, tmp_path / f"a{FORMATS[format_name].suffix}", ALWAYS_REPLACE) as writer,
+        writing(FORMATS[format_name], tmp_path / f"a{FORMATS[format_name].suffix}", ALWAYS_REPLACE) as writer,
     ):
         writer.add(PAGE)
         writer.add(PAGE)
@@ -174,7 +174,7 @@ def test_pdf_text_is_invisible_and_lies_on_its_words():
 
 def shown(picture):
     stream = io.BytesIO()
-    with writing("pdf", stream, ALWAYS_REPLACE) as writer:
+    with writing(FORMATS["pdf"], stream, ALWAYS_REPLACE) as writer:
         writer.add(PAGE, picture)
     (image,) = pypdfium2.PdfDocument(stream.getvalue())[0].get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])
     return np.asarray(image.get_bitmap().to_pil().convert("L" if picture.is_grey else "RGB"))
@@ -215,7 +215,7 @@ def test_a_jpeg_is_embedded_only_if_viewers_would_show_it_right(mode, orientatio
 def test_a_long_pdf_is_not_held_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(pdf, "_SPOOL_IN_MEMORY", 1)
     tracemalloc.start()
-    with writing("pdf", tmp_path / "long.pdf", ALWAYS_REPLACE) as writer:
+    with writing(FORMATS["pdf"], tmp_path / "long.pdf", ALWAYS_REPLACE) as writer:
         for _ in range(100):
             writer.add(BLANK, Picture(1, 1, True, "DCTDecode", bytes(200_000)))
     peak = tracemalloc.get_traced_memory()[1]

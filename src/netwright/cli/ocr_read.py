@@ -14,7 +14,7 @@ from netwright.cli import options
 from netwright.cli.devices import OpenCL
 from netwright.cli.output import command
 from netwright.cli.streams import after_closed_stdout
-from netwright.diagnostics.findings import counted, has_errors
+from netwright.diagnostics.findings import counted, has_errors, note
 from netwright.files.atomic import unwritable
 from netwright.pages.writers import FORMATS
 
@@ -100,6 +100,8 @@ def read(
             raise unwritable(Path("stdout"), problem) from None
         finally:
             output.values = asdict(tally)
+        if "csv" in names and tally.pages and not tally.tables:
+            output.report([note(None, None, "no table was found, so there is no CSV", "--format md has all the text.")])
         if folder:
             extras = {"had results already": tally.skipped, "failed": tally.failed}
             rest = "".join(f"; {counted(count, 'file')} {what}" for what, count in extras.items() if count)

@@ -76,6 +76,17 @@ class Outputs:
         with self.replacing(path, sync) as partial:
             partial.write_bytes(data)
 
+    def withdraw(self, path: Path) -> None:
+        """Removes a result that no longer holds. A file that this command did not write is kept aside instead."""
+        _refuse_protected(path)
+        try:
+            if path.is_file() and self._may_replace(_through_link(path), b""):
+                path.unlink()
+            else:
+                self._keep_aside(path)
+        except OSError as problem:
+            raise atomic.unwritable(path, problem) from None
+
     def take_findings(self) -> list[Finding]:
         """Names the files that were kept aside since the last call. Every command must report these."""
         places = tuple(self._backups.pop(0) for _ in range(len(self._backups)))

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import cv2
 
@@ -20,32 +20,48 @@ from netwright.pages.input.paths import OVERLAY_SUFFIX, Input, find_inputs, with
 from netwright.pages.input.scans import open_document, with_their_images
 from netwright.pages.ranks import Share, share_from_environment
 from netwright.pages.worker import COMMAND, Result, Settings, Task, Worker
-from netwright.pages.writers import FORMATS, Writer, writing
+from netwright.pages.writers import FORMATS, Writer, tables, writing
 
 _PIXELS_AT_ONCE = 400_000_000
 _ANY_RESULT = "(results)"  # stands for them in a message about their folder
 
 Report = Callable[[Iterable[Finding]], None]
-Written = tuple[Input, str | None]
-"""A page's file and its `Result.line`."""
+
+
+class Written(NamedTuple):
+    """What is kept of a page. `line` is its `Result.line`, and `tables` are counted only for CSV."""
+
+    source: Input
+    line: str | None
+    tables: int = 0
+
+    @classmethod
+    def of(cls, result: Result, formats: Sequence[str]) -> "Written":
+        return cls(result.input, result.line, len(result.page.tables) if result.page and "csv" in formats else 0)
+
 
 _worker: Worker | None = None  # this process's; a forked one inherits it
 
 
 @dataclass
 class Tally:
-    """`pages` were read and written. The other numbers count files. `readings` are those of single lines."""
+    """`pages` were read and written, and `tables` went into CSV. The other numbers count files.
+
+    `readings` are those of single lines.
+    """
 
     pages: int = 0
     files: int = 0
     skipped: int = 0
     failed: int = 0
+    tables: int = 0
     readings: list[dict[str, Path | str]] = field(default_factory=list)
 
     def count(self, written: Iterator[Written], keep_lines: bool) -> None:
         for source, pages in groupby(written, lambda page: page[0]):
             is_whole = True
-            for _, line in pages:
+            for _, line, table_count in pages:
+                self.tables += table_count
                 is_whole &= line is not None
                 self.pages += line is not None
                 if keep_lines and line is not None:
@@ -95,6 +111,7 @@ def read_files(
     outputs = Outputs(COMMAND, settings.overwrite)
     with _reading(to_read, settings, report) as results:
         claimed = with_further_pages([source.result(*place) for source in to_read for place in places])
+        claimed += tables.existing_tables([path for path in claimed if path.name.endswith(tables.SUFFIX)])
         sources = with_their_images(source.path for source in inputs)
         outputs.claim(claimed, chain(_worker_for(settings).reader.files, sources))
         if isinstance(target, Path):
@@ -116,7 +133,9 @@ def _without_results(inputs: list[Input], places: list[tuple[Path, str]]) -> lis
 
 def _has_results(source: Input, places: list[tuple[Path, str]]) -> bool:
     """A file is never its own result."""
-    identities = {file_identity(source.result(*place)) for place in places}
+    paths = [source.result(*place) for place in places]
+    paths = [path for path in paths if not (path.name.endswith(tables.SUFFIX) and tables.none_found(path).exists())]
+    identities = set(map(file_identity, paths))
     return identities.isdisjoint({None, file_identity(source.path)})
 
 
@@ -196,15 +215,15 @@ def _write_files(
                             stack.enter_context(outputs.replacing(path)).write_bytes(result.filled[name])
                             continue
                         if name not in writers:
-                            writers[name] = stack.enter_context(writing(name, path, outputs))
+                            writers[name] = stack.enter_context(writing(FORMATS[name], path, outputs))
                         writers[name].add(result.page, result.picture)
-                    written.append((source, result.line))
+                    written.append(Written.of(result, formats))
         except _BadFile:
-            written = [(source, None)]
+            written = [Written(source, None)]
         except NetwrightError as problem:
             report(problem.findings)
             require_writable(folder / _ANY_RESULT, size=1 << 20)  # On a full disk, there is no use in going on.
-            written = [(source, None)]
+            written = [Written(source, None)]
         finally:
             report(outputs.take_findings())
         yield from written
@@ -214,7 +233,7 @@ def _write_lines(results: Iterator[Result], stream: IO[bytes]) -> Iterator[Writt
     """An empty line for a blank or bad image, so that lines and images stay in step."""
     for result in results:
         stream.write(f"{printable(result.line or '')}\n".encode())
-        yield result.input, result.line
+        yield Written(result.input, result.line)
 
 
 def _write_stream(results: Iterator[Result], name: str, stream: IO[bytes], is_one_file: bool) -> Iterator[Written]:
@@ -231,4 +250,4 @@ def _write_stream(results: Iterator[Result], name: str, stream: IO[bytes], is_on
             elif result.page:
                 writer.add(result.page, result.picture)
                 is_full = FORMATS[name].holds_one_page
-            yield result.input, result.line
+            yield Written.of(result, [name])

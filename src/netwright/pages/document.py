@@ -5,16 +5,31 @@ All positions are pixels of the input image (as its EXIF data turns it), from th
 
 import math
 import operator
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from netwright.pages.hyphens import joined
 
 Point = tuple[float, float]
 """(x, y)"""
 
 Outline = tuple[Point, Point, Point, Point]
 """The top left, top right, bottom right and bottom left corners, as a reader who holds the text upright names them."""
+
+Role = Literal["paragraph", "heading", "list-item", "table", "caption", "footnote", "header", "footer", "page-number"]
+"""A header and a footer are a running head and a running foot."""
+
+_LEADERS = re.compile(r" ?(?:[.·…] ?){4,}| (?:[.·…] ?){2,}$")
+_NUMBER = re.compile(r"[^\w\s]{0,3} ?\d[\d\s.,:/'’–-]*[^\d\s]{0,3}")
+
+
+def is_number(text: str) -> bool:
+    """An amount, a date or a time, perhaps with a sign or a short unit."""
+    return len(text) < 40 and bool(_NUMBER.fullmatch(text))
 
 
 class Box(NamedTuple):
@@ -145,6 +160,95 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Cell:
+    """`row` and `column` count from 0, in the direction of reading. An empty cell has no lines."""
+
+    row: int
+    column: int
+    row_span: int
+    column_span: int
+    lines: tuple[Line, ...] = field(repr=False)
+    outline: Outline
+
+    @property
+    def box(self) -> Box:
+        return Box.around(self.outline)
+
+    @property
+    def text(self) -> str:
+        """On one line, with broken words joined, and without the dots that lead to the next column."""
+        return joined(_LEADERS.sub(" ", line.text) for line in self.lines)
+
+
+@dataclass(frozen=True)
+class Table:
+    """`cells` come row by row, and cover each place of the grid once."""
+
+    cells: tuple[Cell, ...]
+    outline: Outline
+
+    @property
+    def box(self) -> Box:
+        return Box.around(self.outline)
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        rows = max(cell.row + cell.row_span for cell in self.cells)
+        return rows, max(cell.column + cell.column_span for cell in self.cells)
+
+    @property
+    def rows(self) -> list[list[str]]:
+        """The texts as a full grid. That of a spanning cell stands in its first place."""
+        rows = [[""] * self.shape[1] for _ in range(self.shape[0])]
+        for cell in self.cells:
+            rows[cell.row][cell.column] = cell.text
+        return rows
+
+    @property
+    def numeric_columns(self) -> list[bool]:
+        """For each column, whether it has mostly numbers below the first row."""
+        columns = ([text for text in column[1:] if text] for column in zip(*self.rows, strict=True))
+        return [2 * sum(map(is_number, column)) > len(column) for column in columns]
+
+    @property
+    def has_head(self) -> bool:
+        """The first row is one, unless it has numbers wherever the others do. Years may be a head."""
+        first = self.rows[0]
+        above_numbers = [text for text, is_numeric in zip(first, self.numeric_columns, strict=True) if is_numeric]
+        are_years = len(above_numbers) > 1 and all(re.fullmatch(r"(18|19|20)\d\d", text) for text in above_numbers)
+        return are_years or not (above_numbers and first[0] and all(map(is_number, above_numbers)))
+
+    def to_csv(self) -> str:
+        from netwright.pages.writers.tables import table_csv
+
+        return table_csv(self)
+
+
+@dataclass(frozen=True)
+class Region:
+    """A piece of text with one role. `level` is a heading's or a list item's, from 1.
+
+    A list item's first word is its `marker`. A table's `lines` are those of its cells.
+    """
+
+    role: Role
+    lines: tuple[Line, ...] = field(repr=False)
+    level: int = 0
+    marker: str = ""
+    table: Table | None = field(default=None, repr=False)
+
+    @property
+    def box(self) -> Box:
+        return self.table.box if self.table else Box.union(line.box for line in self.lines)
+
+    @property
+    def text(self) -> str:
+        """As running text, with broken words joined."""
+        return joined(line.text for line in self.lines)
+
+
+@dataclass(frozen=True)
 class Page:
     """`source` is the file's name as it was given, or empty, and `number` counts that file's pages from 1.
 
@@ -179,3 +283,19 @@ class Page:
     def text(self) -> str:
         """As Tesseract prints it: each line ends in a line break, and a blank line stands between paragraphs."""
         return "\n".join(f"{paragraph.text}\n" for paragraph in self.paragraphs)
+
+    @cached_property
+    def regions(self) -> tuple[Region, ...]:
+        """The same words as in `blocks`, grouped by their role. They are worked out when first asked for."""
+        from netwright.pages.structure.regions import regions_of
+
+        return regions_of(self)
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        return tuple(region.table for region in self.regions if region.table)
+
+    def to_markdown(self) -> str:
+        from netwright.pages.writers import render
+
+        return render("md", [self]).decode()

@@ -18,7 +18,7 @@ from netwright.pages.input.paths import with_further_pages
 from netwright.pages.input.scans import with_their_images
 from netwright.pages.languages import load_languages
 from netwright.pages.reader import Layout, PageReader
-from netwright.pages.writers import writing
+from netwright.pages.writers import HOCR_WITH_CHARACTERS, TESSERACT_FORMATS, writing
 from netwright.pages.writers.pictures import encode_picture
 
 DEFAULT_MODE = 3
@@ -105,11 +105,15 @@ def read_into(
     mode: int = DEFAULT_MODE,
     dpi: float | None = None,
     text_only: bool = False,
+    character_boxes: bool = False,
 ) -> None:
     """All the pages go into one document for each format."""
     layout = layout_for(mode)
     with ExitStack() as stack:
-        writers = [stack.enter_context(writing(name, target, ALWAYS_REPLACE)) for name, target in targets.items()]
+        formats = TESSERACT_FORMATS | ({"hocr": HOCR_WITH_CHARACTERS} if character_boxes else {})
+        writers = [
+            stack.enter_context(writing(formats[name], target, ALWAYS_REPLACE)) for name, target in targets.items()
+        ]
         for scan in scans:
             page = reader.read(scan, layout=layout, turn=mode in _TURNING_MODES, dpi=dpi)
             picture = encode_picture(scan.pixels, scan.jpeg) if "pdf" in targets and not text_only else None

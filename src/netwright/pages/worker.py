@@ -15,6 +15,7 @@ from netwright.pages.input.paths import OVERLAY_SUFFIX, Input
 from netwright.pages.input.scans import Document, open_document
 from netwright.pages.languages import load_languages
 from netwright.pages.reader import Layout, PageReader
+from netwright.pages.writers import FORMATS
 from netwright.pages.writers.line_pairs import save_lines
 from netwright.pages.writers.overlay import overlay
 from netwright.pages.writers.pictures import Picture, encode_picture
@@ -136,6 +137,8 @@ class Worker:
             self._outputs.write(task.input.result(settings.overlays, suffix), encode_png(overlay(page, scan.pixels)))
         if settings.lines:
             findings += tuple(save_lines(rows, settings.lines, f"{task.input.stem}_{page.number:04}"))
+        if any(FORMATS[name].needs_regions for name in settings.formats):
+            _ = page.regions  # worked out here, and not in the one process that writes
         picture = encode_picture(scan.pixels, scan.jpeg) if "pdf" in settings.formats else None
         findings = (*findings, *self._thresholding().findings)
         return Result(task.input, page, picture, findings, _filled(task, scan, page))

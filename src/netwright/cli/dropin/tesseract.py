@@ -21,7 +21,7 @@ from netwright.files.atomic import unwritable
 from netwright.files.outputs import ALWAYS_REPLACE
 from netwright.files.reading import read_head, read_text
 from netwright.formats.tesseract.tessdata import installed_languages, tessdata_folders
-from netwright.pages.writers import FORMATS
+from netwright.pages.writers import TESSERACT_FORMATS
 
 if TYPE_CHECKING:
     from netwright.pages.input.image import Scan
@@ -30,10 +30,10 @@ if TYPE_CHECKING:
 _ORIENTATION_ONLY, _LAYOUT_ONLY = 0, 2
 _STDIN = ("-", "stdin")
 _MAX_LIST_BYTES = 64 << 20
-_HELP = f"""\
+_HELP = """\
 Usage:
   tesseract --help | --version | --list-langs [--tessdata-dir DIR]
-  tesseract IMAGE|LIST|stdin OUTPUTBASE|stdout [OPTION...] [{" ".join(FORMATS)} CONFIGFILE...]
+  tesseract IMAGE|LIST|stdin OUTPUTBASE|stdout [OPTION...] [txt tsv hocr alto page pdf makebox CONFIGFILE...]
 
 This is netwright, behind Tesseract's command line.
 
@@ -46,7 +46,8 @@ This is netwright, behind Tesseract's command line.
   --dpi N             the resolution, which sizes a PDF
   --user-words FILE   words to prefer
   --loglevel ERROR    no warnings
-  -c NAME=VALUE       tessedit_create_txt, _tsv, _hocr, _alto, _page_xml and _pdf; textonly_pdf;
+  -c NAME=VALUE       tessedit_create_txt, _tsv, _hocr, _alto, _page_xml, _pdf and _boxfile;
+                      textonly_pdf; hocr_char_boxes;
                       tessedit_char_whitelist, _blacklist and _unblacklist; tessedit_page_number"""
 
 
@@ -100,12 +101,12 @@ def _read(request: Request) -> None:
             _tell_orientation(request, reader, scans, report)
             return
         targets: dict[str, Path | IO[bytes]] = {
-            name: sys.stdout.buffer if base is None else Path(base + FORMATS[name].suffix)
+            name: sys.stdout.buffer if base is None else Path(base + TESSERACT_FORMATS[name].suffix)
             for name in formats or ["txt"]
         }
         claim(targets.values(), reader, inputs)
         try:
-            read_into(targets, reader, scans, request.mode, request.dpi, request.text_only)
+            read_into(targets, reader, scans, request.mode, request.dpi, request.text_only, request.character_boxes)
         except BrokenPipeError:
             raise
         except OSError as problem:  # only stdout's is left by now

@@ -11,7 +11,6 @@ from netwright.diagnostics.suggestions import did_you_mean
 from netwright.files.reading import read_text
 from netwright.formats.tesseract.config import CHARACTER_LISTS
 from netwright.formats.tesseract.tessdata import tessdata_folders
-from netwright.pages.writers import FORMATS
 
 ACTIONS = ("--help", "-h", "--help-extra", "--help-psm", "--help-oem", "--version", "-v", "--list-langs")
 
@@ -23,7 +22,12 @@ _MODES = "osd_only auto_osd auto_only auto single_column single_block_vert_text 
 circle_word single_char sparse_text sparse_text_osd raw_line"
 _ENGINES = "tesseract_only lstm_only tesseract_lstm_combined default"
 _WARNING_LEVELS, _QUIET_LEVELS = ("ALL", "TRACE", "DEBUG", "INFO", "WARN"), ("ERROR", "FATAL", "OFF")
-_FORMAT_BY_VARIABLE = {page_format.variable: name for name, page_format in FORMATS.items()}
+_FORMAT_BY_VARIABLE = {
+    **{f"tessedit_create_{name}": name for name in ("txt", "tsv", "hocr", "alto", "pdf")},
+    "tessedit_create_page_xml": "page",
+    "tessedit_create_boxfile": "box",
+}
+_FORMAT_CONFIGS = {"makebox" if name == "box" else name: variable for variable, name in _FORMAT_BY_VARIABLE.items()}
 _VARIABLE_BY_OPTION = {
     "--psm": "tessedit_pageseg_mode",
     "--oem": "tessedit_ocr_engine_mode",
@@ -33,7 +37,6 @@ _VARIABLE_BY_OPTION = {
 }
 # A caller that swallows warnings, as pytesseract does, would be left without its file.
 _REFUSED = (
-    "tessedit_create_boxfile",
     "tessedit_create_lstmbox",
     "tessedit_create_wordstrbox",
     "tessedit_write_unlv",
@@ -43,13 +46,12 @@ _REFUSED = (
 )
 # What matters of the config files that come with Tesseract, which need not be installed.
 _CONFIGS = {
-    **{name: {variable: "1"} for variable, name in _FORMAT_BY_VARIABLE.items()},
+    **{name: {variable: "1"} for name, variable in _FORMAT_CONFIGS.items()},
     "quiet": {"debug_file": "/dev/null"},
     "batch": {},
     "batch.nochop": {},
     "nobatch": {},
     "digits": {"tessedit_char_whitelist": "0123456789-."},
-    "makebox": {"tessedit_create_boxfile": "1"},
     "lstmbox": {"tessedit_create_lstmbox": "1"},
     "wordstrbox": {"tessedit_create_wordstrbox": "1"},
     "unlv": {"tessedit_write_unlv": "1"},
@@ -75,6 +77,7 @@ class Request:
     config_files: list[Path] = field(default_factory=list)
     formats: dict[str, bool] = field(default_factory=dict)
     text_only: bool = False
+    character_boxes: bool = False
     is_quiet: bool = False
     findings: list[Finding] = field(default_factory=list)
 
@@ -131,7 +134,7 @@ def _read_config(request: Request, name: str) -> Iterator[tuple[str, str, str]]:
     folders = [request.tessdata] if request.tessdata else tessdata_folders()
     candidates: list[Pathish] = [folder / below / name for folder in folders for below in ("configs", "tessconfigs")]
     if not (path := next(filter(os.path.isfile, [*candidates, name]), None)):
-        advice = did_you_mean(name, _CONFIGS, f"The formats are {', '.join(FORMATS)}.")
+        advice = did_you_mean(name, _CONFIGS, f"The formats are {', '.join(_FORMAT_CONFIGS)}.")
         request.findings.append(warning(name, None, "is ignored, as there is no such config file", advice))
         return
     request.config_files.append(Path(path))
@@ -145,6 +148,8 @@ def _set(request: Request, variable: str, value: str, origin: str) -> None:
         request.formats[_FORMAT_BY_VARIABLE[variable]] = _truth(value, origin)
     elif variable == "textonly_pdf":
         request.text_only = _truth(value, origin)
+    elif variable == "hocr_char_boxes":
+        request.character_boxes = _truth(value, origin)
     elif variable == "tessedit_pageseg_mode":
         request.mode = _numbered(value, _MODES.split(), origin)
     elif variable == "tessedit_ocr_engine_mode":

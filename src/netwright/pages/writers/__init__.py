@@ -1,4 +1,4 @@
-"""Tesseract's output formats. Pages are taken one by one and not kept, so a document can have any length.
+"""The output formats. Pages are taken one by one and not kept, so a document can have any length.
 
 The command line reads `FORMATS` at every start, so this module loads no large library.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple, Protocol
 
 from netwright.pages.document import Page
-from netwright.pages.writers import alto, hocr, page_xml, plain
+from netwright.pages.writers import alto, hocr, markdown, page_xml, plain, tables
 
 if TYPE_CHECKING:
     from netwright.files.outputs import Outputs
@@ -23,12 +23,12 @@ class Writer(Protocol):
 
 
 class Format(NamedTuple):
-    """`variable` asks Tesseract for it."""
+    """`needs_regions` says that it shows the roles or the tables."""
 
     suffix: str
-    variable: str
     writing: Callable[[IO[bytes]], AbstractContextManager[Writer]]
     holds_one_page: bool = False
+    needs_regions: bool = False
 
 
 def _writing_pdf(stream: IO[bytes]) -> AbstractContextManager[Writer]:
@@ -38,25 +38,37 @@ def _writing_pdf(stream: IO[bytes]) -> AbstractContextManager[Writer]:
 
 
 FORMATS = {
-    "txt": Format(".txt", "tessedit_create_txt", plain.TXT.writing),
-    "tsv": Format(".tsv", "tessedit_create_tsv", plain.TSV.writing),
-    "hocr": Format(".hocr", "tessedit_create_hocr", hocr.HOCR.writing),
-    "alto": Format(".xml", "tessedit_create_alto", alto.ALTO.writing),
-    "page": Format(".page.xml", "tessedit_create_page_xml", page_xml.PAGE.writing, holds_one_page=True),
-    "pdf": Format(".pdf", "tessedit_create_pdf", _writing_pdf),
+    "txt": Format(".txt", plain.TXT.writing),
+    "md": Format(".md", markdown.writing_markdown, needs_regions=True),
+    "csv": Format(tables.SUFFIX, tables.CSV.writing, needs_regions=True),
+    "tsv": Format(".tsv", plain.TSV.writing),
+    "hocr": Format(".hocr", hocr.HOCR.writing, needs_regions=True),
+    "alto": Format(".xml", alto.ALTO.writing),
+    "page": Format(".page.xml", page_xml.PAGE.writing, holds_one_page=True, needs_regions=True),
+    "pdf": Format(".pdf", _writing_pdf),
 }
+# As the `tesseract` command writes them. Its hOCR has no tables, and character boxes only on request.
+TESSERACT_FORMATS = {
+    **{name: FORMATS[name] for name in ("txt", "tsv", "alto", "page", "pdf")},
+    "hocr": Format(".hocr", hocr.TESSERACT_HOCR.writing),
+    "box": Format(".box", plain.BOX.writing),
+}
+HOCR_WITH_CHARACTERS = Format(".hocr", hocr.TESSERACT_HOCR_WITH_CHARACTERS.writing)
 
 
 @contextmanager
-def writing(format_name: str, target: Path | IO[bytes], outputs: "Outputs") -> Iterator[Writer]:
+def writing(page_format: Format, target: Path | IO[bytes], outputs: "Outputs") -> Iterator[Writer]:
     """A file gets its name when the block ends well. Otherwise nothing is left of it."""
     with ExitStack() as stack:
-        if isinstance(target, Path) and FORMATS[format_name].holds_one_page:
-            yield _FileForEachPage(format_name, target, outputs, stack)
+        if isinstance(target, Path) and page_format is FORMATS["csv"]:
+            yield stack.enter_context(tables.writing_files(target, outputs))
+            return
+        if isinstance(target, Path) and page_format.holds_one_page:
+            yield _FileForEachPage(page_format, target, outputs, stack)
             return
         if isinstance(target, Path):
             target = stack.enter_context(stack.enter_context(outputs.replacing(target)).open("wb"))
-        yield stack.enter_context(FORMATS[format_name].writing(target))
+        yield stack.enter_context(page_format.writing(target))
 
 
 def render(format_name: str, pages: Iterable[Page]) -> bytes:
@@ -70,13 +82,14 @@ def render(format_name: str, pages: Iterable[Page]) -> bytes:
 class _FileForEachPage:
     """The first is renamed last, and so stands for the whole set."""
 
-    def __init__(self, format_name: str, first: Path, outputs: "Outputs", renames: ExitStack) -> None:
-        self._format_name, self._first, self._outputs, self._renames = format_name, first, outputs, renames
+    def __init__(self, page_format: Format, first: Path, outputs: "Outputs", renames: ExitStack) -> None:
+        self._format, self._first, self._outputs, self._renames = page_format, first, outputs, renames
         self._count = 0
 
     def add(self, page: Page, picture: "Picture | None" = None) -> None:
         self._count += 1
-        suffix = FORMATS[self._format_name].suffix
+        suffix = self._format.suffix
         further = self._first.with_name(f"{self._first.name.removesuffix(suffix)}.p{self._count:04}{suffix}")
         partial = self._renames.enter_context(self._outputs.replacing(self._first if self._count == 1 else further))
-        partial.write_bytes(render(self._format_name, [page]))
+        with partial.open("wb") as file, self._format.writing(file) as writer:
+            writer.add(page)

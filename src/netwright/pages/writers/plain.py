@@ -1,4 +1,4 @@
-"""Plain text, and the table of boxes with a row for each page, block, paragraph, line and word."""
+"""Plain text, the boxes of characters, and TSV with a row for each page, block, paragraph, line and word."""
 
 from collections.abc import Iterator
 
@@ -33,5 +33,14 @@ def _row(place: tuple[int, ...], box: Box, confidence: str = "-1", text: str = "
     return "\t".join([*map(str, numbers), confidence, " ".join(text.split())]) + "\n"
 
 
+def _boxes(page: Page, index: int) -> Iterator[str]:
+    """Tesseract's box file, which counts from the bottom left."""
+    for word in page.words:
+        for character, box in zip(word.characters, word.character_boxes, strict=True):
+            bottom, top = page.height - box.bottom, page.height - box.top
+            yield f"{character.text} {box.left} {bottom} {box.right} {top} {index}\n"
+
+
+BOX = Template(_boxes)
 TXT = Template(_text)
 TSV = Template(_rows, head=lambda _: _COLUMNS.replace(" ", "\t") + "\n")
