@@ -102,10 +102,11 @@ def test_nor_under_another_name_nor_one_that_was_only_implied(cli, arguments, vi
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_corrected_results_are_kept_aside_and_a_repeat_piles_up_nothing(cli, threads):
-    command = f"{READ} in/sub/b.tif -o out --overlay --threads {threads} " + " ".join(f"--format {f}" for f in FORMATS)
+    formats = [f"--format {name}" for name in FORMATS if name != "csv"]  # these pages have no table
+    command = f"{READ} in/sub/b.tif -o out --overlay --threads {threads} {' '.join(formats)}"
     cli(command)
     names = written("out")
-    assert len(names) == len(FORMATS) + 2 + 3
+    assert len(names) == len(formats) + 2 + 3
     assert cli(f"{command} --dpi 100")["findings"] == [] and written("out") == names
     for option, kept in (("--overwrite", []), ("", [f"{name}.~1~" for name in names])):
         for name in names:

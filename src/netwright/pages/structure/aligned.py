@@ -202,7 +202,7 @@ def _cut(phrase: Phrase, xs: Sequence[float], level: LevelPage) -> list[Phrase]:
 
 
 def _is_spanning_head(row: Sequence[Phrase], rows: Rows, xs: Sequence[float], level: LevelPage) -> bool:
-    """A lone phrase above some of the later columns. One that is centred on all is a title, unless a rule is above it."""
+    """A lone phrase above some of the later columns. One centred on all is a title, unless it has a rule above."""
     size, base = level.size, base_of(row)
     is_under_rule = any(
         0 < base - rule.at < 3 * size and rule.share_of(xs[0], xs[-1]) > 0.9 for rule in level.horizontals
