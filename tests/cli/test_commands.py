@@ -57,10 +57,10 @@ def test_json_has_the_keys_and_the_text(cli, command, keys):
 
 def test_training_prints_its_result_on_stdout_and_its_progress_on_stderr(cli):
     printed = cli(TRAIN)
-    assert printed.out.startswith("Wrote new.traineddata: CER") and "lines/s  CER" in printed.err
+    assert printed.out.startswith("Wrote new.traineddata\nCER") and "lines/s  CER" in printed.err
     result = cli(f"{TRAIN} --json")
     assert result.keys() >= {"cer", "lines_per_second", "skipped_steps"}
-    assert (result["output"], result["lines_seen"]) == ("new.traineddata", 9)
+    assert (result["output"], result["lines_seen"]) == ("new.traineddata", 8)
 
 
 def test_every_training_option_reaches_the_job(cli, monkeypatch):
@@ -70,6 +70,7 @@ def test_every_training_option_reaches_the_job(cli, monkeypatch):
     numbers |= {"checkpoint_seconds": 8}
     flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in numbers.items())
     flags += " --eval a --eval b --from c --wordlist d --run-dir e --device cpu --no-augment --restart --tensorboard"
+    flags += " --overwrite --forget --text f --font g.ttf h.otf"
     cli(f"{TRAIN} {flags}", status=1)
     del given["listener"]
     assert given == numbers | {
@@ -84,6 +85,10 @@ def test_every_training_option_reaches_the_job(cli, monkeypatch):
         "augment": False,
         "restart": True,
         "tensorboard": True,
+        "overwrite": True,
+        "forget": True,
+        "text": [Path("f")],
+        "fonts": [Path("g.ttf"), Path("h.otf")],
     }
 
 

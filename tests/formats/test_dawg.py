@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.files.binary import Reader
-from netwright.formats.tesseract.dawg import MAX_WORD_LENGTH, build_dawg, read_dawg, resized
+from netwright.formats.tesseract.dawg import MAX_WORD_LENGTH, build_dawg, read_dawg, resized, with_words
 
 LAST, BACKWARD, END = 1, 2, 4
 
@@ -90,3 +90,12 @@ def test_whatever_is_accepted_has_finitely_many_words(edges):
     except NetwrightError:
         return
     assert len(list(islice(dawg.words(), 1000))) < 1000
+
+
+_SOME_WORDS = st.sets(st.lists(st.integers(0, 4), min_size=1, max_size=5).map(tuple), min_size=1, max_size=15)
+
+
+@given(_SOME_WORDS, _SOME_WORDS)
+def test_words_can_be_added_to_a_graph(old, new):
+    grown = read_dawg(Reader(with_words(build_dawg(old, 5), new).to_bytes(), None))
+    assert list(grown.words()) == sorted(old | new)

@@ -16,11 +16,15 @@ XYZ = Alphabet(
 )
 
 
+def best_path(decoder, probabilities):
+    return decoder.text_of(decoder.likeliest_codes(probabilities))
+
+
 def search(decoder, probabilities):
     return decoder.text([symbol.unichar for symbol in decoder.search(probabilities)])
 
 
-both_ways = pytest.mark.parametrize("decode", [Decoder.best_path, search])
+both_ways = pytest.mark.parametrize("decode", [best_path, search])
 
 
 def outputs(*steps, classes=5):
@@ -54,12 +58,12 @@ def test_text_comes_out_in_reading_order(decode, text):
 
 def test_the_search_lets_a_label_take_in_the_nulls_around_it():
     spread = outputs(NULL, *[{A: 0.4, NULL: 0.6}] * 3, NULL)
-    assert (Decoder(ABC).best_path(spread), search(Decoder(ABC), spread)) == ("", "a")
+    assert (best_path(Decoder(ABC), spread), search(Decoder(ABC), spread)) == ("", "a")
 
 
 def test_the_search_takes_a_second_choice_to_spell_a_unichar():
     slip = outputs(1, {3: 0.9995, 2: 0.0005}, NULL)
-    assert (Decoder(XYZ).best_path(slip), search(Decoder(XYZ), slip)) == ("", "x")
+    assert (best_path(Decoder(XYZ), slip), search(Decoder(XYZ), slip)) == ("", "x")
 
 
 @both_ways
@@ -72,7 +76,7 @@ def test_any_outputs_give_folded_text_and_are_left_unchanged(seed, alphabet, mer
     probabilities = np.random.default_rng(seed).dirichlet([concentration] * 5, 20)
     probabilities.flags.writeable = False
     decoder = Decoder(alphabet, merge_repeats)
-    for text in search(decoder, probabilities), decoder.best_path(probabilities):
+    for text in search(decoder, probabilities), best_path(decoder, probabilities):
         assert text == fold(text)
         assert not alphabet.missing(text)
 

@@ -1,3 +1,6 @@
+from collections import Counter
+from itertools import product
+
 import pytest
 
 from netwright.diagnostics.findings import NetwrightError
@@ -5,7 +8,14 @@ from netwright.files.binary import Reader
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.dawg import read_dawg
 from netwright.ocr import dictionary
-from netwright.ocr.dictionary import build_dictionaries, carried_dictionaries, read_wordlist
+from netwright.ocr.dictionary import (
+    WORD_PART,
+    build_dictionaries,
+    carried_dictionaries,
+    count_words,
+    learnt_dictionaries,
+    read_wordlist,
+)
 
 
 def listed(data, alphabet):
@@ -112,3 +122,18 @@ def test_hunspell_stems_are_refused(tmp_path, name, count):
     (tmp_path / name).write_text(f"{count}\nthe\ncat/SM\n")
     with pytest.raises(NetwrightError, match=r"is a Hunspell dictionary.*cat/SM"):
         read_wordlist(tmp_path / name)
+
+
+def test_words_are_learnt_without_punctuation_codes_or_broken_halves():
+    assert count_words(["«L’eau», dit-il, à 3 h. A7X ca¬", "l’eau"]) == dict.fromkeys(
+        ["L’eau", "dit-il", "à", "h", "l’eau"], 1
+    )
+
+
+def test_learnt_words_join_a_dictionary_but_make_one_only_from_running_text():
+    alphabet, words = Alphabet.build("abcd"), list(map("".join, product("abcd", repeat=4)))
+    assert learnt_dictionaries(Counter(words), {}, alphabet) == {}
+    assert learnt_dictionaries(Counter(words * 2), {}, alphabet) == build_dictionaries(words, alphabet, None)[0]
+    grown = learnt_dictionaries(Counter(["dab"]), build_dictionaries(["bad"], alphabet, None)[0], alphabet)
+    found = read_dawg(Reader(grown[WORD_PART], None)).words()
+    assert list(map(list, found)) == [alphabet.unichar_ids("bad"), alphabet.unichar_ids("dab")]

@@ -114,7 +114,7 @@ def test_a_finished_run_goes_on_only_with_more_iterations(job, copy):
 def test_a_run_with_the_labels_of_an_earlier_release_says_so(job, copy):
     path = copy / "toy.run" / "run.json"
     description = json.loads(path.read_text())
-    del description["resolved"]["label_version"]
+    description["format_version"] = 1
     description["data"]["training data"] = "the same lines with other labels"
     path.write_text(json.dumps(description))
     assert "made wrong labels" in train(job, copy / "toy", 1604)[1]

@@ -1,5 +1,6 @@
 import pickle
 
+import numpy as np
 import pytest
 from hypothesis import strategies as st
 
@@ -40,3 +41,15 @@ def test_memory_is_bounded_and_the_top_survives(monkeypatch):
     assert tally.worst(1)[0].errors == 4
     assert tally.confusions(1) == [Confusion("a", "b", 4)]
     assert tally.cer == 1
+
+
+@pytest.mark.parametrize("lines", [5, 20, 200])
+def test_the_interval_holds_the_true_rate_although_errors_cluster(lines):
+    random, held, widths = np.random.default_rng(0), [], []
+    for _ in range(200):
+        tally = ErrorTally()
+        for errors in random.poisson(random.gamma(0.7, 1.2 / 0.7, lines)):  # 1.2 errors in 40 characters
+            tally.add("", "a" * 40, "b" * errors + "a" * (40 - errors))
+        low, high = tally.cer_interval
+        held.append(low <= 0.03 <= high), widths.append(high - low)
+    assert np.mean(held) > 0.91 and np.mean(widths) < 0.3 / lines**0.5

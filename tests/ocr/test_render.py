@@ -1,5 +1,4 @@
 import errno
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +7,14 @@ from fontTools.feaLib.builder import addOpenTypeFeaturesFromString
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from fontTools.ttLib import TTCollection, TTFont
+from fontTools.ttLib.tables.TupleVariation import TupleVariation
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from netwright.diagnostics.findings import NetwrightError
 from netwright.ocr.rendering import typesetting
-from netwright.ocr.rendering.fonts import Font
+from netwright.ocr.rendering.fonts import Font, open_fonts
 from netwright.ocr.rendering.job import render
 from netwright.ocr.rendering.raster import Rasteriser
 from netwright.ocr.rendering.shaping import Glyph, shape
@@ -320,12 +320,6 @@ def test_a_full_disk_leaves_no_half_pair(draw, tmp_path, monkeypatch):
     assert contents(tmp_path / "lines") == {}
 
 
-def test_a_missing_extra_gives_the_install_line(draw, monkeypatch):
-    monkeypatch.delitem(sys.modules, "netwright.ocr.rendering.fonts")
-    monkeypatch.setitem(sys.modules, "uharfbuzz", None)
-    assert "netwright[render]" in refusal(draw, "text").advice
-
-
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_corrected_transcription_is_kept_aside(tmp_path, overwrite):
     (tmp_path / "t.txt").write_text("a tpyo\nanother line")
@@ -355,3 +349,26 @@ def test_a_line_with_a_lost_character_is_left_out(tmp_path):
     result = render(tmp_path / "t.txt", tmp_path / "lines", fonts=[block_font(tmp_path / "f.ttf", "a\ufffd")])
     assert [text.read_text() for text in result.output.glob("*.gt.txt")] == ["aa\n"]
     assert [(finding.position, "U+FFFD" in finding.message) for finding in result.findings] == [("line 2", True)]
+
+
+@pytest.mark.parametrize("flavour", ["woff", "woff2"])
+def test_a_web_font_draws_as_the_font_that_it_packs(tmp_path, flavour):
+    packed = TTFont(block_font(tmp_path / "plain.ttf", "ab"))
+    packed.flavor = flavour
+    packed.save(path := tmp_path / f"packed.{flavour}")
+    (web,), (plain,) = (open_fonts([file])[0] for file in (path, tmp_path / "plain.ttf"))
+    np.testing.assert_array_equal(*(Rasteriser(30).draw(shape("ab", font), font) for font in (web, plain)))
+    path.write_bytes(path.read_bytes()[:90])
+    assert "damaged web font" in refusal(open_fonts, [path]).message
+
+
+def test_a_variable_font_gives_its_named_styles(tmp_path):
+    builder = FontBuilder(font=TTFont(block_font(tmp_path / "plain.ttf", "a")))
+    builder.setupNameTable({"familyName": "Blocks", "styleName": "Regular"})
+    styles = [{"location": {"wght": weight}, "stylename": str(weight)} for weight in (100, 400, 800)]
+    builder.setupFvar([("wght", 100, 400, 800, "Weight")], styles)
+    taller = [(0, 0), (0, 300), (0, 300), (0, 0), *[(0, 0)] * 4]
+    builder.setupGvar({name_of("a"): [TupleVariation({"wght": (0, 1, 1)}, taller)]})
+    builder.save(tmp_path / "variable.ttf")
+    regular, bold = (Rasteriser(30).draw(shape("a", font), font) for font in open_fonts([tmp_path / "variable.ttf"])[0])
+    assert bold.sum() / regular.sum() == pytest.approx(1000 / 700, rel=0.05)

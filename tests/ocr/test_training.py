@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from toy_model import WORDS, write_starter, write_toy_model
 
 import netwright
 from netwright import NetwrightError, ocr
+from netwright.files.binary import Reader
+from netwright.formats.tesseract.dawg import read_dawg
 from netwright.formats.tesseract.lstmf import line_record, write_lstmf
 from netwright.formats.tesseract.model import read_model
 from netwright.formats.tesseract.naming import spec_of
@@ -46,6 +49,11 @@ def weights(path, layers=slice(None)):
     return [matrix.values() for child in children for layer in child.walk() for matrix in layer.matrices]
 
 
+def words_of(model):
+    texts = [unichar.text for unichar in model.alphabet.unicharset.unichars]
+    return {"".join(texts[index] for index in ids) for ids in read_dawg(Reader(model.parts[WORD_PART], None)).words()}
+
+
 def losses(result):
     records = map(json.loads, (result.run_dir / "metrics.jsonl").read_text().splitlines())
     return [record["held_out_loss"] for record in records if "held_out_loss" in record]
@@ -70,6 +78,7 @@ def test_every_form_of_data_trains_the_same_model(tmp_path, lines, train):
     (tmp_path / "alto.xml").write_text(
         f"<alto><Description>{source}</Description><Layout><Page>{alto}</Page></Layout></alto>"
     )
+    train = partial(train, augment=False)  # which would show a page's lines among their neighbours
     expected = train(lines).output.read_bytes()
     for name in ("list.txt", "all.lstmf", "lstmf.txt", "page.xml", "alto.xml"):
         assert train(tmp_path / name, f"{name}.traineddata").output.read_bytes() == expected, name
@@ -120,7 +129,7 @@ def test_new_characters_leave_the_old_ones_and_the_dictionary_as_they_were(tmp_p
     assert tuned.alphabet.encode(ALPHABET) == read_model(model).alphabet.encode(ALPHABET)
     assert netwright.load(result.output).read_lines(images) == netwright.load(start.output).read_lines(images)
     if form != "lstm":
-        assert tuned.parts[WORD_PART] == build_dictionaries(WORDS, tuned.alphabet, None)[0][WORD_PART]
+        assert set(WORDS) < words_of(tuned) and "éñ中あक한ß" in words_of(tuned)
 
 
 def test_fine_tuning_learns_a_new_character(lines, model, train):
@@ -141,7 +150,7 @@ def test_a_lone_network_keeps_all_but_its_output(tmp_path, lines, model, train):
 def test_a_starter_gives_its_characters_and_dictionaries(tmp_path, lines, model, train):
     trained = read_model(train(lines, from_model=write_starter(model, tmp_path / "starter.traineddata")).output)
     assert trained.alphabet == read_model(model).alphabet
-    assert trained.parts[WORD_PART] == read_model(model).parts[WORD_PART]
+    assert words_of(trained) >= set(WORDS)
 
 
 def test_append_index_keeps_the_layers_below(lines, model, train):
@@ -163,7 +172,7 @@ def test_each_option_changes_the_training(lines, train):
     changes = [{}, {"seed": 1}, {"augment": False}, {"batch_size": 3}, {"learning_rate": 0.001}, {"epochs": 2}]
     results = [train(lines, f"{index}.traineddata", **change) for index, change in enumerate(changes)]
     assert len({losses(result)[-1] for result in results}) == len(changes)
-    assert results[-1].lines_seen == 2 * results[0].lines_seen == 36
+    assert results[-1].lines_seen == 2 * results[0].lines_seen == 32
     assert losses(train(lines, "again.traineddata")) == losses(results[0])
 
 
@@ -185,9 +194,9 @@ def test_findings_come_before_the_first_step_and_bad_lines_are_counted(lines, tr
     )
     first_step = next(index for index, event in enumerate(events) if not isinstance(event, netwright.Finding))
     before = "\n".join(event.message for event in events[:first_step])
-    for words in ("does not end in .traineddata", "states 99", "very high", "is empty", "too narrow", "2 lines held"):
+    for words in ("does not end in .traineddata", "states 99", "very high", "is empty", "too narrow", "4 lines held"):
         assert words in before
-    assert (result.skipped_lines, result.lines_seen) == (2, 16)
+    assert (result.skipped_lines, result.lines_seen) == (2, 14)
 
 
 def test_a_line_in_both_splits_is_not_trained_on(lines, train):
@@ -238,19 +247,19 @@ def test_a_run_continues_only_with_the_same_lines_and_settings(tmp_path, lines, 
     assert first.run_dir == tmp_path / "elsewhere" and not (tmp_path / "out.traineddata.run").exists()
     moved = shutil.move(lines, tmp_path / "moved")
     assert said(train(moved, run_dir=first.run_dir), "already finished")
-    assert train(moved, run_dir=first.run_dir, epochs=2).lines_seen == 36
+    assert train(moved, run_dir=first.run_dir, epochs=2).lines_seen == 32
     with pytest.raises(NetwrightError, match="--spec was"):
         train(moved, run_dir=first.run_dir, spec=TINY_SPEC.replace("32", "16"))
     (moved / "0000.gt.txt").write_text("BOX")
     with pytest.raises(NetwrightError, match="training data was"):
         train(moved, run_dir=first.run_dir)
-    assert train(moved, run_dir=first.run_dir, restart=True).lines_seen == 18
+    assert train(moved, run_dir=first.run_dir, restart=True).lines_seen == 16
 
 
 def test_a_run_of_an_earlier_release_continues_only_if_its_labels_were_right(lines, train):
     path = train(lines).run_dir / "run.json"
     description = json.loads(path.read_text())
-    del description["resolved"]["label_version"]
+    description["format_version"] = 1
     path.write_text(json.dumps(description))
     assert not said(train(lines, epochs=2), "wrong labels")
     description["data"]["training data"] = "the same lines with other labels"

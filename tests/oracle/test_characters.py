@@ -166,7 +166,7 @@ def test_search_reads_what_stock_reads(unpack, language, tmp_path):
     lines = [unsure_levels(alphabet, random_labels(texts_of(alphabet), chooser), generator) for _ in range(80)]
     printed, decoder = stock_reads(tmp_path, alphabet, lines), Decoder(alphabet)
     searched = [searched_text(decoder, levels) for levels in lines]
-    greedy = [decoder.best_path(probabilities_of(levels)) for levels in lines]
+    greedy = [decoder.text_of(decoder.likeliest_codes(probabilities_of(levels))) for levels in lines]
     # Grey levels are coarse, so now and then two readings tie.
     assert sum(map(str.__ne__, searched, printed)) <= 1
     assert sum(map(str.__ne__, greedy, printed)) >= 10

@@ -83,7 +83,7 @@ def command(folder, arguments):
     os.setpgid(0, 0)
     for descriptor, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
-    os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "TMPDIR": str(folder)}
+    os.environ["TMPDIR"] = str(folder)
     tempfile.tempdir = None  # so that TMPDIR is read again
     sys.argv = ["netwright", *arguments]
     main()
@@ -106,7 +106,6 @@ def until_killed(train, step, delay):
 
 
 def _rank(folder, task, rank_info, options):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     try:
         outcome = fit(folder, task, RankInfo(*rank_info), **options)
     except NetwrightError as problem:

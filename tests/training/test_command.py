@@ -119,11 +119,12 @@ def test_a_followers_own_error_is_reported_by_the_leader():
         launch(2, children.wait_for_followers, children.fail)
 
 
-def test_processes_meet_in_a_temporary_folder_of_any_name(lines, tmp_path):
+def test_processes_meet_on_loopback_and_in_a_temporary_folder_of_any_name(lines, tmp_path):
     (folder := tmp_path / "my tmp é%20").mkdir()
-    with endless(lines, folder, 2):  # which makes it the temporary folder
+    with endless(lines, folder, 2) as process:  # which makes it the temporary folder
         until_training(folder)
         assert list(folder.glob("netwright-*"))
+        assert {connection.laddr.ip for connection in psutil.Process(process.pid).net_connections()} == {"127.0.0.1"}
 
 
 def test_under_nohup_a_hangup_stays_ignored():

@@ -48,7 +48,7 @@ def test_a_run_of_each_format_version_is_finished(tmp_path, version):
     assert heard.saying(f"continuing from step {STOP_AFTER + 1}")
     assert heard.progress[-1].fraction == 1
     # Weights or an optimiser that were read wrongly would show as a jump in the loss.
-    assert max(each.loss for each in heard.progress) < 1.5 * losses[-1] < losses[0]
+    assert max(each.loss for each in heard.progress) < 1.3 * losses[-1] < losses[0]
     assert result.cer <= heard.progress[0].score
     assert (folder / result.output).exists()
 

@@ -164,7 +164,7 @@ def test_a_launchers_retry_does_not_restart_again(tmp_path):
     [
         (lambda text: text[:20], "run.json: is damaged"),
         (lambda text: "[]", "run.json: is damaged"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "has format version 2"),
+        (lambda text: text.replace('"format_version": ', '"format_version": 9'), "has format version 9"),
         (lambda text: text.replace('"job": "curve"', '"job": "other"'), "holds a run of `other`"),
     ],
 )

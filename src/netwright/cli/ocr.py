@@ -1,5 +1,6 @@
 """`netwright ocr ...`. A job is imported only when its command runs."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,27 +14,34 @@ from netwright.diagnostics.findings import counted
 
 app = typer.Typer(help="Train and evaluate Tesseract's models, and read pages with them.", no_args_is_help=True)
 
-Data = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="DATA...", help="Folders of images with .gt.txt, lists, .lstmf, PAGE or ALTO.", readable=False
-    ),
-]
+_DATA = typer.Argument(
+    metavar="DATA...", help="Folders of images with .gt.txt, lists, .lstmf, PAGE or ALTO.", readable=False
+)
+Data = Annotated[list[Path], _DATA]
+_FONT_SUFFIXES = (".ttf", ".otf", ".ttc", ".otc", ".woff", ".woff2")
 
 
 @app.command()
 @with_run_options()
 def train(
-    data: Data,
     output_path: Annotated[Path, typer.Option("--output", "-o", help="The .traineddata file to write.")],
+    data: Annotated[list[Path] | None, _DATA] = None,
+    text: Annotated[
+        list[Path] | None, typer.Option(metavar="F", help="Running text to render fresh lines from; repeatable.")
+    ] = None,
+    fonts: Annotated[
+        list[Path] | None,
+        typer.Option("--font", metavar="F", help="A font or a folder of them; repeatable. By default the machine's."),
+    ] = None,
     eval_data: Annotated[
         list[Path] | None,
         typer.Option(
-            "--eval", metavar="DATA", help="Lines that choose the best model; repeatable. By default 5% of DATA."
+            "--eval", metavar="DATA", help="Lines to measure the error on; repeatable. By default 5% of DATA."
         ),
     ] = None,
     spec: Annotated[str | None, typer.Option(metavar="VGSL", help="The network; by default tesstrain's.")] = None,
     from_model: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="A model to fine-tune.")] = None,
+    forget: Annotated[bool, typer.Option("--forget", help="Do not keep what the --from model could read.")] = False,
     append_index: Annotated[
         int | None, typer.Option(help="Keep the model's layers up to this one, under --spec.")
     ] = None,
@@ -46,13 +54,20 @@ def train(
     **run_options: Any,
 ) -> None:
     """Train a model, from scratch or from another. The same command again continues the run."""
+    # An option takes one value, so the others of `--font a.ttf b.ttf` arrive as arguments.
+    more_fonts = [path for path in data or () if fonts and path.suffix.lower() in _FONT_SUFFIXES]
+    if not (data or text):
+        raise typer.BadParameter("give DATA, or --text to render lines from")
     with training_command(json) as output:
         from netwright.cli.progress import showing_progress
 
         with showing_progress(output, "line", "CER") as listener:
             result = ocr.train(
-                data,
+                [path for path in data or () if path not in more_fonts],
                 output_path,
+                text=text or (),
+                fonts=[*(fonts or ()), *more_fonts],
+                forget=forget,
                 eval_data=eval_data or (),
                 spec=spec,
                 from_model=from_model,
@@ -63,11 +78,19 @@ def train(
                 listener=listener,
                 **run_options,
             )
-        score = "" if result.cer is None else f": CER {result.cer:.2%} on the held-out lines"
-        wrote = f"Wrote {result.output}{score}" if result.output else f"Left {output_path} as it was"
+        wrote = f"Wrote {result.output}" if result.output else f"Left {output_path} as it was"
         speed = f"Trained on {counted(result.lines_seen, 'line')} at {result.lines_per_second:,.0f} a second"
         skipped = [f"Skipped {counted(result.skipped_lines, 'bad line')}"] if result.skipped_lines else []
-        conclude(output, result, wrote, speed, *skipped)
+        conclude(output, result, wrote, *_error_rates(result.figures), speed, *skipped)
+
+
+def _error_rates(figures: Mapping[str, Any]) -> Iterator[str]:
+    for name, lines in (("cer", "the held-out lines"), ("general_cer", "general text")):
+        if figures[name] is not None:
+            before, interval = figures[f"start_{name}"], figures.get(f"{name}_interval")
+            line = f"CER {figures[name]:.2%} on {lines}"
+            line += f" (95% interval {interval[0]:.1%} to {interval[1]:.1%})" if interval else ""
+            yield line if before is None else f"{line}, from {before:.2%} before"
 
 
 app.command("eval")(ocr_eval.evaluate)

@@ -13,9 +13,18 @@ from itertools import product
 from pathlib import Path
 
 from netwright.diagnostics.findings import Finding, Pathish, counted, failure, note, warning
+from netwright.files.binary import Reader
 from netwright.files.reading import read_text
 from netwright.formats.tesseract.alphabet import Alphabet
-from netwright.formats.tesseract.dawg import MAX_EDGES, MAX_WORD_LENGTH, Dawg, build_dawg, resized
+from netwright.formats.tesseract.dawg import (
+    MAX_EDGES,
+    MAX_WORD_LENGTH,
+    Dawg,
+    build_dawg,
+    read_dawg,
+    resized,
+    with_words,
+)
 from netwright.formats.tesseract.unicharset import Property
 from netwright.ocr.bidi import is_right_to_left
 from netwright.ocr.text import fold, labels_of
@@ -28,6 +37,8 @@ PUNCTUATION_PART, WORD_PART, NUMBER_PART = 18, 19, 20
 # In a punctuation pattern the space stands for a word or a number, and in a number pattern for any digit.
 _WORD = _DIGIT = " "
 _STOPS = frozenset(".,;:!?…،؛؟۔।॥。，、；：！？")
+_HYPHENS, _WITHIN_WORDS = tuple("-‐¬⸗="), "'’-⸗\u200c\u200d"
+_LONGEST_LEARNT_WORD, _FEWEST_LEARNT_WORDS, _LEAST_RECURRING = 30, 200, 0.2
 _NUMBER_SEPARATORS = ".,:/-–٫٬"
 _MOST_DIGITS = 16
 _MOST_DIGITS_IN_A_GROUP = 4
@@ -121,6 +132,36 @@ def build_dictionaries(
         advice = "Tesseract looks up one word at a time. If the list has further columns, such as counts, remove them."
         findings.append(note(path, None, message, advice))
     return {part: graph.to_bytes() for part, graph in graphs.items() if graph}, findings
+
+
+def count_words(texts: Iterable[str]) -> Counter[str]:
+    """Without their punctuation. Numbers, codes and the first halves of broken words are left out."""
+    counts = Counter[str]()
+    for text in texts:
+        tokens = text.split()[: -1 if text.endswith(_HYPHENS) else None]
+        counts.update(word for token in tokens if (word := _bare_word(token)))
+        if len(counts) >= MAX_WORDS:
+            break
+    return counts
+
+
+def learnt_dictionaries(counts: Counter[str], parts: Mapping[int, bytes], alphabet: Alphabet) -> dict[int, bytes]:
+    """The transcriptions' words join the dictionary among `parts`, or make one if they are running text."""
+    if WORD_PART in parts:
+        dawg = read_dawg(Reader(parts[WORD_PART], None), allow_loops=True)
+        grown = with_words(dawg, _spelled(counts, alphabet, []))
+        return {WORD_PART: grown.to_bytes()} if len(grown.edges) <= MAX_EDGES else {}
+    # Words that come only once tell how much of another page would be missing from the list.
+    recurring = sum(count for count in counts.values() if count > 1)
+    if len(counts) < _FEWEST_LEARNT_WORDS or recurring < _LEAST_RECURRING * counts.total():
+        return {}
+    return build_dictionaries(list(counts), alphabet, None)[0]
+
+
+def _bare_word(token: str) -> str:
+    word = token.strip("".join(character for character in token if unicodedata.category(character)[0] in "PS"))
+    is_word = all(unicodedata.category(character)[0] in "LM" or character in _WITHIN_WORDS for character in word)
+    return word if is_word and len(word) <= _LONGEST_LEARNT_WORD else ""
 
 
 def users_dictionary(words: Sequence[str], alphabet: Alphabet) -> tuple[Dawg | None, list[str]]:

@@ -1,5 +1,6 @@
 """Error rates by edit distance, pooled over lines, with the commonest confusions and the worst lines."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ MAX_WORST_LINES = 1_000
 MAX_CONFUSIONS = 100_000
 # A longer stretch of errors says nothing about its characters as a group.
 _LONGEST_CONFUSION = 3
+_LEAST_CLUSTERING = 2  # errors in a cluster; a few lines may happen to show fewer
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class ErrorTally:
     words: int = 0
     word_errors: int = 0
     missed_words: int = 0
+    # Sums over the lines of errors², errors × length and length², which give the spread between lines.
+    _moments: list[int] = field(default_factory=lambda: [0, 0, 0], init=False, repr=False)
     _confusions: Counter[tuple[str, str]] = field(default_factory=Counter, init=False, repr=False)
     _worst: list[LineResult] = field(default_factory=list, init=False, repr=False)
 
@@ -59,6 +63,20 @@ class ErrorTally:
         """The share of the references' words that were read, in whatever order."""
         return 1 - self.missed_words / max(self.words, 1)
 
+    @property
+    def cer_interval(self) -> tuple[float, float]:
+        """Where the rate on other such lines lies, 19 times in 20.
+
+        This is Wilson's interval, widened because errors come in clusters within lines, and for few lines.
+        """
+        rate, (squares, products, lengths) = min(self.cer, 1), self._moments
+        spread = (squares - 2 * self.cer * products + self.cer**2 * lengths) * self.lines / max(self.lines - 1, 1)
+        clustering = max(spread / max(rate * (1 - rate) * self.characters, 1), _LEAST_CLUSTERING)
+        count = max(self.characters, 1) / clustering
+        z = 1.96 + 2.5 / max(self.lines - 1.5, 0.25)  # close to Student's t
+        centre, reach = rate + z**2 / (2 * count), z * math.sqrt(rate * (1 - rate) / count + (z / (2 * count)) ** 2)
+        return max((centre - reach) / (1 + z**2 / count), 0.0), max((centre + reach) / (1 + z**2 / count), self.cer)
+
     def add(self, name: str, reference: str, output: str) -> int:
         """Gives the number of character errors."""
         reference, output = fold(reference), fold(output)
@@ -66,10 +84,13 @@ class ErrorTally:
         self.lines += 1
         self.characters += len(reference)
         self.words += len(words)
+        self._moments[2] += len(reference) ** 2
         if reference == output:
             return 0
         edits = Levenshtein.editops(reference, output)
         self.character_errors += len(edits)
+        self._moments[0] += len(edits) ** 2
+        self._moments[1] += len(edits) * len(reference)
         self.word_errors += Levenshtein.distance(words, output.split())
         self.missed_words += (Counter(words) - Counter(output.split())).total()
         self._confusions.update(_confused(reference, output, edits.as_opcodes()))

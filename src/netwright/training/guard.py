@@ -117,7 +117,7 @@ class Guard:
             self._state.warned_of_stall = True
             terms, rate = self._task.terms, self._task.schedule.peak_rate * self._run.rate_factor
             message = f"the run is not learning: {terms.stated(evaluation.score)} after {steps:,} steps"
-            advice = f"Check that each {terms.sample} has its state label, and the learning rate of {rate:g}."
+            advice = f"Check that each {terms.sample} has its own label, and the learning rate of {rate:g}."
             self._say(warning(None, None, message, advice))
 
     def _watch_gradients(self, gradient: Tensor) -> None:

@@ -185,6 +185,7 @@ class Trainer:
         if self.guard.is_best(evaluation):
             state.best, state.best_step = (evaluation.score, evaluation.loss), state.step
             state.best_is_usable, state.best_details = evaluation.usable, evaluation.details
+            state.results.update(evaluation.figures)
             self.best = evaluation.weights or self.module.weights()
         if self.task.schedule.observe(state, evaluation):
             self._begin_at_best()

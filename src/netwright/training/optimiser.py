@@ -15,6 +15,7 @@ from torch.optim import Optimizer
 
 from netwright.engines.torch.module import GraphModule
 from netwright.graph import ops
+from netwright.graph.model import Weights
 from netwright.training.task import Map
 
 WIDEST_ROTATED = 1100  # columns; beyond that the rotation costs more than it gains, and plain Adam runs
@@ -59,7 +60,10 @@ class QuickOptimizer(Optimizer):
 
 
 class WhitenedAdam(QuickOptimizer):
-    """Groups come from `layer_groups`. `parallel` spreads them over threads."""
+    """Groups come from `layer_groups`. `parallel` spreads them over threads.
+
+    A group's `pull_to_start` is a weight decay towards the weights that the optimiser began with.
+    """
 
     def __init__(self, groups: Iterable[dict[str, Any]], parallel: Map, tuning: Tuning = USUAL_TUNING) -> None:
         super().__init__(groups, {"lr": 0.0, "betas": tuning.betas, "eps": 1e-8, "weight_decay": tuning.weight_decay})
@@ -72,7 +76,7 @@ class WhitenedAdam(QuickOptimizer):
     @torch.no_grad()
     def _update(self, group: dict[str, Any]) -> None:
         parameters, (beta1, beta2), tuning = group["params"], group["betas"], self._tuning
-        gradient = torch.cat([parameter.grad.reshape(len(parameter), -1) for parameter in parameters], dim=1)
+        gradient = _as_matrix([parameter.grad for parameter in parameters])
         state = self.state[parameters[0]]
         if not state:
             state.update(
@@ -80,6 +84,8 @@ class WhitenedAdam(QuickOptimizer):
                 mean=torch.zeros_like(gradient),
                 square=torch.zeros_like(gradient),
             )
+            if group.get("pull_to_start"):
+                state["start"] = _as_matrix(parameters)
             if group.get("dense", True) and gradient.shape[1] <= WIDEST_ROTATED:
                 state["covariance"] = gradient.T @ gradient * (1 - beta2)
                 state["basis"] = torch.linalg.eigh(state["covariance"].double())[1].flip(1).float().contiguous()
@@ -92,6 +98,8 @@ class WhitenedAdam(QuickOptimizer):
         correction = (1 - beta2**step) ** 0.5
         change = state["mean"] / state["square"].sqrt().add_(group["eps"] * correction)
         change = change if basis is None else tuning.multiply(change, basis.T)
+        if pull := group.get("pull_to_start"):
+            change.add_(_as_matrix(parameters) - state["start"], alpha=pull * (1 - beta1**step) / correction)
         pieces = change.split([parameter[0].numel() for parameter in parameters], dim=1)
         for parameter, piece in zip(parameters, pieces, strict=True):
             parameter.mul_(1 - group["lr"] * group["weight_decay"] * (parameter.ndim > 1))
@@ -105,6 +113,10 @@ class WhitenedAdam(QuickOptimizer):
                 _refresh_basis(state)
 
 
+def _as_matrix(tensors: list[Tensor]) -> Tensor:
+    return torch.cat([tensor.reshape(len(tensor), -1) for tensor in tensors], dim=1)
+
+
 def _refresh_basis(state: dict[str, Tensor]) -> None:
     """One step of power iteration, which follows the slowly moving eigenvectors at a third of the cost of `eigh`."""
     old = state["basis"]
@@ -115,3 +127,30 @@ def _refresh_basis(state: dict[str, Tensor]) -> None:
     state["basis"] = torch.linalg.qr(stretched)[0].contiguous()
     state["square"] = state["square"][:, order].contiguous()
     state["mean"] = state["mean"] @ (old.T @ state["basis"])
+
+
+class AveragingAdam(WhitenedAdam):
+    """Also keeps a running average of the weights, in which step t counts as t to the power `recency`.
+
+    The averages are part of the first parameter's state, so that checkpoints hold them.
+    """
+
+    def __init__(self, module: GraphModule, parallel: Map, tuning: Tuning, recency: float) -> None:
+        super().__init__(layer_groups(module), parallel, tuning)
+        self._module, self._recency = module, recency
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        super().step()
+        state = self.state[self.param_groups[0]["params"][0]]
+        share = (self._recency + 1) / (self._recency + max(int(state["step"]), 1))
+        for name, values in self._module.state_dict().items():
+            if (key := f"average_{name}") in state:
+                state[key].lerp_(values, share)
+            else:
+                state[key] = values.clone()
+
+    def averaged(self) -> Weights:
+        state = self.state.get(self.param_groups[0]["params"][0], {})
+        current = self._module.state_dict().items()
+        return {name: state.get(f"average_{name}", values).cpu().numpy().copy() for name, values in current}

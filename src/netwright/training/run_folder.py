@@ -14,7 +14,7 @@ from netwright.diagnostics.flags import flag
 from netwright.files.atomic import remove_partials, unwritable, write_bytes
 from netwright.files.reading import read_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, LOCK, CACHE = "run.json", "lock", "cache"
 _MAX_DESCRIPTION_BYTES = 16_000_000
 _RESTART = "Use the earlier command to continue it, or add --restart to set it aside and begin anew."
@@ -46,6 +46,10 @@ def read_description(folder: Path) -> dict[str, Any]:
         return description | {key: dict(description[key]) for key in ("settings", "resolved", "data")}
     except (ValueError, KeyError, TypeError, RecursionError):
         raise failure(path, None, "is damaged", "Put back a copy, or add --restart to begin anew.") from None
+
+
+def format_version(folder: Path) -> int:
+    return read_description(folder)["format_version"] if (folder / DESCRIPTION).exists() else FORMAT_VERSION
 
 
 def require_same_settings(folder: Path, job: str, settings: Values) -> dict[str, Any]:

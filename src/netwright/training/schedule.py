@@ -19,7 +19,8 @@ class FittedSchedule:
     """With a budget, the fall is fitted to whichever limit is nearer.
 
     Without one, the rate holds until the score has stalled for `patience` steps and a third of the run so far.
-    Then it falls, which reliably brings a last gain, and the run ends.
+    Then it falls, which reliably brings a last gain, and the run ends. The score has stalled unless it falls by the
+    share `significant_gain` of itself, and by `least_gain`.
     """
 
     peak_rate: float
@@ -30,6 +31,8 @@ class FittedSchedule:
     patience: int
     guard_may_lower_rate: bool = True
     warm_up_steps: int = WARM_UP_STEPS
+    significant_gain: float = SIGNIFICANT_GAIN
+    least_gain: float = 0.0
 
     @property
     def budget(self) -> list[float | None]:
@@ -65,7 +68,8 @@ class FittedSchedule:
         result = (evaluation.score, evaluation.loss)
         # Until a model is of any use its score is flat, and only the loss shows that it is on its way.
         judged = 0 if evaluation.usable and not evaluation.by_loss else 1
-        if state.progress_mark is None or result[judged] < state.progress_mark[judged] * (1 - SIGNIFICANT_GAIN):
+        mark = state.progress_mark[judged] if state.progress_mark else None
+        if mark is None or result[judged] < min(mark * (1 - self.significant_gain), mark - self.least_gain):
             state.progress_mark, state.progress_step = result, state.step
         stalled = state.step - state.progress_step >= max(self.patience, state.step / 3)
         if any(self.budget):

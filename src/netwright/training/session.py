@@ -1,9 +1,10 @@
 """One process's part in a run, from taking the run folder to the trained model."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,11 @@ class Session:
     def cache_folder(self) -> Path:
         return self.options.run_dir / run_folder.CACHE
 
+    @cached_property
+    def format_version(self) -> int:
+        """That of the release which began this run. A run goes on as it began."""
+        return self.ranks.from_leader(lambda: run_folder.format_version(self.options.run_dir))
+
     def report(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             self.listener(finding)
@@ -56,8 +62,13 @@ class Session:
     def resolve(self, name: str, default: Any) -> Any:
         """A setting's value. A default is chosen once, so another machine or release continues the same run."""
         setting = self.settings.get(name)
-        chosen = self.ranks.from_leader(lambda: default if setting is None else setting)
-        return self._resolved.setdefault(name, chosen)
+        return self.resolve_lazily(name, lambda: default if setting is None else setting)
+
+    def resolve_lazily(self, name: str, choose: Callable[[], Any]) -> Any:
+        """For a choice that takes work. Only the leader of a new run makes it."""
+        if name not in self._resolved:
+            self._resolved[name] = self.ranks.from_leader(choose)
+        return self._resolved[name]
 
     def require_same(self, name: str, fingerprint: str) -> None:
         """For a part of the data that the runs of netwright's first release did not record. Those may continue."""

@@ -40,7 +40,8 @@ class Loss:
 class Evaluation:
     """Lower is better. `loss` decides between equal scores, or alone if `by_loss`. `details` is HTML for the report.
 
-    `weights` are those that were judged, if they are not the module's own.
+    `weights` are those that were judged, if they are not the module's own. `figures` go into the run's results if
+    these weights are the best.
     """
 
     score: float
@@ -49,6 +50,7 @@ class Evaluation:
     details: str = ""
     by_loss: bool = False
     weights: Weights | None = None
+    figures: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

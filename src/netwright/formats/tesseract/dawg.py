@@ -5,8 +5,9 @@ A node is a run of edges, and is named by the index of its first. The root is no
 
 import struct
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +68,28 @@ class Dawg:
                 pending.append((stem, edge + 1))
             if targets[edge]:
                 pending.append((word, targets[edge]))
+
+    def sample(self, counts: Mapping[int, int], random: np.random.Generator) -> list[list[int]]:
+        """For each length, so many words, all equally likely. A length that no word has gives none."""
+        is_last, targets = (self.flags & _LAST_OF_NODE) != 0, self.targets
+        past_node = (np.flatnonzero(is_last) + 1)[np.cumsum(is_last) - is_last]
+        # before[n][edge] counts the endings of n + 1 unichars that begin with the edges before this one.
+        endings, before = ((self.flags & _WORD_END) != 0).astype(np.float64), []
+        for _ in range(max(counts)):
+            before.append(np.concatenate([[0], endings.cumsum()]))
+            endings = np.where(targets, before[-1][past_node[targets]] - before[-1][targets], 0)
+        words, unichars = [], self.unichars
+        for length, count in counts.items():
+            if not before[length - 1][past_node[0]]:
+                continue
+            nodes, path = np.zeros(count, np.int64), []
+            for totals in reversed(before[:length]):
+                edges = totals.searchsorted(random.uniform(totals[nodes], totals[past_node[nodes]]), side="right") - 1
+                edges = np.minimum(edges, past_node[nodes] - 1)  # against rounding
+                path.append(unichars[edges])
+                nodes = targets[edges]
+            words += np.stack(path, axis=1).tolist()
+        return words
 
 
 def read_dawg(reader: Reader, allow_loops: bool = False) -> Dawg:
@@ -143,6 +166,41 @@ def build_dawg(words: Iterable[Sequence[int]], unichar_count: int) -> Dawg | Non
     root[-1] |= _LAST_OF_NODE << shift
     edges[: len(root)] = array("q", root)
     return Dawg(unichar_count, np.array(edges, np.int64))
+
+
+def with_words(dawg: Dawg, words: Iterable[Sequence[int]]) -> Dawg:
+    """Copies only the nodes on the new words' paths, which is far quicker than building the graph anew."""
+    additions = build_dawg(words, dawg.unichar_count)
+    if additions is None:
+        return dawg
+    shift = _id_bits(dawg.unichar_count)
+    # The new root must come first. The old edges follow it, and then the other new nodes.
+    room = len({unichar for graph in (dawg, additions) for unichar, _, _ in graph.node(0)})
+    moved = np.where(dawg.targets, dawg.edges + (room << (shift + _FLAG_BITS)), dawg.edges)
+    added: list[int] = []
+
+    def merged(old_edges: Iterable[tuple[int, int, bool]], new_node: int) -> list[int]:
+        old = {unichar: (target, ends) for unichar, target, ends in old_edges}
+        edges = {unichar: (target and target + room, ends) for unichar, (target, ends) in old.items()}
+        for unichar, new_target, new_ends in additions.node(new_node):
+            old_target, old_ends = old.get(unichar, (0, False))
+            target = stored(old_target, new_target) if new_target else old_target and old_target + room
+            edges[unichar] = target, old_ends or new_ends
+        node = [
+            unichar | (_WORD_END * ends) << shift | target << (shift + _FLAG_BITS)
+            for unichar, (target, ends) in sorted(edges.items())
+        ]
+        node[-1] |= _LAST_OF_NODE << shift
+        return node
+
+    @cache
+    def stored(old_node: int, new_node: int) -> int:
+        node = merged(dawg.node(old_node) if old_node else (), new_node)
+        added.extend(node)
+        return room + len(moved) + len(added) - len(node)
+
+    root = merged(dawg.node(0), 0)
+    return Dawg(dawg.unichar_count, np.concatenate([root, moved, np.array(added, np.int64)]))
 
 
 def _id_bits(unichar_count: int) -> int:

@@ -11,6 +11,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from filelock import FileLock
 
@@ -18,19 +19,20 @@ from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import NetwrightError, Place, failure
 from netwright.files.atomic import remove_partials, replacing, unwritable
 from netwright.files.parallel import chunked, parallel_map
+from netwright.formats.tesseract.pixels import to_grey
 from netwright.imaging.decoding import Pixels
 from netwright.ocr.data.lines import BadLine, Line, Source
 from netwright.ocr.data.scanning import scan
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Scaling
 from netwright.ocr.text import LABEL_VERSION, clean, labels_of
 
-_VERSION = 3  # of the tables and of the preparation; part of the file's name
+_VERSION = 4  # of the tables and of the preparation; part of the file's name
 _SOURCES_PER_CHUNK = 16  # handing a single line to a thread costs half as much as reading it
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 CREATE TABLE lines (id INTEGER PRIMARY KEY, argument, path, position, text, labels, height, width, digest);
-CREATE TABLE pixels (id INTEGER PRIMARY KEY, data);
+CREATE TABLE pixels (id INTEGER PRIMARY KEY, data, surroundings);
 CREATE TABLE bad (argument, path, position, detail, message, advice, noun);
 """
 
@@ -56,6 +58,7 @@ class Row(NamedTuple):
 class _Prepared:
     fields: tuple[Any, ...]
     pixels: bytes | None
+    surroundings: bytes | None
 
 
 class LineCache:
@@ -94,6 +97,15 @@ class LineCache:
                 (data,) = self._connection.execute("SELECT data FROM pixels WHERE id = ?", (row.id,)).fetchone()
             shape = self._scaling.size((row.height, row.width)) + (3,) * self._scaling.colour
             return np.frombuffer(zlib.decompress(data), np.uint8).reshape(shape)
+
+    def surroundings(self, row: Row) -> Pixels | None:
+        """Grey, and at the scale of `pixels`."""
+        assert self._scaling is not None
+        with self._reading():
+            with self._lock:
+                (data,) = self._connection.execute("SELECT surroundings FROM pixels WHERE id = ?", (row.id,)).fetchone()
+            width = self._scaling.size((row.height, row.width))[1]
+            return np.frombuffer(zlib.decompress(data), np.uint8).reshape(-1, width) if data else None
 
     def _query(self, statement: str) -> Iterator[Any]:
         with self._reading():
@@ -193,7 +205,7 @@ def _fill(
                 continue
             row = argument, *line.fields
             added = connection.execute("INSERT INTO lines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-            connection.execute("INSERT INTO pixels VALUES (?, ?)", (added.lastrowid, line.pixels))
+            connection.execute("INSERT INTO pixels VALUES (?, ?, ?)", (added.lastrowid, line.pixels, line.surroundings))
     connection.execute("CREATE INDEX by_digest ON lines (digest, argument)")
     connection.commit()
 
@@ -202,9 +214,19 @@ def _prepared(line: Line, scaling: Scaling | None) -> _Prepared:
     size = line.image.shape[:2]
     digest = hashlib.sha256(np.ascontiguousarray(line.image).data)
     digest.update(repr(line.image.shape).encode())
-    pixels = None
+    pixels = surroundings = None
     if scaling and scaling.size(size)[1] <= MAX_SCALED_WIDTH:
-        packer = zlib.compressobj(strategy=zlib.Z_RLE)  # scans have runs of paper, and little else that repeats
-        pixels = packer.compress(scaling.apply(line.image).tobytes()) + packer.flush()
+        pixels = _packed(scaling.apply(line.image))
+        if line.surroundings is not None and not scaling.colour:
+            height, width = scaling.size(size)
+            scaled = cv2.resize(line.surroundings, (width, height + height // 2 * 2), interpolation=cv2.INTER_AREA)
+            surroundings = _packed(to_grey(np.asarray(scaled, np.uint8)))
     path = os.fsencode(line.place.path)  # as bytes, because not every file name is valid Unicode
-    return _Prepared((path, line.place.position, line.text, labels_for(line), *size, digest.digest()[:16]), pixels)
+    return _Prepared(
+        (path, line.place.position, line.text, labels_for(line), *size, digest.digest()[:16]), pixels, surroundings
+    )
+
+
+def _packed(pixels: Pixels) -> bytes:
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)  # scans have runs of paper, and little else that repeats
+    return packer.compress(pixels.tobytes()) + packer.flush()

@@ -36,12 +36,16 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")  # Tabs and line ends ar
 
 @dataclass(frozen=True)
 class Line:
-    """`text` is folded and in reading order. `visual` is set if the file stored the text in visual order."""
+    """`text` is folded and in reading order. `visual` is set if the file stored the text in visual order.
+
+    `surroundings` is the line's rectangle of the page as it is, with half its height more above and below.
+    """
 
     place: Place
     text: str
     image: Pixels
     visual: str | None = None
+    surroundings: Pixels | None = None
 
 
 @dataclass(frozen=True)

@@ -105,9 +105,9 @@ class Page:
                 yield BadLine(place, OVERLAPPING)
             else:
                 points = tuple((x * zoom[0], y * zoom[1]) for x, y in line.outline.points)
-                image = _cut_out(pixels, replace(line.outline, points=points))
+                image, surroundings = _cut_out(pixels, replace(line.outline, points=points))
                 allowance -= image.size
-                yield Line(place, text, image) if image.size else BadLine(place, OFF_THE_PAGE)
+                yield Line(place, text, image, None, surroundings) if image.size else BadLine(place, OFF_THE_PAGE)
 
 
 def page_source(path: Path) -> Source | None:
@@ -135,21 +135,27 @@ def _possible_images(path: Path, name: str) -> Iterator[Path]:
             yield from names.possible_images(folder, stem)
 
 
-def _cut_out(pixels: Pixels, outline: Outline) -> Pixels:
-    """What lies outside a polygon gets the median colour inside it, which is the paper's. May be empty."""
+def _cut_out(pixels: Pixels, outline: Outline) -> tuple[Pixels, Pixels | None]:
+    """The line, which may be empty, and its surroundings unless the page ends there.
+
+    What lies outside a polygon gets the median colour inside it, which is the paper's.
+    """
     points = np.rint(outline.points).astype(np.int64)
     start, end = points.min(axis=0), points.max(axis=0)
     if (start == end).any():
-        return pixels[:0]
+        return pixels[:0], None
     left, top = np.maximum(start, 0)
     right, bottom = np.maximum(end + (not outline.is_box), 0)
     image = pixels[top:bottom, left:right].copy()
+    margin = len(image) // 2
+    has_room = top >= margin and bottom + margin <= len(pixels)
+    surroundings = pixels[top - margin : bottom + margin, left:right] if has_room else None
     if outline.is_box or not image.size:
-        return image
+        return image, surroundings
     mask = Image.new("1", (image.shape[1], image.shape[0]))
     ImageDraw.Draw(mask).polygon((points - (left, top)).clip(-(2**24), 2**24).ravel().tolist(), fill=1, outline=1)
     inside = np.asarray(mask)
     if not inside.any():
-        return pixels[:0]
+        return pixels[:0], None
     image[~inside] = np.median(image[inside], axis=0)
-    return image
+    return image, surroundings

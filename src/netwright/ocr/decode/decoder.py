@@ -1,6 +1,6 @@
 """From a network's outputs for one line, (steps, classes), to its text."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,22 +36,25 @@ class Decoder:
         self._spells_any_code = self._most_codes == 1 and not barred
         self._beam_search = BeamSearch(self.unichar_by_codes, alphabet.null, merge_repeats)
 
-    def best_path(self, probabilities: NDArray[np.floating]) -> str:
-        """Each step's likeliest code, less those that spell no unichar. Logits serve as well as probabilities."""
-        return self.text([unichar for unichar in self._likeliest_unichars(probabilities) if unichar is not None])
-
-    def search(self, probabilities: NDArray[np.floating]) -> list[Emitted]:
-        """What stock's beam search reads without a dictionary, from left to right."""
-        all_spelled = self._spells_any_code or None not in self._likeliest_unichars(probabilities)
-        return self._beam_search.run(probabilities, all_spelled)
-
-    def _likeliest_unichars(self, probabilities: NDArray[np.floating]) -> list[int | None]:
-        """None stands for a code that begins no unichar."""
+    def likeliest_codes(self, probabilities: NDArray[np.floating]) -> list[int]:
+        """Those of the likeliest path. Logits serve as well as probabilities."""
         best = probabilities.argmax(1)
         keep = best != self._null
         if self._merge_repeats:
             keep[1:] &= best[1:] != best[:-1]
-        codes = tuple(best[keep].tolist())
+        return best[keep].tolist()
+
+    def text_of(self, codes: Sequence[int]) -> str:
+        """Codes that spell no unichar are left out."""
+        return self.text([unichar for unichar in self._unichars(tuple(codes)) if unichar is not None])
+
+    def search(self, probabilities: NDArray[np.floating]) -> list[Emitted]:
+        """What stock's beam search reads without a dictionary, from left to right."""
+        all_spelled = self._spells_any_code or None not in self._unichars(tuple(self.likeliest_codes(probabilities)))
+        return self._beam_search.run(probabilities, all_spelled)
+
+    def _unichars(self, codes: tuple[int, ...]) -> list[int | None]:
+        """None stands for a code that begins no unichar."""
         unichars, start = [], 0
         while start < len(codes):
             length = self._most_codes

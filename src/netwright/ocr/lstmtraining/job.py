@@ -14,7 +14,7 @@ from netwright.diagnostics.findings import Finding, NetwrightError, failure, not
 from netwright.files.outputs import Outputs
 from netwright.formats.tesseract.checkpoint import Counters, stored_rate
 from netwright.formats.tesseract.layers import STOCK_RATE
-from netwright.formats.tesseract.model import Model
+from netwright.formats.tesseract.model import Model, read_model
 from netwright.ocr.data.scanning import count_entries, files_of, scan
 from netwright.ocr.initial_network import Start, StartingNetwork
 from netwright.ocr.lstmtraining.log import last_line
@@ -36,7 +36,10 @@ class DataChanged(Exception):
 
 @dataclass(frozen=True)
 class Beginning:
-    """`rate` is on stock's scale. With `continues`, the run folder holds the run `run`, and knows better than these."""
+    """`rate` is on stock's scale. With `continues`, the run folder holds the run `run`, and knows better than these.
+
+    `start_model` is the model that is fine-tuned, for its dictionary and its characters.
+    """
 
     network: StartingNetwork
     counters: Counters
@@ -44,6 +47,7 @@ class Beginning:
     findings: tuple[Finding, ...]
     run: str
     continues: bool = False
+    start_model: Model | None = None
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,10 @@ class Arguments:
                 message = f"has a learning rate of {rate:g}, which is used in place of --learning_rate"
                 findings.append(note(saved.path, None, message, "As in stock, --reset_learning_rate changes that."))
         model = replace(starter, recogniser=recogniser, path=saved.path)
-        return self._begin(Start.of(model, None, None), rate, findings, saved)
+        beginning = self._begin(Start.of(model, None, None), rate, findings, saved)
+        if saved.trainer.counters.trained:  # a checkpoint, of a job that has not ended
+            return beginning
+        return replace(beginning, start_model=old or read_model(saved.path))
 
     def _spec(self, starter: Model) -> str | None:
         """tesstrain states the number of unichars for that of the classes, which is nothing to warn its users of."""

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from netwright.files.outputs import ALWAYS_REPLACE, Outputs
 from netwright.formats.tesseract.checkpoint import Counters, Trainer, checkpoint_bytes
-from netwright.graph.model import Array, Weights
+from netwright.graph.model import Weights
 from netwright.ocr.lstmtraining.error_rates import character_error, eval_line, word_error, words_of
 from netwright.ocr.lstmtraining.log import History, is_imperfect
+from netwright.ocr.training.network import BatchInfo
 from netwright.ocr.training.task import LineTask
 from netwright.training.schedule import FittedSchedule
 from netwright.training.state import RunState
@@ -76,29 +77,29 @@ class StockTask(LineTask):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.history = History(self.settings.prefix, self.settings.first, self._save_latest, self.settings.log)
-        # By the line's id. A pass only ever sets its own lines' entries, so threads and repeats do no harm.
+        # By sample. A pass only ever sets its own lines' entries, so threads and repeats do no harm.
         self._trained: dict[int, list[float]] = {}
-        self._read_errors: dict[int, list[float]] = {}
         self._texts: dict[int, str] = {}
         self._position: int | None = None
 
     def follow(self, state: RunState) -> None:
+        super().follow(state)
         if self._position is None:
             self.history.keep_in(state.results)
             self._position = state.position
         samples = self.batch_at(self._position)[: state.position - self._position]
         for position, sample in enumerate(samples, self._position + 1):
-            line = int(self.lines.training[sample])
-            errors = self._trained.pop(line, None)
+            errors = self._trained.pop(sample, None)
             if errors and self.settings.shows_each_line:
-                self._show(line, errors)
+                self._show(sample, errors)
             self.history.add(errors, position == self.schedule.last_position)
         self._position = state.position
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         evaluation = super().evaluate(everywhere)
         if self.has_eval_list and self._position:
-            words, characters = zip(*(self._read_errors[line] for line in sorted(self._read_errors)), strict=True)
+            truths = (self.start.alphabet.encode(line.labels) for line in self.recipe.held_out)
+            words, characters = zip(*map(_bag_errors, truths, self._judge.read_codes), strict=True)
             self.history.evaluated(eval_line(characters, words))
         return evaluation
 
@@ -114,35 +115,30 @@ class StockTask(LineTask):
         ALWAYS_REPLACE.write(path, checkpoint_bytes(recogniser, trainer, self.settings.rate))
 
     def _summed_loss(self, logits: Tensor, batch: MicroBatch) -> Tensor:
-        outputs = self._geometry.sequences(logits.detach().float().cpu().numpy(), batch.host.sizes)
-        errors = list(map(self._bag_errors, outputs, batch.host.codes))
-        if logits.requires_grad:
-            logits.register_hook(partial(self._take_gradient, batch, errors))
-            if self.settings.shows_each_line:
-                self._texts.update(zip(batch.host.ids, map(self._decoder.best_path, outputs), strict=True))
-        else:
-            self._read_errors.update(zip(batch.host.ids, errors, strict=True))
+        info, decoder = batch.host, self.network.decoder
+        outputs = self.network.geometry.sequences(logits.detach().float().cpu().numpy(), info.sizes)
+        readings = [decoder.likeliest_codes(output) for output in outputs[: len(info.samples)]]
+        logits.register_hook(partial(self._take_gradient, info, list(map(_bag_errors, info.codes, readings))))
+        if self.settings.shows_each_line:
+            self._texts.update(zip(info.samples, map(decoder.text_of, readings), strict=True))
         return super()._summed_loss(logits, batch)
 
-    def _bag_errors(self, logits: Array, truth: Sequence[int]) -> list[float]:
-        best = logits.argmax(1)
-        kept = best != self.start.alphabet.null
-        if self._geometry.uses_ctc:
-            kept[1:] &= best[1:] != best[:-1]
-        output = best[kept].tolist()
-        return [word_error(words_of(truth), words_of(output)), character_error(truth, output)]
-
-    def _take_gradient(self, batch: MicroBatch, errors: list[list[float]], gradient: Tensor) -> None:
+    def _take_gradient(self, info: BatchInfo, errors: list[list[float]], gradient: Tensor) -> None:
         """The gradient at the logits is each output less its target, which is what stock's rms and delta measure."""
-        misses = self._geometry.sequences(gradient.float().cpu().numpy(), batch.host.sizes)
-        for line, miss, bags in zip(batch.host.ids, misses, errors, strict=True):
+        misses = self.network.geometry.sequences(gradient.float().cpu().numpy(), info.sizes)
+        for sample, miss, bags in zip(info.samples, misses, errors, strict=False):
             rms = float(np.sqrt(np.square(miss).mean()))
             if np.isfinite(rms):
-                self._trained[line] = [rms, int(np.count_nonzero(np.abs(miss) >= 0.5)) / len(miss), *bags]
+                self._trained[sample] = [rms, int(np.count_nonzero(np.abs(miss) >= 0.5)) / len(miss), *bags]
 
-    def _show(self, line: int, errors: list[float]) -> None:
-        row, text, log = self.cache.row(line), self._texts.pop(line), self.settings.log
-        log(f"Iteration {self.history.counters.trained}: GROUND  TRUTH : {row.text}")
-        if text != row.text:
+    def _show(self, sample: int, errors: list[float]) -> None:
+        line = self.recipe.lines.example(sample, np.random.default_rng(sample))
+        text, log = self._texts.pop(sample), self.settings.log
+        log(f"Iteration {self.history.counters.trained}: GROUND  TRUTH : {line.text}")
+        if text != line.text:
             log(f"Iteration {self.history.counters.trained}: BEST OCR TEXT : {text}")
-        log(f"File {row.place()} {'' if is_imperfect(errors) else '(Perfect)'}:")
+        log(f"File {line.name} {'' if is_imperfect(errors) else '(Perfect)'}:")
+
+
+def _bag_errors(truth: Sequence[int], output: Sequence[int]) -> list[float]:
+    return [word_error(words_of(truth), words_of(output)), character_error(truth, output)]

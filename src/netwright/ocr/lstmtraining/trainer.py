@@ -1,5 +1,6 @@
 """`lstmtraining`'s run, from preparing the lines to the last line of the log."""
 
+from collections import Counter
 from dataclasses import replace
 
 import cv2
@@ -12,9 +13,17 @@ from netwright.ocr.data.cache import LineCache, cached
 from netwright.ocr.geometry import Geometry
 from netwright.ocr.lstmtraining.job import DataChanged, LstmtrainingJob
 from netwright.ocr.lstmtraining.task import Settings, StockTask, TargetSchedule
+from netwright.ocr.training.evaluation import LineGuard
 from netwright.ocr.training.job import RISKY_RATE, SCRATCH_RATE
+from netwright.ocr.training.network import Network
 from netwright.ocr.training.packaging import packager
-from netwright.ocr.training.planning import explain_changed_labels, plan, require_usable, start_at_frequencies
+from netwright.ocr.training.planning import (
+    cached_data,
+    explain_changed_labels,
+    require_usable,
+    start_at_frequencies,
+)
+from netwright.ocr.training.recipe import choose_recipe, choose_schedule
 from netwright.ocr.training.splitting import split_given, split_none
 from netwright.training import run_folder
 from netwright.training.run import TrainingResult
@@ -38,12 +47,12 @@ def _peak_rate(stock_rate: float) -> float:
 
 def _train_on(cache: LineCache, job: LstmtrainingJob, session: Session) -> TrainingResult:
     arguments, beginning = job.arguments, job.beginning
-    network, folder = beginning.network, session.options.run_dir
-    checked = validate.check_lines(cache, Geometry.of(network.lowered), network.alphabet, 1)
+    start, folder = beginning.network, session.options.run_dir
+    checked = validate.check_lines(cache, Geometry.of(start.lowered), start.alphabet, 1)
     require_usable(checked, arguments.train_listfile, arguments.eval_listfile)
-    data = {"training data": checked.training.fingerprint, "evaluation data": checked.evaluation.fingerprint}
-    explain_changed_labels(session, data)
-    if beginning.continues and run_folder.read_description(folder)["data"] != data:
+    fingerprints = {"training data": checked.training.fingerprint, "evaluation data": checked.evaluation.fingerprint}
+    explain_changed_labels(session, fingerprints)
+    if beginning.continues and run_folder.read_description(folder)["data"] != fingerprints:
         raise DataChanged
     lines = (
         split_given(checked, *validate.lines_in_both(cache, 1)) if checked.evaluation else split_none(checked.training)
@@ -53,12 +62,16 @@ def _train_on(cache: LineCache, job: LstmtrainingJob, session: Session) -> Train
     )
 
     # A run that continues takes its weights from the run folder, so these only need the shape of its first ones.
-    network = replace(network, trained_layers=session.resolve("trained_layers", network.trained_layers))
-    if network.has_new_output and not beginning.continues:
-        start_at_frequencies(network, checked.training)
+    start = replace(start, trained_layers=session.resolve("trained_layers", start.trained_layers))
+    if start.has_new_output and not beginning.continues:
+        start_at_frequencies(start, checked.training.codes, checked.training.steps)
     first, last = session.resolve("first_iteration", beginning.counters.trained), arguments.last_iteration()
-    order, fitted = plan(session, lines, _peak_rate(beginning.rate))
-    fitted = replace(fitted, epochs=last and (last - first) / len(lines.training))
+    network, data = Network(start), cached_data(session, cache, lines, may_close_on_all=False)
+    # A checkpoint of the same job has no wider range to keep.
+    forgets = session.resolve("forget", beginning.start_model is None)
+    recipe = choose_recipe(session, data, start, network, beginning.start_model, augment=True, forget=forgets)
+    fitted = choose_schedule(session, recipe, _peak_rate(beginning.rate), not start.has_new_output)
+    fitted = replace(fitted, epochs=last and (last - first) / data.epoch_size)
     schedule = TargetSchedule(fitted, arguments.target_error_rate)
     settings = Settings(
         prefix=arguments.model_output,
@@ -68,12 +81,12 @@ def _train_on(cache: LineCache, job: LstmtrainingJob, session: Session) -> Train
         shows_each_line=arguments.shows_each_line,
         log=job.log,
     )
-    package, _ = packager(network, set(), None, None, None)
-    task = StockTask(network, cache, lines, order, schedule, True, package, settings, bool(checked.evaluation))
+    package, _ = packager(start, set(), None, None, None, Counter())
+    task = StockTask(start, network, recipe, schedule, package, settings, bool(checked.evaluation))
     if not beginning.continues and job.output.exists():
-        session.describe_run(data)  # only then is the folder a run folder
+        session.describe_run(fingerprints)  # only then is the folder a run folder
         write_bytes(folder / REPLACED, read_bytes(job.output, MAX_BYTES))
-    outcome = session.train(task, data)
+    outcome = session.train(task, fingerprints, LineGuard)
     if not outcome.signal:
         task.history.finish()
     return session.result(outcome)

@@ -18,13 +18,14 @@ from netwright.diagnostics.findings import (
     counted,
     error,
     failure,
-    missing_extra,
     note,
 )
 from netwright.files.atomic import PARTIAL_SUFFIX, unwritable
 from netwright.files.outputs import Outputs, refuse_inputs
 from netwright.files.parallel import available_cores, parallel_map
 from netwright.files.reading import read_text
+from netwright.ocr.rendering.fonts import open_fonts
+from netwright.ocr.rendering.typesetting import CleanLine, Settings, Typesetter
 from netwright.ocr.rendering.wear import scan
 
 MAX_TEXT_BYTES = 128_000_000
@@ -55,21 +56,13 @@ def render(
     overwrite: bool = False,
 ) -> RenderResult:
     """Writes `NAME.png` and `NAME.gt.txt` into the folder `output`, for each line of the file `text` and each copy."""
-    try:
-        from netwright.ocr.rendering.fonts import open_fonts
-        from netwright.ocr.rendering.typesetting import CleanLine, Settings, Typesetter
-    except ModuleNotFoundError as problem:
-        if problem.name not in ("freetype", "uharfbuzz"):
-            raise
-        raise missing_extra("render", "rendering text") from None
-
     source, folder = Path(text), Path(output)
     settings = Settings(height, float(wear), copies, max_characters, seed)
     if threads is not None and threads < 1:
         raise failure(None, None, f"--threads is {threads}", "Give 1 or more.")
     content = read_text(source, MAX_TEXT_BYTES)
     faces, findings = open_fonts(fonts)
-    font_files = (face.data for face in faces if face.index == 0)
+    font_files = {face.path: face.data for face in faces}.values()
     outputs = Outputs("ocr render", overwrite)
     writer = PairWriter(folder, source, chain([content.encode(), repr(settings).encode()], font_files), outputs)
     writer.claim([source, *(face.path for face in faces)])

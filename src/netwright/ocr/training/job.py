@@ -16,6 +16,7 @@ from netwright.ocr.conversion import ending_findings
 from netwright.ocr.data.scanning import files_of, scan
 from netwright.ocr.dictionary import read_wordlist
 from netwright.ocr.initial_network import Start
+from netwright.ocr.training.corpus import Corpus
 from netwright.training.options import RunOptions
 from netwright.training.run import Job, TrainingResult, run
 from netwright.training.state import Listener
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from netwright.training.session import Session
 
 MAX_BATCH_SIZE = 4096
-SCRATCH_RATE, FINE_TUNING_RATE = 0.007, 0.005
+SCRATCH_RATE, FINE_TUNING_RATE = 0.007, 0.004
 RISKY_RATE = 0.05
 
 
@@ -33,8 +34,11 @@ def train(
     output: Pathish,
     *,
     eval_data: Pathish | Sequence[Pathish] = (),
+    text: Pathish | Sequence[Pathish] = (),
+    fonts: Pathish | Sequence[Pathish] = (),
     spec: str | None = None,
     from_model: Pathish | None = None,
+    forget: bool = False,
     append_index: int | None = None,
     wordlist: Pathish | None = None,
     batch_size: int | None = None,
@@ -48,6 +52,9 @@ def train(
         output=Path(output),
         data=as_paths(data),
         held_out=as_paths(eval_data),
+        texts=as_paths(text),
+        fonts=as_paths(fonts),
+        forget=forget,
         spec=spec,
         from_model=None if from_model is None else find_model(from_model),
         append_index=append_index,
@@ -64,6 +71,9 @@ class OcrJob(Job):
 
     data: list[Path]
     held_out: list[Path]
+    texts: list[Path]
+    fonts: list[Path]
+    forget: bool
     spec: str | None
     from_model: Path | None
     append_index: int | None
@@ -75,6 +85,14 @@ class OcrJob(Job):
     def start(self) -> Start:
         return Start.of(read_model(self.from_model) if self.from_model else None, self.spec, self.append_index)
 
+    @cached_property
+    def corpus(self) -> Corpus | None:
+        return Corpus.read(self.texts, self.fonts) if self.texts else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Each process opens the fonts for itself."""
+        return {name: value for name, value in vars(self).items() if name != "corpus"}
+
     def words(self) -> list[str] | None:
         return read_wordlist(self.wordlist) if self.wordlist else None
 
@@ -83,6 +101,8 @@ class OcrJob(Job):
         return {
             "spec": self.spec and " ".join(self.spec.split()),
             "from": model and f"a model with checksum {hashlib.sha256(model.to_bytes()).hexdigest()[:16]}",
+            "forget": self.forget or None,
+            "text": self.corpus and self.corpus.fingerprint,
             "append_index": self.append_index,
             "batch_size": self.batch_size,
             "augment": self.augment,
@@ -91,8 +111,13 @@ class OcrJob(Job):
         }
 
     def check(self) -> list[Finding]:
-        if not self.data:
-            raise failure(None, None, "there is no training data", "Name a folder, a list or a file of lines.")
+        if not (self.data or self.texts):
+            advice = "Name a folder, a list or a file of lines; or give --text to render lines from."
+            raise failure(None, None, "there is no training data", advice)
+        if self.fonts and not self.texts:
+            raise failure(None, None, "--font has no text to render", "Add --text, or leave it out.")
+        if self.forget and not self.from_model:
+            raise failure(None, None, "--forget has no model to forget", "Add --from, or leave it out.")
         if self.batch_size is not None and not 1 <= self.batch_size <= MAX_BATCH_SIZE:
             raise failure(None, None, f"--batch-size is {self.batch_size}", f"Give 1 to {MAX_BATCH_SIZE}.")
         self.start.network_for(set(), self.options.seed)
@@ -100,7 +125,7 @@ class OcrJob(Job):
             next(scan(path))
         self.words()
         Outputs(self.name).claim(model_files(self.output), self._inputs())
-        return ending_findings(self.output)
+        return [*ending_findings(self.output), *(self.corpus.findings if self.corpus else ())]
 
     def train(self, session: "Session") -> TrainingResult:
         from netwright.ocr.training import trainer
@@ -109,6 +134,8 @@ class OcrJob(Job):
 
     def _inputs(self) -> Iterator[Path | None]:
         yield self.wordlist
+        yield from self.texts
+        yield from (Path(font.path) for font in self.corpus.fonts) if self.corpus else ()
         yield from model_files(self.from_model) if self.from_model else ()
         yield from files_of([*self.data, *self.held_out])
 

@@ -1,5 +1,6 @@
 """Everything that goes into the .traineddata file besides the weights."""
 
+from collections import Counter
 from collections.abc import Callable
 from importlib.metadata import version
 
@@ -25,10 +26,11 @@ def packager(
     source: Model | None,
     words: list[str] | None,
     wordlist: Pathish | None,
+    seen_words: Counter[str],
 ) -> tuple[Callable[[Weights], Model], list[Finding]]:
     """The parts of `source` are carried along, with its dictionaries made valid for the grown character set.
 
-    `characters` are those of the training data.
+    `characters` and `seen_words` are those of the training data. The user's `words` take the place of the latter.
     """
     alphabet = start.alphabet
     findings: list[Finding] = []
@@ -38,6 +40,8 @@ def packager(
     if words:
         built, findings = dictionary.build_dictionaries(words, alphabet, wordlist)
         parts |= built
+    elif seen_words:
+        parts |= dictionary.learnt_dictionaries(seen_words, parts, alphabet)
     config = _inherited(parse_config(parts.pop(container.CONFIG, b"")), characters, has_new_dictionary=bool(words))
     if alphabet.has_unspaced_script:
         # Otherwise Tesseract prints a space after every Han, Hangul, kana or Thai character.

@@ -1,20 +1,40 @@
 """One process's share of `ocr train`: prepare and check the lines, then run the loop."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 
 import cv2
+import numpy as np
 
+from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import counted
+from netwright.formats.tesseract.pixels import MAX_VARIABLE_HEIGHT
 from netwright.ocr.data import validate
 from netwright.ocr.data.cache import LineCache, cached
+from netwright.ocr.dictionary import count_words
 from netwright.ocr.geometry import Geometry
+from netwright.ocr.training.corpus import Corpus
+from netwright.ocr.training.evaluation import LineGuard
+from netwright.ocr.training.examples import CHARACTERS_PER_HEIGHT, RenderedLines, Renderer
 from netwright.ocr.training.job import FINE_TUNING_RATE, SCRATCH_RATE, OcrJob, rate_findings
+from netwright.ocr.training.network import Network
 from netwright.ocr.training.packaging import packager
-from netwright.ocr.training.planning import explain_changed_labels, plan, require_usable, start_at_frequencies
-from netwright.ocr.training.splitting import Split, split_by_hash, split_given
+from netwright.ocr.training.planning import (
+    cached_data,
+    explain_changed_labels,
+    require_usable,
+    start_at_frequencies,
+)
+from netwright.ocr.training.recipe import Data, choose_recipe, choose_schedule
+from netwright.ocr.training.splitting import split_by_hash, split_given
 from netwright.ocr.training.task import LineTask
 from netwright.training.run import TrainingResult
 from netwright.training.session import Session
+
+_RENDERED_LENGTHS, _HELD_OUT_LENGTH = (3, 50), 40  # characters
+_RENDERED_EPOCH, _RENDERED_HELD_OUT = (1000, 1_000_000), 120  # lines
 
 
 def train(job: OcrJob, session: Session) -> TrainingResult:
@@ -27,41 +47,83 @@ def train(job: OcrJob, session: Session) -> TrainingResult:
 
 
 def _train_on(cache: LineCache, job: OcrJob, session: Session) -> TrainingResult:
-    start, characters = job.start, validate.characters_of(cache)
-    network = start.network_for(characters, job.options.seed)
-    findings = [*network.findings, *rate_findings(job.options.learning_rate)]
-    if start.model and start.model.alphabet:
-        findings += validate.added_characters(start.model.alphabet, characters, start.model.path)
-    checked = validate.check_lines(cache, Geometry.of(network.lowered), network.alphabet, len(job.data))
-    lines = _usable_split(job, cache, checked)
-    package, word_findings = packager(network, characters, start.model, job.words(), job.wordlist)
-    findings += [*checked.bad.findings("warning", "skipped"), *checked.doubtful.findings("warning")]
-    session.report([*findings, *word_findings, *lines.findings])
+    corpus, model = job.corpus, job.start.model
+    characters = validate.characters_of(cache) | set(corpus.characters if corpus else ())
+    start = job.start.network_for(characters, job.options.seed)
+    network = Network(start)
+    session.report([*start.findings, *rate_findings(job.options.learning_rate)])
+    if model and model.alphabet:
+        session.report(validate.added_characters(model.alphabet, characters, model.path))
+    checked = validate.check_lines(cache, network.geometry, start.alphabet, len(job.data))
+    require_usable(checked, next(iter(job.data), None), next(iter(job.held_out), None))
+    seen_words = _seen_words(cache, job) if session.format_version > 1 else Counter[str]()
+    package, word_findings = packager(start, characters, model, job.words(), job.wordlist, seen_words)
+    session.report([*checked.bad.findings("warning", "skipped"), *checked.doubtful.findings("warning"), *word_findings])
 
-    if network.has_new_output:
-        start_at_frequencies(network, checked.training)
-    order, schedule = plan(session, lines, FINE_TUNING_RATE if network.trained_layers else SCRATCH_RATE)
-    task = LineTask(network, cache, lines, order, schedule, job.augment, package)
+    data = _data(cache, checked, job, session, network)
+    if start.has_new_output:
+        start_at_frequencies(start, *_code_counts(checked.training, job, network))
+    recipe = choose_recipe(session, data, start, network, model, job.augment, job.forget)
+    rate = FINE_TUNING_RATE if start.trained_layers else SCRATCH_RATE
+    task = LineTask(start, network, recipe, choose_schedule(session, recipe, rate, not start.has_new_output), package)
     alphabet = hashlib.sha256("".join(sorted(characters)).encode()).hexdigest()[:16]
-    data = {
+    fingerprints = {
         "training data": checked.training.fingerprint,
         "evaluation data": checked.evaluation.fingerprint if job.held_out else "a share of the training data",
         "character set": f"{counted(len(characters), 'character')} with checksum {alphabet}",
     }
-    explain_changed_labels(session, data)
-    outcome = session.train(task, data)
-    state = outcome.state
+    explain_changed_labels(session, fingerprints)
+    outcome = session.train(task, fingerprints, LineGuard)
+    state, interval = outcome.state, outcome.state.results.get("cer_interval")
     return session.result(
         outcome,
         cer=state.best[0] if state.best else None,
+        cer_interval=tuple(interval) if interval else None,
+        **{name: state.results.get(name) for name in ("start_cer", "general_cer", "start_general_cer")},
         lines_seen=state.position,
         lines_per_second=state.samples_per_second,
         skipped_lines=len(checked.bad),
     )
 
 
-def _usable_split(job: OcrJob, cache: LineCache, checked: validate.CheckedLines) -> Split:
-    require_usable(checked, job.data[0], next(iter(job.held_out), None))
+def _seen_words(cache: LineCache, job: OcrJob) -> Counter[str]:
+    """Those of `--eval` are left out, or they would flatter a later `ocr eval` on the same lines."""
+    counts = count_words(row.text for row in cache.rows() if row.argument < len(job.data))
+    return counts + job.corpus.words if job.corpus else counts
+
+
+def _data(cache: LineCache, checked: validate.CheckedLines, job: OcrJob, session: Session, network: Network) -> Data:
+    corpus = job.corpus
+    renderer = Renderer(corpus.fonts if corpus else [], network.geometry, network.alphabet)
+    if corpus and not job.data:
+        data = _rendered_data(corpus, renderer)
+        if not job.held_out:
+            return data
+        named = cached_data(session, cache, split_given(checked, [], Faults()), may_close_on_all=False)
+        return replace(data, held_out=named.held_out)
     if job.held_out:
-        return split_given(checked, *validate.lines_in_both(cache, len(job.data)))
-    return split_by_hash(checked.training)
+        split = split_given(checked, *validate.lines_in_both(cache, len(job.data)))
+    else:
+        split = split_by_hash(checked.training, closes_on_all=session.format_version > 1)
+    session.report(split.findings)
+    data = cached_data(session, cache, split, may_close_on_all=not job.held_out)
+    return replace(data, text=RenderedLines(renderer, corpus.training)) if corpus else data
+
+
+def _rendered_data(corpus: Corpus, renderer: Renderer) -> Data:
+    """An epoch has as many characters as the text, within limits."""
+    count = np.clip(2 * corpus.training.characters // sum(_RENDERED_LENGTHS), *_RENDERED_EPOCH)
+    lengths = np.linspace(*_RENDERED_LENGTHS, count).astype(int).tolist()
+    unseen, random = RenderedLines(renderer, corpus.held_out), np.random.default_rng(0)
+    held_out = [unseen.of_length(_HELD_OUT_LENGTH, random) for _ in range(_RENDERED_HELD_OUT)]
+    return Data(RenderedLines(renderer, corpus.training, lengths), count, held_out)
+
+
+def _code_counts(lines: validate.Lines, job: OcrJob, network: Network) -> tuple[Mapping[int, int], int]:
+    """How often each code is to be emitted, and in how many steps."""
+    if job.data or not job.corpus:
+        return lines.codes, lines.steps
+    codes, height = Counter[int](), network.geometry.scaling.height or MAX_VARIABLE_HEIGHT
+    for character, count in job.corpus.characters.items():
+        codes.update(dict.fromkeys(network.alphabet.encode(character), count))
+    return codes, network.geometry.steps((height, round(codes.total() * height / CHARACTERS_PER_HEIGHT)))

@@ -27,7 +27,7 @@ from netwright.speech.sgd import KaldiSgd
 from netwright.speech.training.cache import FrameStore, Rows
 from netwright.speech.training.sampler import FrameOrder
 from netwright.speech.training.transform import Stages
-from netwright.training.optimiser import Tuning, WhitenedAdam, layer_groups, limit_norm
+from netwright.training.optimiser import AveragingAdam, Tuning, limit_norm
 from netwright.training.sampler import SampleOrder, micro_batch_seed
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Task, Terms, Watch
 
@@ -91,7 +91,8 @@ class FrameTask(Task):
         if self.update:
             self._optimiser = KaldiSgd(self.module, self._lowered.rules, self.update, parallel)
         else:
-            self._optimiser = AveragingAdam(self.module, self._weight_decay, parallel)
+            tuning = replace(_TUNING, weight_decay=self._weight_decay)
+            self._optimiser = AveragingAdam(self.module, parallel, tuning, _RECENCY)
         return self._optimiser
 
     def batch_at(self, position: int) -> list[int]:
@@ -211,27 +212,3 @@ class FrameTask(Task):
         )
         head = "<tr><th>utterance<th class=n>frames<th class=n>frame error"
         return f"<h2>Worst held-out utterances</h2><table>{head}{''.join(rows)}</table>"
-
-
-class AveragingAdam(WhitenedAdam):
-    """The averages are part of the first parameter's state, so that checkpoints hold them."""
-
-    def __init__(self, module: GraphModule, weight_decay: float, parallel: Map) -> None:
-        super().__init__(layer_groups(module), parallel, replace(_TUNING, weight_decay=weight_decay))
-        self._module = module
-
-    @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
-        super().step()
-        state = self.state[self.param_groups[0]["params"][0]]
-        share = (_RECENCY + 1) / (_RECENCY + max(int(state["step"]), 1))
-        for name, values in self._module.state_dict().items():
-            if (key := f"average_{name}") in state:
-                state[key].lerp_(values, share)
-            else:
-                state[key] = values.clone()
-
-    def averaged(self) -> Weights:
-        state = self.state.get(self.param_groups[0]["params"][0], {})
-        current = self._module.state_dict().items()
-        return {name: state.get(f"average_{name}", values).cpu().numpy().copy() for name, values in current}

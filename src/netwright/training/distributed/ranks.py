@@ -1,7 +1,9 @@
 """The processes that train one model together. Rank 0, the leader, alone reads and writes the run folder."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -17,6 +19,7 @@ Result = TypeVar("Result")
 
 # A process that dies closes its connections, which shows at once. These are for a machine that falls silent.
 _TO_CONNECT, _TO_PREPARE, TO_ANSWER = timedelta(minutes=2), timedelta(hours=12), timedelta(minutes=5)
+_INTERFACE = "GLOO_SOCKET_IFNAME"
 
 
 @dataclass(frozen=True)
@@ -81,9 +84,10 @@ def joined(rank_info: RankInfo, device: torch.device) -> Iterator[Ranks]:
         return
     try:
         store, met_before = meet(rank_info)
-        distributed.init_process_group(
-            "gloo", store=store, rank=rank_info.rank, world_size=rank_info.size, timeout=_TO_CONNECT
-        )
+        with _on_loopback() if rank_info.store_file else nullcontext():
+            distributed.init_process_group(
+                "gloo", store=store, rank=rank_info.rank, world_size=rank_info.size, timeout=_TO_CONNECT
+            )
     except (RuntimeError, ValueError, TimeoutError) as problem:
         if not rank_info.others_live():
             raise peer_lost() from None
@@ -99,6 +103,19 @@ def joined(rank_info: RankInfo, device: torch.device) -> Iterator[Ranks]:
         yield replace(ranks, is_retry=any(ranks.gather(rank_info.is_retry or met_before)), nccl=nccl)
     finally:
         distributed.destroy_process_group()
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """For processes of one machine. Gloo would otherwise look up the host's name, and listen on its network."""
+    if _INTERFACE in os.environ or sys.platform == "win32":
+        yield
+        return
+    os.environ[_INTERFACE] = "lo" if sys.platform == "linux" else "lo0"
+    try:
+        yield
+    finally:
+        del os.environ[_INTERFACE]
 
 
 def _set_patience(timeout: timedelta) -> None:

@@ -25,7 +25,9 @@ def render_report(task: Task, state: RunState, status: str, settings: Mapping[st
     refresh = f'<meta http-equiv="refresh" content="{REFRESH_SECONDS}">' if status == "training" else ""
     layers = summarise(task.module.graph, defaultdict(int))
     network = [(layer.name, describe(layer.shape), layer.parameters) for layer in layers]
-    given = [(name.replace("_", " "), str(value)) for name, value in settings.items() if value is not None]
+    given = [
+        (name.replace("_", " "), str(value)) for name, value in settings.items() if not isinstance(value, dict | None)
+    ]
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">{refresh}
