@@ -14,7 +14,9 @@ _UMLAUTS = str.maketrans("\u0364\ue42c\ue644\ue72b", "\u0308äöü")
 
 
 def treated(text):
-    kept = "".join(each for each in unicodedata.normalize("NFKC", text.translate(_UMLAUTS)) if unicodedata.category(each) != "Cf")
+    kept = "".join(
+        each for each in unicodedata.normalize("NFKC", text.translate(_UMLAUTS)) if unicodedata.category(each) != "Cf"
+    )
     return " ".join(kept.translate(_ALIKE).split())
 
 

@@ -98,8 +98,8 @@ def test_neighbours_and_their_groups():
 def test_each_line_is_one_row(layout, change):
     page = drawn(layout, size=18)
     sheet = Sheet.of(np.asarray(change(page.image)), otsu)
-    sheet = sheet.turned(-line_angle(sheet.marks, any_turn=True)).despeckled()
-    assert sum(shape.letters >= 3 for shape in find_rows(sheet.marks)) == len(page.lines)
+    sheet = sheet.turned(-line_angle(sheet.marks, any_turn=True)).cleaned()
+    assert sum(shape.letters >= 3 for shape in find_rows(sheet.marks, sheet.rules.down)) == len(page.lines)
 
 
 @pytest.mark.parametrize("degrees", [0, 1.3, -20, 88])
@@ -119,7 +119,7 @@ def test_any_image_gives_rows_that_can_be_cut_out(height, width, grain, darkness
     blocks = np.random.default_rng(seed).random((height // grain + 1, width // grain + 1)) > darkness
     pixels = np.kron(blocks, np.full((grain, grain), 200))[:height, :width].astype(np.uint8)
     sheet = Sheet.of(pixels, otsu)
-    sheet = sheet.turned(-line_angle(sheet.marks, any_turn=True)).despeckled()
-    for shape in find_rows(sheet.marks):
+    sheet = sheet.turned(-line_angle(sheet.marks, any_turn=True)).cleaned()
+    for shape in find_rows(sheet.marks, sheet.rules.down):
         strip = cut_out(shape, sheet.flat, sheet.marks)
         assert strip.pixels.size and strip.pixels.shape == strip.ink.shape

@@ -83,6 +83,15 @@ class Marks:
         left, top, width, height, areas = np.ascontiguousarray(stats[1:].T, np.float64)
         return cls(Boxes(left, top, left + width, top + height), areas, labels.astype(np.int32, copy=False))
 
+    def place(self, index: int, margin: int = 0) -> tuple[slice, slice]:
+        """The rows and columns of a mark's box."""
+        left, top, right, bottom = (int(side[index]) for side in self.boxes.sides)
+        return np.s_[max(top - margin, 0) : bottom + margin, max(left - margin, 0) : right + margin]
+
+    def mask(self, chosen: Mask) -> Mask:
+        """The pixels of some marks."""
+        return np.concatenate([[False], chosen])[self.labels]
+
 
 def neighbours(boxes: Boxes, band: float, reach: int = 3) -> tuple[Indices, Indices]:
     """Pairs in which the second is among the next `reach` boxes to the right of the first, in some level band.

@@ -24,11 +24,12 @@ from netwright.pages.layout.drop_caps import with_drop_caps
 from netwright.pages.layout.non_text import without_non_text
 from netwright.pages.layout.paragraphs import grouped
 from netwright.pages.layout.reading_order import in_reading_order
-from netwright.pages.layout.stacks import Stack, levelled
+from netwright.pages.layout.stacks import common_slope, levelled, levelled_rules, row_by_row
 from netwright.pages.lines.dewarp import Shape, Strip, cut_out
 from netwright.pages.lines.find import find_rows, letter_size, single_row
 from netwright.pages.lines.outlines import filling_box, shapes_within, without_slack
 from netwright.pages.preprocess.lighting import Threshold
+from netwright.pages.preprocess.rules import Rules
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.preprocess.skew import line_angle
 from netwright.pages.recognition import Row, best_of, certainty, read_raw, read_strips
@@ -138,13 +139,14 @@ class PageReader:
             line = self._single_line(scan, found.sheet, may_crop=layout == "line" and not self._like_tesseract)
             nested = [[[[line]]]] if line else []
         else:
-            nested = _arranged(self._found_rows(found, layout), layout)
+            nested = _arranged(self._found_rows(found, layout), found.sheet.rules, layout)
         rows = [row for block in nested for paragraph in block for line in paragraph for row in line]
         by_letters = partial(is_right_to_left, otherwise=is_right_to_left(rows))
         direction = tesseracts_direction if self._like_tesseract else by_letters
         blocks = tuple(block_of(block, found.sheet, direction) for block in nested)
         size, dpi = found.sheet.input_size, dpi or scan.plausible_dpi or _estimated_dpi(blocks)
-        return Page(blocks, *size, dpi, *_turn_and_skew(found.degrees if rows else 0), scan.source, scan.number), rows
+        angles = _turn_and_skew(found.degrees if rows else 0)
+        return Page(blocks, *size, dpi, *angles, scan.source, scan.number, found.sheet.located_rules()), rows
 
     def _single_line(self, scan: Scan, sheet: Sheet, may_crop: bool) -> Row | None:
         """The published models read best from a line that is cropped and cleaned as on a page. A user's model does from
@@ -219,8 +221,8 @@ class PageReader:
         return best
 
     def _attempt(self, sheet: Sheet, degrees: float) -> _Attempt:
-        sheet = sheet.turned(degrees).despeckled()
-        shapes = find_rows(sheet.marks)
+        sheet = sheet.turned(degrees).cleaned()
+        shapes = find_rows(sheet.marks, sheet.rules.down)
         chosen = sorted(range(len(shapes)), key=lambda i: -shapes[i].letters * shapes[i].regularity)[:_SAMPLE_ROWS]
         sample = dict(zip(chosen, self._rows(sheet, [shapes[index] for index in chosen]), strict=True))
         words = [word for row in sample.values() for word in row.words]
@@ -229,12 +231,15 @@ class PageReader:
         return _Attempt(degrees, sheet, shapes, sample, certainty(words) * weight)
 
 
-def _arranged(rows: list[Row], layout: Layout) -> Blocks:
+def _arranged(rows: list[Row], rules: Rules, layout: Layout) -> Blocks:
     if not rows:
         return []
-    cells = levelled([row.shape for row in rows], [row.length for row in rows])
-    cells = [cell.mirrored() for cell in cells] if is_right_to_left(rows) else cells
-    ordered = in_reading_order(cells) if layout == "auto" else Stack(cells).lines
+    shapes = [row.shape for row in rows]
+    cells = levelled(shapes, [row.length for row in rows], [row.words[0].spelled.symbols[0] for row in rows])
+    across, down = (levelled_rules(each, common_slope(shapes)) for each in (rules.across, rules.down))
+    if is_right_to_left(rows):
+        cells, across, down = [cell.mirrored() for cell in cells], across.mirrored, down.mirrored
+    ordered = in_reading_order(cells, across, down) if layout == "auto" else row_by_row(cells)
     if layout == "sparse":
         return [[[[rows[cell.row]]]] for line in ordered for cell in line]
     lines = [[rows[cell.row] for cell in line] for line in ordered]

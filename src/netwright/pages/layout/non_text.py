@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from netwright.pages.boxes import Boxes, Mask, quantile
-from netwright.pages.layout.stacks import Cell, above_and_below, levelled
+from netwright.pages.layout.stacks import Cell, above_and_below, boxes_of, levelled
 from netwright.pages.recognition import Row, certainty
 
 # The certainty that a row needs on its own, by its number of letters and digits. Junk is seldom long and sure.
@@ -53,7 +53,7 @@ def _stand_clear(rows: Sequence[Row], is_regular: Mask) -> Mask:
 def _among_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
     """Whether a row of text of the same size stands right above or below, and reaches as far."""
     among = np.zeros(len(cells), np.bool_)
-    upper, lower = above_and_below(cells)
+    upper, lower = above_and_below(boxes_of(cells))
     for one, other in (*zip(upper, lower, strict=True), *zip(lower, upper, strict=True)):
         cell, text = cells[one], cells[other]
         is_within = text.left - 2 * text.size < cell.left and cell.right < text.right + 2 * text.size

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
-from netwright.pages.layout.stacks import Cell
+from netwright.pages.layout.stacks import Cell, as_one
 
 _BLOCK_GAP = 2.6  # times the usual distance between baselines
 _PARAGRAPH_GAP = 1.3
@@ -13,7 +13,7 @@ _INDENT = 0.8  # ascents
 
 def grouped(lines: Sequence[Sequence[Cell]]) -> list[list[range]]:
     """For each block its paragraphs, as the numbers of their lines. Right-to-left lines come mirrored."""
-    wholes = [_as_one(line) for line in lines]
+    wholes = [as_one(line) for line in lines]
     pitches = [(b.base - a.base) / a.size for a, b in pairwise(wholes) if _is_under(a, b)]
     usual = sorted(pitches)[len(pitches) // 3] if pitches else 0
     starts = [
@@ -26,11 +26,6 @@ def grouped(lines: Sequence[Sequence[Cell]]) -> list[list[range]]:
         for start, stop in pairwise([0, *starts, len(lines)])
         if lines
     ]
-
-
-def _as_one(line: Sequence[Cell]) -> Cell:
-    longest = max(line, key=lambda cell: cell.length)
-    return Cell(longest.row, line[0].left, line[-1].right, longest.base, longest.size, sum(c.length for c in line))
 
 
 def _is_under(a: Cell, b: Cell) -> bool:

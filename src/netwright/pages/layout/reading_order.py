@@ -1,221 +1,256 @@
 """The order in which a page is read.
 
-Stacks of rows are cut into sections, one under the other, and those into columns, and so on inwards. Three things keep
-that from going wrong. What the text flows round is set aside first. Bands that share a gutter stay one section, since
-the columns' paragraphs may end level by chance. And columns of short, level cells are a table, which is read across.
+The tallest gutter parts a region into what is above it, its left, its right and what is below, and so on inwards. A
+gutter ends at a rule or a heading across it, and runs on past what the columns flow round. A region with no gutter is
+read row by row. Lengths are in line heights.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from statistics import median
 
 import numpy as np
 
-from netwright.pages.layout.stacks import Cell, Stack, boxes_and_lengths, stacked
+from netwright.pages.boxes import Boxes, Indices, Mask, quantile
+from netwright.pages.layout.columns import BLANK, NARROW, WIDE, Text, are_columns, facing, with_labels_joined
+from netwright.pages.layout.stacks import Cell, as_one, row_by_row
 
-Lines = list[list[Cell]]
-
-_DEEPEST = 40
-_SHORT_CELL = 12  # characters
-_PROSE = 16  # characters
-
-
-def in_reading_order(cells: Sequence[Cell]) -> Lines:
-    """For a page that is read from the right, give the cells mirrored."""
-    stacks = stacked(cells)
-    insets = _insets(stacks)
-    lines = _arranged([stack for stack in stacks if stack not in insets], 0)
-    places = {cell.row: place for place, line in enumerate(lines) for cell in line}
-    following: dict[int, list[Stack]] = {}
-    for inset, hosts in insets.items():
-        place = max(places.get(cell.row, len(lines) - 1) for host in hosts for cell in host.cells)
-        left, right = min(host.left for host in hosts) - inset.size, max(host.right for host in hosts) + inset.size
-        while place + 1 < len(lines) and _runs_on(lines[place], lines[place + 1], left, right):
-            place += 1
-        following.setdefault(place, []).append(inset)
-    ordered: Lines = []
-    for place, line in enumerate(lines):
-        ordered += [line, *_arranged(following.get(place, []), 0)]
-    return ordered
+_OVERHANG = 2.5  # by which a line may reach past a gutter, as on a crooked page
+_MOST_GUTTERS = 16  # that are tried in one region
+_DEEPEST = 60
+_HEADING = 1.25  # times the size of the text
+_PICTURE = 8  # of white, that a picture has left
+_NO_RULES = Boxes.of([])
 
 
-def _runs_on(line: list[Cell], after: list[Cell], left: float, right: float) -> bool:
-    """Whether a column between `left` and `right` has one more line."""
-    is_close = 0 < after[0].base - line[0].base < 5 * line[0].size
-    return is_close and left < after[0].left and after[-1].right < right
+@dataclass(frozen=True)
+class _Gutter:
+    """It parts the cells `beside` it at `x`. The `insets` lie across it."""
+
+    x: float
+    top: float
+    bottom: float
+    beside: Indices
+    insets: Indices
+    merit: float
 
 
-def _insets(stacks: list[Stack]) -> dict[Stack, list[Stack]]:
-    """Each stack that reaches into the boxes of much longer ones, with those."""
-    boxes, lengths = boxes_and_lengths(stacks)
-    insets = {}
-    for index, stack in enumerate(stacks):
-        box = boxes[index]
-        inside = (boxes.shared_width(box) > stack.size) & (boxes.shared_height(box) > 0.8 * box.height)
-        if len(hosts := np.flatnonzero(inside & (lengths > 1.5 * stack.length))):
-            insets[stack] = [stacks[host] for host in hosts]
-    return insets
-
-
-def _arranged(stacks: list[Stack], depth: int) -> Lines:
-    if len(stacks) <= 1 or depth > _DEEPEST:
-        return [line for stack in sorted(stacks, key=lambda stack: stack.top) for line in stack.lines]
-    parts = _sections(_bands(stacks))
-    if len(parts) == 1:
-        parts = _columns(stacks)
-        if len(parts) > 1:
-            lines: Lines = []
-            for group in _tables(parts):
-                lines += _arranged(group[0], depth + 1) if len(group) == 1 else _whole(*group).lines
-            return lines
-        parts = _forced_apart(stacks)
-    return [line for part in parts for line in _arranged(part, depth + 1)]
-
-
-def _runs(stacks: list[Stack], span: Callable[[Stack], tuple[float, float]]) -> list[list[Stack]]:
-    runs: list[list[Stack]] = []
-    reached = -np.inf
-    for stack in sorted(stacks, key=span):
-        start, end = span(stack)
-        if start > reached:
-            runs.append([])
-        runs[-1].append(stack)
-        reached = max(reached, end)
-    return runs
-
-
-def _bands(stacks: list[Stack]) -> list[list[Stack]]:
-    return _runs(stacks, lambda stack: (stack.top + 0.3 * stack.cells[0].size, stack.bottom))
-
-
-def _columns(stacks: list[Stack]) -> list[list[Stack]]:
-    return _runs(stacks, lambda stack: (stack.left, stack.right))
-
-
-def _whole(*groups: list[Stack]) -> Stack:
-    return Stack([cell for group in groups for stack in group for cell in stack.cells])
-
-
-def _sections(bands: list[list[Stack]]) -> list[list[Stack]]:
-    sections = [bands[0]]
-    captions: list[list[Stack]] = []
-    for band, below in pairwise([*bands[1:], []]):
-        if _is_caption(band, sections[-1], below):
-            captions.append(band)
-        elif _goes_on(sections[-1], band, below):
-            sections[-1] = sections[-1] + band
+def in_reading_order(cells: Sequence[Cell], across: Boxes = _NO_RULES, down: Boxes = _NO_RULES) -> list[list[Cell]]:
+    """`across` and `down` are the page's rules. For a page that is read from the right, give all of it mirrored."""
+    groups = with_labels_joined(Text(cells, across), down)
+    text, lines = Text([as_one(group) for group in groups], across), []
+    regions = [(np.arange(len(groups)), 0)]
+    while regions:
+        region, depth = regions.pop()
+        gutters = _Region(text, region, across, down).gutters() if len(region) > 2 and depth < _DEEPEST else ()
+        if gutter := max(gutters, key=lambda gutter: gutter.merit, default=None):
+            regions += [(part, depth + 1) for part in reversed(_parted(text, region, gutter)) if len(part)]
         else:
-            sections += [*captions, band]
-            captions = []
-    return sections + captions
+            lines += row_by_row([cell for index in region.tolist() for cell in groups[index]])
+    return lines
 
 
-def _is_thin(band: list[Stack], rows: int = 1) -> bool:
-    height = max(stack.bottom for stack in band) - min(stack.top for stack in band)
-    return height < 1.8 * rows * max(stack.size for stack in band)
+def _parted(text: Text, region: Indices, gutter: _Gutter) -> list[Indices]:
+    boxes, stacks = text.boxes[region], text.stacks[region]
+    above, left, right, inset, below = range(5)
+    is_beside, sides = np.isin(region, gutter.beside), np.where(boxes.x < gutter.x, left, right)
+    parts = np.where(is_beside, sides, np.where(boxes.y < (gutter.top + gutter.bottom) / 2, above, below))
+    parts[np.isin(region, gutter.insets)] = inset
+    is_across = _crosses(boxes, gutter.x)
+    # Text that is full width above or below, and narrower here, flows round what is on the other side.
+    flows = is_beside & text.is_prose[region] & np.isin(stacks, stacks[is_across & ~is_beside])
+    for side, other in ((left, right), (right, left)):
+        if flows[parts == side].mean() > 0.5 and not flows[parts == other].any():
+            is_wrapped = np.isin(stacks, stacks[flows & (parts == side)])
+            if boxes.width[is_wrapped & is_across].sum() > 2 * boxes.width[is_wrapped].max():
+                return [region[parts != other], region[parts == other]]
+    if (parts == below).any():  # A heading does not end a column, but belongs to what follows.
+        is_small = boxes.height < _HEADING * quantile(boxes.height[is_beside], 0.5)
+        for side in (left, right):
+            if ((parts == side) & is_small & text.is_prose[region]).any():
+                end = boxes.bottom[(parts == side) & is_small].max()
+                parts[(parts == side) & (boxes.top > end)] = below
+    # A column further off may run on past the gutter's end, and is not cut there.
+    is_further = np.minimum(np.abs(boxes.left - gutter.x), np.abs(boxes.right - gutter.x)) > NARROW * boxes.height
+    runs_on = is_further & text.is_prose[region] & (parts == below) & ~np.isin(stacks, stacks[is_across])
+    runs_on &= np.isin(stacks, stacks[is_beside])
+    parts[runs_on] = sides[runs_on]
+    return [region[parts == part] for part in range(5)]
 
 
-def _size(band: list[Stack]) -> float:
-    return max(band, key=lambda stack: stack.length).size
+def _crosses(boxes: Boxes, x: float) -> Mask:
+    return np.minimum(x - boxes.left, boxes.right - x) > np.minimum(_OVERHANG * boxes.height, 0.2 * boxes.width)
 
 
-def _gap(upper: list[Stack], lower: list[Stack]) -> float:
-    return min(stack.top for stack in lower) - max(stack.bottom for stack in upper)
+class _Region:
+    """Cells are counted within the region here, from top to bottom, and within the page in a `_Gutter`."""
 
+    def __init__(self, text: Text, cells: Indices, across: Boxes, down: Boxes) -> None:
+        self._text, self._cells = text, cells[np.argsort(text.boxes.y[cells], kind="stable")]
+        self._boxes = boxes = text.boxes[self._cells]
+        self._is_prose, self._widths = text.is_prose[self._cells], text.widths[self._cells]
+        self._size = quantile(boxes.height, 0.5, boxes.width + 1)
+        self._across, self._down = across[(across.y > boxes.y[0]) & (across.y < boxes.y[-1])], down
+        self._left, self._right = facing(boxes, _OVERHANG * self._size)
 
-def _shares_gutter(upper: list[Stack], lower: list[Stack]) -> bool:
-    """Whether the two together have columns, which one of them has too."""
-    together = _columns(upper + lower)
-    return len(together) > 1 and any(
-        sum(not set(column).isdisjoint(part) for column in together) > 1 for part in (upper, lower)
-    )
+    def gutters(self) -> Iterator[_Gutter]:
+        a, b = self._boxes[self._left], self._boxes[self._right]
+        places = b.left - np.clip((b.left - a.right) / 2, 0, self._size)
+        bins, owners = np.unique(places // self._size, return_inverse=True)
+        weights = np.bincount(owners, np.minimum(a.width, b.width), len(bins))
+        for index in np.argsort(-weights, kind="stable")[:_MOST_GUTTERS].tolist():
+            x = quantile(places[owners == index], 0.5)
+            for top, bottom, beside, insets in self._channels(x):
+                for section in self._sections(x, beside):
+                    start = top if section[0] == beside[0] else self._boxes.top[section].min()
+                    end = bottom if section[-1] == beside[-1] else self._boxes.bottom[section].max()
+                    within = insets[(self._boxes.y[insets] > start) & (self._boxes.y[insets] < end)]
+                    if gutter := self._gutter(x, start, end, section, within):
+                        yield gutter
 
+    def _facing(self, x: float, cells: Indices) -> tuple[Indices, Indices]:
+        """The pairs among these that face each other across `x`."""
+        is_among = np.zeros(len(self._cells), np.bool_)
+        is_among[cells] = True
+        middles = self._boxes.x
+        chosen = is_among[self._left] & is_among[self._right] & (middles[self._left] < x) & (middles[self._right] >= x)
+        return self._left[chosen], self._right[chosen]
 
-def _has_prose_columns(band: list[Stack]) -> bool:
-    return sum(_is_prose(_whole(column)) for column in _columns(band)) > 1
+    def _gutter(self, x: float, top: float, bottom: float, beside: Indices, insets: Indices) -> _Gutter | None:
+        left, right = self._facing(x, beside)
+        if not len(left):
+            return None
+        a, b, boxes = self._boxes[left], self._boxes[right], self._boxes[beside]
+        rules = self._down[(self._down.x > quantile(a.right, 0.5)) & (self._down.x < quantile(b.left, 0.5))]
+        ruled = (np.minimum(rules.bottom, a.bottom.max()) - np.maximum(rules.top, a.top.min())).clip(0).sum()
+        is_ruled = bool(ruled > 0.5 * (a.bottom.max() - a.top.min()))
+        if not are_columns(self._text, self._cells[left], self._cells[right], is_ruled):
+            return None
+        # Of gutters of one height, the best is ruled, or wide, and nothing reaches into it.
+        width = min(quantile(b.left - a.right, 0.2) / self._size, _PICTURE) / _PICTURE
+        grazed = ((boxes.left < x) & (boxes.right > x)).mean()
+        merit = (bottom - top) / self._size + is_ruled + width - grazed - bool(len(insets))
+        return _Gutter(x, top, bottom, self._cells[beside], self._cells[insets], merit)
 
+    def _channels(self, x: float) -> Iterator[tuple[float, float, Indices, Indices]]:
+        """The stretches between what ends a gutter at `x`: top, bottom, the cells beside each, and its insets."""
+        boxes, rules, reach = self._boxes, self._across, _OVERHANG * self._size
+        is_across = _crosses(boxes, x)
+        (crossing,), (others,) = np.nonzero(is_across), np.nonzero(~is_across)
+        ends = rules.y[(rules.left < x - reach) & (rules.right > x + reach)].tolist()
+        is_inset = np.zeros(len(boxes), np.bool_)
+        breaks = np.flatnonzero(np.diff(boxes.y[crossing]) > 3 * boxes.height[crossing[1:]]) + 1
+        for group in np.split(crossing, breaks) if len(crossing) else ():
+            if self._is_inset(x, group, others):
+                is_inset[group] = True
+            elif not self._is_stray(x, group, others):
+                ends += boxes.y[group].tolist()
+            else:
+                is_across[group] = False
+        for top, bottom in pairwise([boxes.top.min(), *sorted(ends), boxes.bottom.max()]):
+            cells = np.arange(np.searchsorted(boxes.y, top, "right"), np.searchsorted(boxes.y, bottom))
+            if len(beside := cells[~is_across[cells]]) > 2:
+                yield top, bottom, beside, cells[is_inset[cells]]
 
-def _goes_on(section: list[Stack], band: list[Stack], below: list[Stack]) -> bool:
-    if not _shares_gutter(section, band):
-        return False
-    size = min(_size(section), _size(band))
-    gap = _gap(section, band) / size
-    if _is_thin(section):
-        # A running head stands apart. The headings of columns stand close, one over each.
-        has_one_per_column = len(section) == len(_columns(section + band)) == len(_columns(band))
-        return has_one_per_column and gap < 2.5 and _has_prose_columns(band)
-    if len(_columns(section)) == 1:
-        # One column begins higher, as beside a picture. An address over the other's margin is not as wide as it.
-        upper, columns = _whole(section), map(_whole, _columns(band))
-        is_as_wide = any(abs(upper.left - lower.left) + abs(upper.right - lower.right) < 4 * size for lower in columns)
-        return _has_prose_columns(band) and (is_as_wide or (not _is_thin(section, rows=3) and gap < 6))
-    if not _is_thin(band):
-        return _has_prose_columns(section + band)
-    if below and not _is_thin(below) and len(_columns(below)) > 1:
-        return len(band) > 1 or _size(band) < 1.15 * _size(section)  # or else it is the heading of new columns
-    return gap < 2.5 or (len(band) == 1 and bool(below) and not _is_thin(below))
+    def _around(self, x: float, group: Indices, others: Indices) -> tuple[float, float] | None:
+        """The white above and below some lines across `x`, if there are columns of prose on both sides of them."""
+        boxes, place = self._boxes, np.searchsorted(others, [group[0], group[-1]])
+        above, below = others[max(place[0] - 12, 0) : place[0]], others[place[1] : place[1] + 12]
+        for cells in (above, below):
+            is_left = boxes.x[cells[self._is_prose[cells]]] < x
+            if is_left.all() or not is_left.any():
+                return None
+        return boxes.top[group].min() - boxes.bottom[above].max(), boxes.top[below].min() - boxes.bottom[group].max()
 
+    def _is_stray(self, x: float, group: Indices, others: Indices) -> bool:
+        """Two lines that were joined by mistake have no more white round them than any other."""
+        if len(group) > 1 or self._boxes.height[group[0]] > _HEADING * self._size:
+            return False
+        white = self._around(x, group, others)
+        return white is not None and max(white) < (self._text.leading + BLANK / 2) * self._size
 
-def _is_caption(band: list[Stack], above: list[Stack], below: list[Stack]) -> bool:
-    """Text across the columns, no larger than theirs, with room for a picture on one side, and the columns going on."""
-    if not below or len(band) > 1 or not _is_thin(band, rows=4) or _size(band) > 1.05 * _size(above):
-        return False
-    is_across = not _shares_gutter(above, band) and _shares_gutter(above, below)
-    has_room = max(_gap(above, band), _gap(band, below)) > 8 * _size(above)
-    return is_across and has_room and _has_prose_columns(above) and _has_prose_columns(below)
+    def _is_inset(self, x: float, group: Indices, others: Indices) -> bool:
+        """A caption or a quotation that the columns flow round, or the caption of a picture that they pass behind."""
+        boxes = self._boxes
+        top, bottom = boxes.top[group].min(), boxes.bottom[group].max()
+        level = others[slice(*np.searchsorted(boxes.y[others], [top - self._size, bottom + self._size]))]
+        level = level[self._is_prose[level] | (self._widths[level] >= NARROW)]
+        if (boxes.right[level] <= boxes.left[group].min()).any() and (
+            boxes.left[level] >= boxes.right[group].max()
+        ).any():
+            return True
+        if len(group) > 4 or quantile(boxes.height[group], 0.5) > 1.05 * self._size:
+            return False
+        white = self._around(x, group, others)
+        return white is not None and max(white) > _PICTURE * self._size
 
+    def _sections(self, x: float, cells: Indices) -> Iterator[Indices]:
+        """Without running heads, feet and tables, which leave the channel free by chance. A new article begins one."""
+        boxes = self._boxes[cells]
+        white = np.minimum.accumulate(boxes.top[::-1])[::-1][1:] - np.maximum.accumulate(boxes.bottom)[:-1]
+        (starts,) = np.nonzero(white > (self._text.leading + BLANK) * self._size)
+        bands, gaps = np.split(cells, starts + 1), white[starts] / self._size
+        first, last = 0, len(bands) - 1
+        while first < last and self._is_head(x, bands[first], gaps[first], cells[cells > bands[first][-1]][:200]):
+            first += 1
+        while first < last and self._is_foot(bands[last], gaps[last - 1]):
+            last -= 1
+        has_prose = self._is_prose[cells].any()
+        section: list[Indices] = []
+        for number, (band, following) in enumerate(pairwise([*bands[first : last + 1], cells[:0]]), first):
+            is_table = has_prose and self._is_table(x, band)
+            is_tier = bool(section) and self._begins_tier(section[-1], band, gaps[number - 1])
+            if section and (is_table or is_tier or self._begins_article(x, np.concatenate([band, following]))):
+                yield np.concatenate(section)
+                section = []
+            if not is_table:
+                section.append(band)
+        if section:
+            yield np.concatenate(section)
 
-def _forced_apart(stacks: list[Stack]) -> list[list[Stack]]:
-    """Where no straight cut is free, the one that crosses the least text. What it crosses comes first or last."""
-    boxes, lengths = boxes_and_lengths(stacks)
+    def _is_body(self, band: Indices) -> bool:
+        boxes = self._boxes[band]
+        return bool(self._is_prose[band].any() or np.ptp(boxes.bottom) > 2.5 * (1 + self._text.leading) * self._size)
 
-    def sides(x: float) -> tuple[np.ndarray, np.ndarray]:
-        return boxes.right - 0.1 * boxes.width <= x, boxes.left + 0.1 * boxes.width > x
+    def _is_head(self, x: float, band: Indices, gap: float, rest: Indices) -> bool:
+        """The headings of columns stand close above them, at their left edge or their middle."""
+        if self._is_body(band):
+            return False
+        heads, column = (self._boxes[cells[self._boxes.x[cells] >= x]] for cells in (band, rest))
+        if not len(heads) or not len(column):
+            return True
+        column = column[column.left < quantile(column.left, 0.1) + NARROW * self._size]
+        left, right = quantile(column.left, 0.2), quantile(column.right, 0.8)
+        is_aligned = np.minimum(np.abs(heads.left - left), np.abs(heads.x - (left + right) / 2)) < 2 * self._size
+        is_caption = self._widths[band].max() >= WIDE and len(heads) == len(band)
+        return not (is_aligned.any() and (gap < _PICTURE / 2 or is_caption))
 
-    def worth(x: float) -> float:
-        left, right = sides(x)
-        return min(lengths[left].sum(), lengths[right].sum()) - lengths[~left & ~right].sum()
+    def _is_foot(self, band: Indices, gap: float) -> bool:
+        is_paragraph = gap < _PICTURE / 2 and self._widths[band].max() >= WIDE
+        is_smaller = self._boxes.height[band].max() < 0.85 * self._size
+        return not (self._is_body(band) or (is_paragraph and not is_smaller))
 
-    best = max(boxes.right - 0.1 * boxes.width, key=worth)
-    if worth(best) <= 0:
-        first = min(stacks, key=lambda stack: stack.top)
-        return [[first], [stack for stack in stacks if stack is not first]]
-    left, right = sides(best)
-    across = ~left & ~right
-    is_first = across & (boxes.top < np.maximum(boxes.top[left].min(), boxes.top[right].min()))
-    return [[stacks[index] for index in np.flatnonzero(part)] for part in (is_first, left, right, across & ~is_first)]
+    def _is_table(self, x: float, band: Indices) -> bool:
+        if len(band) < 6 or self._is_prose[band].mean() > 0.5:
+            return False
+        left, right = self._facing(x, band)
+        return len(left) >= 3 and not are_columns(self._text, self._cells[left], self._cells[right], False)
 
+    def _begins_tier(self, above: Indices, band: Indices, gap: float) -> bool:
+        """White across three columns at once is no chance, unless white parts all their paragraphs."""
+        if gap > _PICTURE or min(len(above), len(band)) < 12:
+            return False
+        boxes = self._boxes
+        last, first = boxes.bottom[above].max(), boxes.top[band].min()
+        ending = above[(boxes.bottom[above] > last - 3 * self._size) & self._is_prose[above]]
+        beginning = band[boxes.top[band] < first + 3 * self._size]
+        columns = min(len(np.unique(self._text.stacks[self._cells[cells]])) for cells in (ending, beginning))
+        return columns >= 3 and self._text.blank_lines < 0.05
 
-def _is_prose(column: Stack) -> bool:
-    """Running text has long rows, and most of them are about as long as the next."""
-    cells = column.cells
-    if len(cells) < 2 or median(cell.length for cell in cells) < _PROSE:
-        return False
-    widths = [cell.right - cell.left for cell in cells]
-    return 2 * sum(min(pair) > 0.8 * max(pair) for pair in pairwise(widths)) >= len(cells) - 2
-
-
-def _tables(columns: list[list[Stack]]) -> list[list[list[Stack]]]:
-    """The columns in groups that are read across: tables, lists with their numbers, and lines with wide spaces."""
-    wholes = [_whole(column) for column in columns]
-    is_short = [len(whole.lines) == 1 or median(cell.length for cell in whole.cells) < _SHORT_CELL for whole in wholes]
-    if not any(is_short):
-        return [[column] for column in columns]
-    parted = {index for index, pair in enumerate(pairwise(wholes), 1) if not _are_level(*pair)}
-    # In a table even long cells have short ones beside nearly all of them. Running text has a few numbers at most.
-    prose = [index for index, whole in enumerate(wholes) if _is_prose(whole)]
-    rows = max(len(whole.lines) for whole, short in zip(wholes, is_short, strict=True) if short)
-    for before, after in pairwise(prose):
-        if rows < 0.7 * min(len(wholes[before].lines), len(wholes[after].lines)):
-            parted.add(max(range(before + 1, after + 1), key=lambda i: wholes[i].left - wholes[i - 1].right))
-    return [columns[start:end] for start, end in pairwise([0, *sorted(parted), len(columns)])]
-
-
-def _are_level(first: Stack, second: Stack) -> bool:
-    """Whether most rows of the one with fewer stand on a level with a row of the other."""
-    few, many = sorted((first, second), key=lambda stack: len(stack.cells))
-    bases, wanted = (np.array([cell.base for cell in stack.cells]) for stack in (many, few))
-    after = np.searchsorted(bases, wanted).clip(max=len(bases) - 1)
-    distances = np.minimum(np.abs(bases[after] - wanted), np.abs(bases[(after - 1).clip(0)] - wanted))
-    is_alike = max(few.size, many.size) < 1.7 * min(few.size, many.size)
-    return bool(is_alike and (distances < 0.5 * many.size).mean() >= 0.7)
+    def _begins_article(self, x: float, cells: Indices) -> bool:
+        """A heading on the left alone, under which both columns begin again."""
+        heading, boxes = self._boxes[cells[0]], self._boxes[cells[:12]]
+        tops = boxes.top[boxes.x >= x]
+        if heading.x >= x or heading.height < _HEADING * self._size or not len(tops):
+            return False
+        return bool(0 < tops.min() - heading.bottom < 3 * heading.height)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from netwright.pages.boxes import Boxes, Floats, Indices, Marks, Mask, quantile
+from netwright.pages.boxes import Boxes, Floats, Indices, Mask, quantile
 
 _ALIGNED = 0.45  # letter heights by which the edges of a column may differ
 _CHANNEL = 0.55  # letter heights that must be free beyond that
@@ -15,19 +15,16 @@ _LEAST_ROWS = 3
 
 
 class Gutters:
-    """From a page's words, the pairs of them that are neighbours in a row, and the height of a letter."""
+    """From a page's words, the pairs of them that are neighbours in a row, its rules, and the height of a letter."""
 
-    def __init__(self, words: Boxes, first: Indices, second: Indices, marks: Marks, size: float) -> None:
+    def __init__(self, words: Boxes, first: Indices, second: Indices, rules: Floats, size: float) -> None:
         gaps = words.left[second] - words.right[first]
         spaces = gaps[gaps > 0.6 * size]
         notable = max(1.5 * size, 1.7 * quantile(spaces, 0.4)) if len(spaces) else np.inf
         mirrored = words.mirrored
         ends = [(-x1, y0, -x0, y1, gap) for x0, y0, x1, y1, gap in _before_edges(mirrored, first, gaps, size, notable)]
         self._channels = np.array([*_before_edges(words, second, gaps, size, notable), *ends]).reshape(-1, 5)
-        self._size, self._labels = size, marks.labels
-        boxes = marks.boxes
-        is_thin = (boxes.height > 12 * boxes.width) | (marks.areas < 0.06 * boxes.width * boxes.height)
-        self._is_rule = np.concatenate([[False], is_thin & (boxes.height > 4 * size)])
+        self._size, self._rules = size, rules
 
     def cross(self, left: Floats, right: Floats, y: Floats) -> Mask:
         """For each level gap, whether a gutter runs through it."""
@@ -38,10 +35,16 @@ class Gutters:
         for (low, high), (x0, _, x1, _, least) in zip(spans, self._channels.tolist(), strict=True):
             level = wide[low:high]
             crossed[level] |= (left[level] <= x0) & (right[level] >= x1) & (right[level] - left[level] >= least)
-        for gap in wide[~crossed[wide]] if self._is_rule.any() else ():
-            row = self._labels[min(max(int(y[gap]), 0), len(self._labels) - 1)]
-            crossed[gap] = self._is_rule[row[int(left[gap]) : int(right[gap])]].any()
-        return crossed
+        return crossed | self.is_ruled(left, right, y)
+
+    def is_ruled(self, left: Floats, right: Floats, y: Floats) -> Mask:
+        ruled, order = np.zeros(len(y), np.bool_), np.argsort(y)
+        spans = np.searchsorted(y[order], self._rules[:, 1::2]).tolist()
+        for (low, high), (x0, y0, x1, y1) in zip(spans, self._rules.tolist(), strict=True):
+            level = order[low:high]
+            x = x0 + (x1 - x0) * (y[level] - y0) / max(y1 - y0, 1)
+            ruled[level] |= (left[level] <= x) & (right[level] >= x)
+        return ruled
 
 
 def _before_edges(

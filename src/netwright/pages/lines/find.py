@@ -7,6 +7,7 @@ import numpy as np
 
 from netwright.pages.boxes import (
     Boxes,
+    Floats,
     Indices,
     Marks,
     Mask,
@@ -28,15 +29,15 @@ _WIDEST_SPACE = 2.5  # letter heights; wider ones are bridged when rows are merg
 _PASSES = 2
 
 
-def find_rows(marks: Marks) -> list[Shape]:
-    """The second pass looks for small print among the marks that the first has left."""
+def find_rows(marks: Marks, rules: Floats) -> list[Shape]:
+    """`rules` are those that run down the page. The second pass looks for small print among the marks that are left."""
     shapes: list[Shape] = []
     unused = np.ones(len(marks.boxes), np.bool_)
     for number in range(_PASSES):
         size = letter_size(marks.boxes[unused], marks.areas[unused], least_letters=4 if number else 1)
         if not size:
             break
-        rows = _rows(marks, unused, size)
+        rows = _rows(marks, rules, unused, size)
         shapes += [shape for shape in rows if shape.letters >= 3 or not (number or _is_sliver(shape))]
         unused &= marks.boxes.height < 0.75 * size
         unused[unused] = ~_covered(marks.boxes[unused], shapes)
@@ -85,7 +86,7 @@ def _chains(letters: Boxes, first: Indices, second: Indices) -> Indices:
     return connected(len(letters), first[mutual], second[mutual])
 
 
-def _rows(marks: Marks, unused: Mask, size: float) -> list[Shape]:
+def _rows(marks: Marks, rules: Floats, unused: Mask, size: float) -> list[Shape]:
     is_letter = unused & _may_be_letters(marks.boxes, marks.areas, max(LEAST_HEIGHT, 0.6 * size))
     letters = _untangled(marks.boxes[is_letter], size)
     if not len(letters):
@@ -97,10 +98,11 @@ def _rows(marks: Marks, unused: Mask, size: float) -> list[Shape]:
     small = marks.boxes[is_small & (marks.boxes.height < size)]
     words = _with_punctuation(words, small, size)
     first, second = _following(words, size)
-    gutters = Gutters(words, first, second, marks, size)
+    gutters = Gutters(words, first, second, rules, size)
     a, b = words[first], words[second]
     gaps, heights = b.left - a.right, np.minimum(a.height, b.height)
     joined = (gaps < _WIDEST_SPACE * heights) & ((gaps < 0.8 * heights) | ~gutters.cross(a.right, b.left, a.y))
+    joined &= ~gutters.is_ruled(a.x, b.x, a.y)
     row_of = connected(len(words), first[joined], second[joined])
     lefts, rights = group_quantile(words.left, row_of, 0), group_quantile(words.right, row_of, 1)
     fragments = [

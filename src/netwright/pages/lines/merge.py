@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netwright.pages.boxes import Boxes, Floats, Indices, cheapest, connected, neighbours
+from netwright.pages.boxes import Boxes, Floats, Indices, cheapest, connected, neighbours, quantile
 from netwright.pages.layout.separators import Gutters
 from netwright.pages.lines.dewarp import Shape, fitted, with_room_for_ascenders
 
 _ROUNDS = 4
 _WIDEST_GAP = 3.2  # ascents
+_COLUMN = 12  # letter heights across the narrowest
+_LEAST_WITNESSES = 4
 _WIDEST_GAP_TO_PUNCTUATION = 0.9
 
 
@@ -27,7 +29,49 @@ def merged_rows(fragments: list[Fragment], small: Boxes, gutters: Gutters, size:
     shapes = _punctuated(with_room_for_ascenders([fragment.shape for fragment in fragments]), small, gutters, size)
     # Punctuation may have closed a gap.
     fragments = _joined([old._replace(shape=new) for old, new in zip(fragments, shapes, strict=True)], gutters, size)
-    return with_room_for_ascenders([fragment.shape for fragment in fragments])
+    return with_room_for_ascenders([fragment.shape for fragment in _split_at_gutters(fragments, size)])
+
+
+def _split_at_gutters(fragments: list[Fragment], size: float) -> list[Fragment]:
+    """Dirt in a narrow gutter joins two rows. The rows above and below show where they should have ended."""
+    boxes = Boxes.of(fragment.shape.bounds for fragment in fragments)
+    long = boxes[boxes.width > _COLUMN * size]
+    first, second = neighbours(long, band=size, reach=1)
+    a, b = long[first], long[second]
+    gaps = Boxes(a.right, b.top, b.left, b.bottom)[(b.left > a.right) & (b.left - a.right < _COLUMN / 2 * size)]
+    gaps = gaps[np.argsort(gaps.y)]
+    windows = np.searchsorted(gaps.y, boxes.y[:, None] + np.array([-_COLUMN, _COLUMN]) * 1.5 * size).tolist()
+    split = []
+    for fragment, (low, high), y in zip(fragments, windows, boxes.y.tolist(), strict=True):
+        near = gaps[low:high]
+        while high - low >= _LEAST_WITNESSES and (parts := _split(fragment, near, y, size)):
+            split.append(parts[0])
+            fragment = parts[1]
+        split.append(fragment)
+    return split
+
+
+def _split(fragment: Fragment, gaps: Boxes, y: float, size: float) -> tuple[Fragment, Fragment] | None:
+    """At its first space that lines up with the `gaps` between other rows."""
+    shape = fragment.shape
+    gaps = gaps[(gaps.left > shape.left + size) & (gaps.right < shape.right - size)]
+    if len(gaps) < _LEAST_WITNESSES or shape.ascent > 1.3 * quantile(gaps.height, 0.5):
+        return None
+    letters = fragment.letters[np.argsort(fragment.letters.left)]
+    stout = letters[letters.width > 0.25 * size]  # A sliver may be a piece of a rule.
+    ends, starts = np.maximum.accumulate(stout.right)[:-1], stout.left[1:]
+    for end, start in zip(*(side[starts - ends > 0.5 * size].tolist() for side in (ends, starts)), strict=True):
+        witnesses = gaps[np.minimum(gaps.right, start) - np.maximum(gaps.left, end) > 0.5 * gaps.width]
+        if len(witnesses) < _LEAST_WITNESSES:
+            continue
+        left, right = quantile(witnesses.left, 0.5), quantile(witnesses.right, 0.5)
+        # A heading has columns on one side only, and it would take luck for one of its words to begin with them.
+        is_between = witnesses.y.min() < y < witnesses.y.max()
+        if is_between or (abs(start - right) < 0.3 * size and start - end > 0.8 * (right - left)):
+            end, start = max(end, min(left, start)), min(start, max(right, end))
+            before, after = letters[letters.x < end], letters[letters.x > start]
+            return Fragment(before, fitted(before, shape.left, end)), Fragment(after, fitted(after, start, shape.right))
+    return None
 
 
 def _joined(fragments: list[Fragment], gutters: Gutters, size: float) -> list[Fragment]:
@@ -86,6 +130,7 @@ def _hosts(shapes: list[Shape], gutters: Gutters, size: float) -> tuple[Indices,
     is_same &= (guest_height > 0.35 * height) & (guest_height < np.where(rows.letters[guest] > 1, 2.6, 1.8) * height)
     (fits,) = np.nonzero(goes_on | is_part | is_same)
     fits = fits[(gaps[fits] < 0.6 * ascent[fits]) | ~gutters.cross(start[fits], end[fits], (base - ascent / 3)[fits])]
+    fits = fits[~gutters.is_ruled(np.minimum(a.x, b.x)[fits], np.maximum(a.x, b.x)[fits], (base - ascent / 3)[fits])]
     fits = fits[cheapest(guest[fits], (np.abs(offset) + gaps.clip(0) / ascent)[fits])]
     return guest[fits], host[fits]
 

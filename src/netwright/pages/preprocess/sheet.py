@@ -1,7 +1,7 @@
 """A page made ready for layout: grey, evenly lit, upright and level, with the way back to the input's pixels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from netwright.pages.document import Point
 from netwright.pages.lines.find import letter_size
 from netwright.pages.preprocess.despeckle import despeckled
 from netwright.pages.preprocess.lighting import Threshold, evenly_lit, find_ink
+from netwright.pages.preprocess.rules import Rules, without_rules
 
 MAX_WORKING_PIXELS = 64_000_000  # A0 at 200 dpi. Larger pages are read at this size.
 _LEAST_SKEW = 0.6  # degrees; rows follow less by themselves, and are spared the resampling
@@ -27,6 +28,7 @@ class Sheet:
     to_input: Floats
     input_size: tuple[int, int]
     threshold: Threshold
+    rules: Rules = field(default_factory=Rules)
 
     @classmethod
     def of(cls, pixels: Pixels, threshold: Threshold, stretch: float = 1) -> "Sheet":
@@ -53,6 +55,10 @@ class Sheet:
             (round(min(max(a * x + b * y + c, 0), width), 2), round(min(max(d * x + e * y + f, 0), height), 2))
             for x, y in points
         )
+
+    def located_rules(self) -> tuple[tuple[Point, Point], ...]:
+        ends = [self.located(rule[:2], rule[2:]) for rule in (*self.rules.across.tolist(), *self.rules.down.tolist())]
+        return tuple((start, end) for start, end in ends)
 
     def from_input(self, points: Floats) -> Floats:
         """For an array of (x, y)."""
@@ -83,10 +89,16 @@ class Sheet:
             flat = cv2.warpAffine(self.flat, matrix, size, flags=cv2.INTER_CUBIC, borderValue=(paper,))
         return self._with(np.asarray(flat, np.uint8), self.to_input @ np.linalg.inv(forward))
 
-    def despeckled(self) -> "Sheet":
-        size = letter_size(self.marks.boxes, self.marks.areas, least_letters=3)
-        flat = despeckled(self.flat, self.marks, size) if size else None
-        return self if flat is None else self._with(flat, self.to_input)
+    def cleaned(self) -> "Sheet":
+        """Without specks and rules. The sheet must be level."""
+        size = letter_size(self.marks.boxes, self.marks.areas)
+        if not size:
+            return self
+        sheet = self._with(despeckled(self.flat, self.marks, size), self.to_input)
+        flat, rules = without_rules(sheet.flat, sheet.marks, size)
+        return replace(sheet._with(flat, self.to_input), rules=rules)
 
     def _with(self, flat: Pixels, to_input: Floats) -> "Sheet":
+        if flat is self.flat:
+            return self
         return Sheet(flat, Marks.of(find_ink(flat, self.threshold)), to_input, self.input_size, self.threshold)
