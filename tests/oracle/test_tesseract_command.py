@@ -51,6 +51,14 @@ def test_pytesseract(only_shims, page, errors):
     assert errors("".join(hocr.itertext())) <= 2
     alto = ElementTree.fromstring(pytesseract.image_to_alto_xml(page))
     assert errors(" ".join(element.get("CONTENT", "") for element in alto.iter())) <= 2
+    boxes = [line.split() for line in pytesseract.image_to_boxes(page).splitlines()]
+    assert "".join(box[0] for box in boxes) == "".join(data["text"])
+    # As Tesseract 5.3 gives it.
+    assert [int(side) for side in boxes[0][1:]] == pytest.approx([36, 364, 55, 388, 0], abs=2)
+    spans = ElementTree.fromstring(
+        pytesseract.image_to_pdf_or_hocr(page, config="-c hocr_char_boxes=1", extension="hocr")
+    )
+    assert [span.text for span in spans.iterfind(".//*[@class='ocrx_cinfo']")] == [box[0] for box in boxes]
 
 
 @pytest.mark.parametrize(
