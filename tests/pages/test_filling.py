@@ -23,8 +23,8 @@ ALTO = """<?xml version="1.0" encoding="{encoding}"?>
 <a:MeasurementUnit>mm10</a:MeasurementUnit><a:sourceImageInformation><a:fileName>p.png</a:fileName>
 </a:sourceImageInformation></a:Description><a:Tags><a:OtherTag ID="T1" LABEL="Marginé"/></a:Tags>
 <a:Layout><a:Page ID="p" WIDTH="1000" HEIGHT="500"><a:PrintSpace><a:TextBlock ID="b" TAGREFS="T1">
-<a:TextLine ID="l3" HPOS="20" VPOS="320" WIDTH="800" HEIGHT="110"><a:String ID="s1" CONTENT="x" CC="1" {words[0]}/><a:SP/>
-<a:String ID="s2" CONTENT="x" {words[1]}/><a:HYP CONTENT="¬"/></a:TextLine>
+<a:TextLine ID="l3" HPOS="20" VPOS="320" WIDTH="800" HEIGHT="110"><a:String ID="s1" CONTENT="x" CC="1" {words[0]}/>
+<a:SP/><a:String ID="s2" CONTENT="x" {words[1]}/><a:HYP CONTENT="¬"/></a:TextLine>
 <a:TextLine ID="l1" BASELINE="40 110 700 110" HPOS="20" VPOS="40" WIDTH="800" HEIGHT="110"/>
 <a:TextLine ID="l2" HPOS="20" VPOS="180" WIDTH="800" HEIGHT="100"><a:String CONTENT="old" WC="1"/></a:TextLine>
 <a:TextLine ID="nowhere"><a:String CONTENT="kept"/></a:TextLine>
