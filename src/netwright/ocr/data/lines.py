@@ -16,7 +16,7 @@ MAX_CHARACTERS = 10_000
 EMPTY = Fault("the transcription is empty", "Type the line's text, or remove the line.")
 SEVERAL_LINES = Fault(
     "the transcription has more than one line of text",
-    "Cut the image into single lines with a text for each, or remove the line break.",
+    "Remove the line break. If the image is a whole page, `netwright ocr align` cuts it into lines.",
 )
 NOT_UTF8 = Fault("the transcription is not UTF-8", "Save it as UTF-8.")
 CONTROL_CHARACTER = Fault(

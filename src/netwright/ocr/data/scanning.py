@@ -16,6 +16,7 @@ from netwright.ocr.data.lines import BadLine, KnownBad, Source, bad_line
 from netwright.ocr.data.lstmf import scan_lstmf
 from netwright.ocr.data.pages import Page, page_source
 from netwright.ocr.data.pairs import pair_for_image, pair_for_text
+from netwright.ocr.data.reviewed import only_checked
 
 FORMS = (
     "Name a folder of line images with .gt.txt files, a UTF-8 list of images or .lstmf files, an .lstmf file, "
@@ -42,7 +43,8 @@ def scan(path: Path) -> Iterator[Source]:
     except OSError as problem:
         raise unreadable(path, problem) from None
     if stat.S_ISDIR(mode):
-        yield from _at_least_one(scan_folder(path), failure(path, None, "is a folder with no lines in it", FORMS))
+        empty = failure(path, None, "is a folder with no lines in it", FORMS)
+        yield from _at_least_one(only_checked(path, scan_folder(path)), empty)
     elif not stat.S_ISREG(mode):
         raise failure(path, None, "is a pipe or a device", "Save its contents to a file, and name that.")
     elif sources := file_sources(path):

@@ -14,6 +14,7 @@ from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.ocr.data.cache import LineCache, Row
 from netwright.ocr.data.lines import BadLine, Line
 from netwright.ocr.data.pages import SPARE_IMAGE
+from netwright.ocr.data.reviewed import LEFT_OUT
 from netwright.ocr.data.scanning import scan
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Geometry
 
@@ -91,7 +92,8 @@ def check_lines(cache: LineCache, geometry: Geometry, alphabet: Alphabet, traini
     """Lines of the first `training_arguments` are for training, the rest held out."""
     checked, trained = CheckedLines(), set[str]()
     for argument, line in cache.bad_lines():
-        if line.fault == SPARE_IMAGE:  # Exports hold every scan, also the blank and the untranscribed ones.
+        # Exports hold every scan, also the blank and the untranscribed ones.
+        if line.fault == SPARE_IMAGE or line.fault in LEFT_OUT:
             checked.doubtful.add(line.fault, line.place)
             continue
         checked.bad.add(line.fault, line.place)
