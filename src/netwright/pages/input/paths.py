@@ -11,7 +11,9 @@ from netwright.diagnostics.findings import Finding, NetwrightError, Place, count
 from netwright.files.reading import unreadable
 from netwright.imaging.decoding import image_suffixes
 from netwright.ocr.data.folders import RUN_FOLDER_SUFFIX
+from netwright.ocr.data.journal import JOURNAL_NAME, name_in
 from netwright.ocr.data.names import kind_of
+from netwright.ocr.data.reviewed import cut_lines
 
 OVERLAY_SUFFIX = ".overlay.png"
 _FURTHER_PAGE = re.compile(r"\.p\d{4,}(?=\.page\.xml$|\.overlay\.png$)")
@@ -42,7 +44,10 @@ def find_inputs(paths: Sequence[Path], left_out: Sequence[Path], findings: list[
 
 
 def files_below(root: Path, left_out: set[str], findings: list[Finding]) -> list[Path]:
-    """Without hidden files and run folders. `left_out` has the real paths of further folders to pass over."""
+    """Without hidden files, run folders and the lines that review has cut out of the scans there.
+
+    `left_out` has the real paths of further folders to pass over.
+    """
 
     def add_fault(problem: OSError) -> None:
         findings.extend(unreadable(Path(problem.filename), problem).findings)
@@ -54,6 +59,9 @@ def files_below(root: Path, left_out: set[str], findings: list[Finding]) -> list
         below[:] = sorted(name for path, name in real.items() if path not in seen)
         seen.update(real)
         files += [Path(folder, name) for name in sorted(names, key=_naturally) if not name.startswith(".")]
+    for reviewed in [file.parent for file in files if file.name == JOURNAL_NAME]:
+        cut = cut_lines(reviewed)
+        files = [file for file in files if not (file.is_relative_to(reviewed) and name_in(reviewed, file) in cut)]
     return files
 
 
