@@ -56,9 +56,12 @@ OUTPUTS = {
         "deen/weights/decmem.bin",
     ),
 }
+# `ocr review` changes only the text that the user is looking at.
 # `shims` writes only into a folder of its own, and refuses any file there that is not a shim.
-WITHOUT_OUTPUTS = {"check", "devices", "shims", "nmt score"}
+WITHOUT_OUTPUTS = {"ocr review", "check", "devices", "shims", "nmt score"}
 # `--save-lines` is stricter: it never replaces a file, as the tests of `ocr read` check.
+# `ocr align` is stricter too: a corrected text stays in place, as its own tests check.
+KEEP_CORRECTIONS = {("ocr align", "--output")}
 OUTPUT_OPTIONS = {"--output", "--svg", "--overlay", "--report", "OUT"}
 # These write only into run folders and caches.
 PRIVATE_WRITERS = {
@@ -67,6 +70,9 @@ PRIVATE_WRITERS = {
     "ocr/data/cache.py",
     "ocr/lstmtraining/trainer.py",
     "opencl/profile.py",
+    "pages/alignment/training.py",
+    "pages/line_folder.py",
+    "review/runs.py",
     "speech/training/cache.py",
     "training/checkpoints.py",
     "training/journal.py",
@@ -86,7 +92,7 @@ def commands(group, prefix=""):
 
 def test_every_command_and_output_option_is_in_a_table():
     for name, options in commands(typer.main.get_command(app)):
-        listed = {option for command, option in OUTPUTS if command == name}
+        listed = {option for command, option in (*OUTPUTS, *KEEP_CORRECTIONS) if command == name}
         assert bool(listed) == ("--overwrite" in options) != (name in WITHOUT_OUTPUTS), name
         assert options & OUTPUT_OPTIONS == listed - {None}, name
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from netwright import ocr
-from netwright.cli import devices, ocr_eval, ocr_read, options
+from netwright.cli import devices, ocr_eval, ocr_read, ocr_review, options
 from netwright.cli.output import command
 from netwright.cli.training import conclude, training_command, with_run_options
 from netwright.diagnostics.findings import counted
@@ -95,6 +95,8 @@ def _error_rates(figures: Mapping[str, Any]) -> Iterator[str]:
 
 app.command("eval")(ocr_eval.evaluate)
 app.command()(ocr_read.read)
+app.command()(ocr_review.review)
+app.command()(ocr_review.align)
 app.command()(devices.binarize)
 
 
