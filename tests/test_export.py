@@ -130,6 +130,16 @@ def test_a_data_layers_preparation_is_in_the_metadata():
     assert facts["shapes"] == {"data": [1, 3, 6, 6]}
 
 
+@pytest.mark.parametrize("name", SPECS)
+def test_a_tesseract_model_of_a_fixed_size(name):
+    spec, ((height, depth), _) = SPECS[name]
+    write_model(untrained_model(spec), Path("m.traineddata"))
+    image = np.random.default_rng(0).uniform(-1, 1, (1, 1, 40, depth) if height == 1 else (1, height, 40, depth))
+    session, _ = exported("m.traineddata", "--size", f"{depth if height == 1 else height}x40")
+    expected = netwright.load("m.traineddata").to_torch()(torch.tensor(image, dtype=torch.float32))
+    np.testing.assert_allclose(session.run(None, {"image": image.astype("f")})[0], expected.detach(), atol=1e-5)
+
+
 def test_a_fixed_size_gives_the_same_without_lengths(capsys):
     write_supported()
     for model, size in (("toy.traineddata", "16x40"), ("binary.nnet", "7x{}")):

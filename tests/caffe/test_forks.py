@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from caffe_nets import convolution, declared, layer
+from caffe_nets import convolution, declared, layer, write_job
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -321,3 +321,9 @@ def test_any_list_gives_a_batch_or_a_finding(words):
             assert opened(image_data("ImageSegData", f"label_type: {kind}")).forward()["label"].shape == (8, 1, 4, 6)
         except NetwrightError as problem:
             assert all(finding.path and finding.advice for finding in problem.findings)
+
+
+def test_a_test_iter_of_zero_turns_the_tests_off(cli, tmp_path):
+    write_job(tmp_path, solver="max_iter: 2 test_iter: 0 test_interval: 1")
+    result = cli("caffe train --solver solver.prototxt --threads 1")
+    assert result["status"] == 0 and not result["outputs"] and "Testing" not in result["log"]

@@ -119,6 +119,7 @@ def test_dnn_goes_by_the_names_of_layers():
     assert before.min() < 0 and np.allclose(after, expected["conv"], atol=1e-5)
     assert net.getLayerNames() == ("conv", "norm", "scale", "relu", "pooled", "dense")
     assert net.getUnconnectedOutLayers().tolist() == [6] and net.getUnconnectedOutLayersNames() == ("dense",)
+    assert net.getLayerId("y") == 6 and np.array_equal(net.forward("y"), net.forward())
     assert net.getPerfProfile()[0] > 0
     with pytest.raises(NetwrightError, match="dense"):
         net.forward("dens")
@@ -155,3 +156,18 @@ def test_dnn_runs_a_scripts_own_layer():
     for x in (X, X[..., :5]):
         net.setInput(x)
         assert np.array_equal(net.forward(), x[..., 2:])
+
+
+def test_an_export_gives_all_that_the_layers_after_a_proposal_need(cli):
+    text = declared(x=X.shape, info=(2, 3)) + "".join(
+        convolution("x", *top) for top in (("a", 18), ("b", 36), ("c", 4))
+    )
+    text += layer("Proposal", "", "a b info", "regions")
+    saved(
+        text
+        + layer(
+            "PSROIPooling", "", "c regions", more="psroi_pooling_param { spatial_scale: 1 output_dim: 1 group_size: 2 }"
+        )
+    )
+    assert "stops before it" in cli("export net.prototxt -o net.onnx")["said"]
+    assert [output.name for output in onnx.load("net.onnx").graph.output] == ["a", "b", "c"]

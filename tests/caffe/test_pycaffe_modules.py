@@ -52,6 +52,7 @@ def test_messages_are_as_scripts_know_them():
     pooling = caffe_pb2.LayerParameter().pooling_param
     pooling.kernel_size = 2
     assert (pooling.pad, pooling.stride, caffe_pb2.Phase.Value("TEST")) == (0, 1, caffe.TEST)
+    assert caffe_pb2.LabelMap(item=[{"display_name": "cat"}]).item[0].display_name == "cat"
     caffe_pb2.LayerParameter().blobs.append(caffe.io.array_to_blobproto(IMAGE))
     (again,) = caffe.io.blobprotovector_str_to_arraylist(caffe.io.arraylist_to_blobprotovector_str([IMAGE]))
     assert np.array_equal(again, IMAGE)

@@ -80,7 +80,7 @@ class Net:
         self._inputs[name] = values
 
     def forward(self, outputName: str | Sequence[str] = "", outBlobNames: Sequence[str] | None = None) -> Any:
-        """The first top of a layer, by default the last. For a list of names, all their tops. Blobs' names work too."""
+        """The first top of a layer, by default the last. For a list of names, all their tops."""
         names = outputName if outBlobNames is None else outBlobNames
         if isinstance(names, str):
             return self._run([names], first_only=True)[0][0]
@@ -99,9 +99,11 @@ class Net:
         return sum(layer.type == layerType for layer in self._layers)
 
     def getLayerId(self, layer: str) -> int:
-        """-1 if there is none."""
-        names = self.getLayerNames()
-        return names.index(layer) + 1 if layer in names else -1
+        """-1 if there is none. Newer releases of OpenCV 4 call a layer after its top, so that name works too."""
+        numbered = list(enumerate(self._layers, 1))
+        numbers = [number for number, definition in numbered if definition.name == layer]
+        numbers += [number for number, definition in numbered if layer in definition.message.top]
+        return numbers[0] if numbers else -1
 
     def getLayer(self, layerId: int | str) -> Layer:
         number = self.getLayerId(layerId) if isinstance(layerId, str) else layerId
@@ -165,9 +167,10 @@ class Net:
         for layer in lowered.layers if name else lowered.layers[-1:]:
             if name in ("", layer.definition.name):
                 return layer.tops or layer.bottoms  # OpenCV's Silence hands its bottom on
-        if name not in lowered.blobs:
+        values = [value for layer in lowered.layers for top, value in layer.named_tops() if top == name]
+        if not values:
             raise self._unknown("layer", name, self.getLayerNames())
-        return (lowered.blobs[name],)
+        return (values[0],)
 
     def _compile(self) -> _Compiled:
         shapes = shapes_of(self._inputs)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from netwright.diagnostics.findings import Finding, Pathish, failure, note, warning
+from netwright.diagnostics.findings import Finding, Pathish, failure, note
 from netwright.engines.onnx.detection import has_onnx_form
 from netwright.engines.onnx.emission import exported
 from netwright.formats.caffe.data.transform import preparation
@@ -41,7 +41,10 @@ def export_model(
     if not graph.nodes:
         raise failure(model, None, "has no layer that ONNX can express on the way to these blobs", _RUN_IT)
     findings += _remarks(lowered, graph)
-    if not size and (node := next((node for node in graph.nodes if isinstance(node.op, _READING_SIZES)), None)):
+    is_detector = any(isinstance(node.op, Host) for node in graph.nodes)  # which has had its own note
+    if not (size or is_detector) and (
+        node := next((node for node in graph.nodes if isinstance(node.op, _READING_SIZES)), None)
+    ):
         message = f"{node.origin.layer} reads the input's size at run time, which OpenCV 4 cannot do"
         findings.append(note(model, node.origin.position, message, "For that, add --size."))
     if size:
@@ -94,15 +97,18 @@ def _before_hosts(graph: Graph, lowered: Lowered, findings: list[Finding]) -> tu
     blobs = {top: name for layer in lowered.layers for top, name in zip(layer.tops, layer.definition.message.top)}  # noqa: B905
     beyond: set[str] = set()
     handed_on: list[str] = []
-    for node in graph.nodes:
-        if (isinstance(node.op, Host) and not has_onnx_form(node.op)) or not beyond.isdisjoint(node.inputs):
-            blob_inputs = [name for name in node.inputs if name in blobs and name not in (*beyond, *graph.inputs)]
-            if beyond.isdisjoint(node.inputs):
-                listed = ", ".join(f'"{blobs[name]}"' for name in blob_inputs) or "nothing of it"
-                message = f"{node.origin.layer} has no form in ONNX, so the file stops before it and gives {listed}"
-                findings.append(warning(lowered.layers[0].definition.path, node.origin.position, message, _RUN_IT))
-            handed_on += blob_inputs
-            beyond.update(node.outputs)
+    needed = {name for node in graph.nodes for name in node.outputs}
+    for layer in (layer for layer in lowered.layers if not needed.isdisjoint(layer.tops)):
+        operations = (node.op for node in lowered.graph.nodes[layer.nodes])
+        follows_a_host = not beyond.isdisjoint(layer.bottoms)
+        if follows_a_host or any(isinstance(op, Host) and not has_onnx_form(op) for op in operations):
+            bottoms = [name for name in layer.bottoms if name in needed and name not in beyond]
+            if not follows_a_host:
+                listed = ", ".join(f'"{blobs[name]}"' for name in bottoms) or "nothing of it"
+                message = f"has no form in ONNX, so the file stops before it and gives {listed}"
+                findings.append(layer.definition.finding("warning", message, _RUN_IT))
+            handed_on += bottoms
+            beyond.update(layer.tops)
     outputs = list(dict.fromkeys(name for name in (*graph.outputs, *handed_on) if name not in beyond))
     names: list[str] = []
     for name in map(blobs.__getitem__, outputs):

@@ -181,6 +181,8 @@ _MESSAGES = {
         4 label_map_file string, 5 name_size_file string, 6 num_test_image uint32""",
     "BlobShape": "1 dim int64*",
     "BlobProto": f"{_BLOB}, 5 data float*, 6 diff float*, 8 double_data double*, 9 double_diff double*",
+    "LabelMapItem": "1 name string, 2 label int32, 3 display_name string",
+    "LabelMap": "1 item LabelMapItem*",
     "BlobProtoVector": "1 blobs BlobProto*",
     "Datum": """1 channels int32, 2 height int32, 3 width int32, 4 data bytes, 5 label int32, 6 float_data float*,
         7 encoded bool""",

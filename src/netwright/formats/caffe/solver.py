@@ -67,7 +67,7 @@ class Solver:
         return bool(self.message.snapshot) and not iteration % self.message.snapshot
 
     def tests_at(self, iteration: int) -> bool:
-        if not self.message.test_iter or iteration % self.message.test_interval:
+        if not any(self.message.test_iter) or iteration % self.message.test_interval:
             return False
         return iteration > 0 or self.message.test_initialization
 
@@ -158,8 +158,8 @@ def _net_faults(solver: Solver) -> Iterator[_Fault]:
         yield "test_state", f"has {states} test_state for {counts} test nets", "Give one each, or none."
     if counts and settings.test_interval <= 0:
         yield "test_iter", "has a test_iter but no test_interval", "Say every how many iterations to test."
-    if min(settings.test_iter, default=1) < 1:
-        yield "test_iter", "has a test_iter below 1", "Give the number of batches in a test."
+    if any(settings.test_iter) and min(settings.test_iter) < 1:  # HED's solver turns its tests off with 0
+        yield "test_iter", "has a test_iter below 1", "Give the number of batches in each test, or 0 for all."
 
 
 def _rule_faults(solver: Solver) -> Iterator[_Fault]:

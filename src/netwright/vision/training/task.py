@@ -83,7 +83,11 @@ class SolverSchedule:
     def evaluation_is_due(self, state: RunState) -> bool:
         iteration = self.iteration_at(state.position)
         # Without tests, the run folder's model is that of the last snapshot.
-        return self.solver.tests_at(iteration) if self.solver.message.test_iter else self.solver.snapshots_at(iteration)
+        return (
+            self.solver.tests_at(iteration)
+            if any(self.solver.message.test_iter)
+            else self.solver.snapshots_at(iteration)
+        )
 
     def observe(self, state: RunState, evaluation: Evaluation) -> bool:
         return False
@@ -252,7 +256,7 @@ class SolverTask(Task):
         for index, tally in enumerate(tallies):
             for outputs, loss in self._test_batches(index, tensors, iteration, {}, everywhere):
                 tally.add(outputs, loss)
-        return _evaluation(tallies, iteration) if tallies else None
+        return _evaluation(tallies, iteration) if any(tally.batches for tally in tallies) else None
 
     def _owes_a_test(self) -> bool:
         """At the end of a run whose last test was passed before the tests changed."""
