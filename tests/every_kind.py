@@ -5,6 +5,7 @@ import pickle
 import tarfile
 import wave
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import caffe_nets
@@ -31,7 +32,7 @@ _PAGE = """<PcGts xmlns="http://schema.primaresearch.org/PAGE/gts/pagecontent/20
 
 def untrained_model(spec=TINY_SPEC, characters=ALPHABET):
     start = Start.of(None, spec, None).network_for(set(characters), seed=0)
-    return packager(start, set(characters), None, [characters[:4]], None)[0](start.lowered.weights)
+    return packager(start, set(characters), None, [characters[:4]], None, Counter())[0](start.lowered.weights)
 
 
 def write_supported():

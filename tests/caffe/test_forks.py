@@ -327,3 +327,10 @@ def test_a_test_iter_of_zero_turns_the_tests_off(cli, tmp_path):
     write_job(tmp_path, solver="max_iter: 2 test_iter: 0 test_interval: 1")
     result = cli("caffe train --solver solver.prototxt --threads 1")
     assert result["status"] == 0 and not result["outputs"] and "Testing" not in result["log"]
+
+
+def test_segnets_accuracy_ignores_what_its_loss_ignores():
+    write_pairs(np.array([[0, 11, 11]]))
+    text = image_data("DenseImageData", tops="data label") + convolution("data", "x", 1)
+    text += layer("SoftmaxWithLoss", "ignore_label: 11", "x label", "loss") + layer("Accuracy", "", "x label")
+    assert not said(text) and opened(text).forward()["y"] == 1

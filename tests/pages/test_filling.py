@@ -112,8 +112,17 @@ def test_page_comes_back_filled_down_to_its_words_and_glyphs():
     assert structure(root) == structure(etree.parse("p.xml").getroot())
     texts = {each.get("id"): each.findtext("{*}TextEquiv/{*}Unicode") for each in root.iterfind(".//*[@id]")}
     assert texts == {
-        "r": f"{LINES[0]}\n{LINES[2]}", "l1": LINES[0], "l3": LINES[2], "s": None,
-        "w0": "the", "w1": "wa", "w2": "ter", "w3": "came", "g0": "t", "g1": "h", "g2": "e",
+        "r": f"{LINES[0]}\n{LINES[2]}",
+        "l1": LINES[0],
+        "l3": LINES[2],
+        "s": None,
+        "w0": "the",
+        "w1": "wa",
+        "w2": "ter",
+        "w3": "came",
+        "g0": "t",
+        "g1": "h",
+        "g2": "e",
     }
     assert [etree.QName(each).localname for each in root.find(".//*[@id='l3']")] == ["Coords", "TextEquiv", "TextStyle"]
     assert root.findtext(".//{*}PlainText") == LINES[0] and "2001" not in root.findtext(".//{*}LastChange")

@@ -142,10 +142,21 @@ def net_from(root: Entry, path: Path | None) -> NetDefinition:
 
 def _as_their_fork_meant(layers: list[LayerDefinition]) -> list[LayerDefinition]:
     alignments = crop_alignments([layer.message for layer in layers])
+    if any(layer.type == "DenseImageData" for layer in layers):
+        _share_ignored_labels([layer.message for layer in layers])
     is_hed = any(layer.type == "ImageLabelmapData" for layer in layers)
     return [
         replace(layer, alignment=alignments.get(index), balances_classes=is_hed) for index, layer in enumerate(layers)
     ]
+
+
+def _share_ignored_labels(layers: list[Message]) -> None:
+    """SegNet's and ENet's own files give the ignore_label only to the loss, and their Accuracy writes out of bounds."""
+    losses = (layer for layer in layers if layer.loss_param.HasField("ignore_label"))
+    ignored = {label: layer.loss_param.ignore_label for layer in losses for label in layer.bottom[1:2]}
+    for layer in (layer for layer in layers if layer.type == "Accuracy" and len(layer.bottom) == 2):
+        if layer.bottom[1] in ignored and not layer.accuracy_param.HasField("ignore_label"):
+            layer.accuracy_param.ignore_label = ignored[layer.bottom[1]]
 
 
 def _layer(entry: Entry, path: Path | None, faults: list[Finding]) -> LayerDefinition:
