@@ -62,4 +62,7 @@ def test_a_sample_model_in_both_engines(shared_data, name, tmp_path):
     taped = net.forward(list(expected), **{net.inputs[0]: x})
     for blob, values in expected.items():
         assert_close(fused[blob], values, blob)
-        assert_close(taped[blob], values, blob)
+        if "detection" in blob:  # OpenCV fills them up with rows of zeros, where SSD has none, or one of -1
+            values, taped[blob] = (rows[:, :, rows[0, 0, :, 2] > 0] for rows in (values, taped[blob]))
+        if values.size or taped[blob].size:
+            assert_close(taped[blob], values, blob)
