@@ -22,7 +22,7 @@ SANS = Path(__file__).parent / "fixtures/sans.traineddata"
 def write_recogniser(path, dictionary="o\nI", width="width", channels=3, softmax=True, inside=True):
     """It reads a low bar as the first character and a tall one as the second, and wide paper as a space."""
     upper, lower = np.zeros((2, 48, 28), np.float32)
-    upper[8:14, 13:15], lower[26:32, 13:15] = -1 / 12, -1 / 12  # each gives 1 on ink and -1 on paper
+    upper[11:16, 13:15], lower[26:32, 13:15] = -1 / 12, -1 / 12  # each gives 1 on ink and -1 on paper
     paper = np.zeros((48, 28), np.float32)
     paper[26:32] = 1 / (6 * 28)
     weights = (

@@ -25,7 +25,7 @@ MAX_BYTES = 1 << 30
 _MAX_DICTIONARY_BYTES = 1 << 24
 
 _USUAL_HEIGHT, _MOST_HEIGHT = 48, 256  # pixels
-_SIDE_MARGIN = 0.25  # heights; the models have learnt from a detector's loose boxes
+_SIDE_MARGIN, _MARGIN = 0.25, 0.1  # heights; the models have learnt from a detector's loose boxes
 _LONGEST_PIECE = 64  # heights; attention takes time and memory by the square of the width
 _PROBE_WIDTH = 4  # heights
 _KNOWN = 0.9  # It has no word list, but has learnt the language: it is this sure only of what looks like a word.
@@ -129,7 +129,7 @@ class PaddleRecogniser:
             self._allowed = np.array(is_allowed, np.float32)
 
     def read(self, lines: Sequence[Pixels]) -> list[list[Spelled]]:
-        return [self._words(line) for line in lines]
+        return [self._words(_with_margin(line)) for line in lines]
 
     def read_raw(self, line: Pixels, like_tesseract: bool) -> list[Spelled]:
         grey = np.asarray(cv2.cvtColor(line, cv2.COLOR_RGB2GRAY), np.uint8) if line.ndim == 3 else line
@@ -169,6 +169,11 @@ class PaddleRecogniser:
                 if label != _BLANK:
                     left, right = (start - margin + step * pitch for step in edges[index : index + 2])
                     yield self._model.symbols[label], left, right, peaks[index]
+
+
+def _with_margin(line: Pixels) -> Pixels:
+    rows = round(_MARGIN * len(line))
+    return np.pad(line, ((rows, rows), (0, 0)), constant_values=int(np.median(line)))
 
 
 def _pieces(scaled: Pixels, widest: int) -> Iterator[tuple[int, int, bool]]:

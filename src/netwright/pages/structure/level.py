@@ -19,7 +19,7 @@ _SLANT = 0.1  # the tangent beyond which a line is no rule of the layout
 _GAP, _TYPEWRITER_GAP = 1.45, 1.8
 _EVEN_WIDTHS = 0.03  # the spread of that width among the words of a typewriter
 _LOOSE_GAP, _LOOSEST_SPACE = 1.8, 2.0  # times a justified line's usual space, which has at most so many sizes
-_LEADER = re.compile(r"[.·…_]{2,}|[.·…]")
+_LEADER = re.compile(r"[.·…]+|\W*_[\W_]*")  # also what a model makes up for a wide space
 
 
 @dataclass(frozen=True, eq=False)
