@@ -174,7 +174,7 @@ class Cell:
     def box(self) -> Box:
         return Box.around(self.outline)
 
-    @property
+    @cached_property
     def text(self) -> str:
         """On one line, with broken words joined, and without the dots that lead to the next column."""
         return joined(_LEADERS.sub(" ", line.text) for line in self.lines)
@@ -229,7 +229,7 @@ class Table:
 class Region:
     """A piece of text with one role. `level` is a heading's or a list item's, from 1.
 
-    A list item's first word is its `marker`. A table's `lines` are those of its cells.
+    A list item's first word is its `marker`, if that was read. A table's `lines` are those of its cells.
     """
 
     role: Role

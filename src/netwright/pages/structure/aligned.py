@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from netwright.pages.structure.grid import WIDEST_LEADING, Grid, Slot, columns_under, index_at, row_starts, table_rows
-from netwright.pages.structure.level import LevelPage, Phrase, Rule, base_of, text_rows
+from netwright.pages.structure.level import LevelPage, Phrase, Rule, Token, base_of, text_rows
 from netwright.pages.structure.markers import CAPTION, list_marker
 
 Rows = Sequence[Sequence[Phrase]]
@@ -34,10 +34,36 @@ def aligned_grids(level: LevelPage, phrases: Sequence[Phrase]) -> Iterator[Grid]
     for area in _areas(table_rows(phrase for phrase in phrases if phrase not in beside), level.size):
         top, bottom = base_of(area[0]), base_of(area[-1])
         for part in _parted(area, walls[bisect_left(bases, top) : bisect_right(bases, bottom)]):
-            for rows_of_part in _areas(part, level.size):
-                for start, end in _runs(rows_of_part, level.size):
-                    if grid := _grid(level, rows_of_part, start, end):
-                        yield grid
+            yield from _grids(level, part)
+
+
+def _grids(level: LevelPage, rows: Rows) -> Iterator[Grid]:
+    for area in _areas(rows, level.size):
+        for start, end in _runs(area, level.size):
+            if not (grid := _grid(level, area, start, end)):
+                continue
+            if prose := _column_of_prose(grid):
+                rest = (phrase for row in area[start:end] for phrase in row if prose.isdisjoint(phrase.tokens))
+                yield from _grids(level, table_rows(rest))
+            else:
+                yield grid
+
+
+def _column_of_prose(grid: Grid) -> set[Token]:
+    """The first or last column, if its lines run on from row to row. It only happens to stand beside the rest."""
+    for column in (0, len(grid.xs) - 2):
+        cells = [sorted(s.phrases, key=lambda phrase: phrase.base) for s in grid.slots if s.column == column]
+        widest = max((phrase.width for cell in cells for phrase in cell), default=0)
+        run_on = sum(
+            upper[-1].is_wordy
+            and upper[-1].width > 0.8 * widest
+            and lower[0].text[0].islower()
+            and lower[0].base - upper[-1].base < WIDEST_LEADING * lower[0].size
+            for upper, lower in pairwise(cells)
+        )
+        if run_on >= max(2, 0.4 * len(cells)):
+            return {token for cell in cells for phrase in cell for token in phrase.tokens}
+    return set()
 
 
 def _running_text(level: LevelPage) -> set[Phrase]:
@@ -88,7 +114,7 @@ def _runs(rows: Rows, size: float) -> Iterator[tuple[int, int]]:
         ]
         is_text = len(across) > 1 or any(_SENTENCE_END.search(phrase.text) for phrase in across)
         is_caption = any(CAPTION.match(phrase.text) for phrase in between)
-        is_other = not between and gaps[upper] > 1.5 * pitch and not _are_alike(rows[upper], rows[lower])
+        is_other = max(gaps[upper:lower]) > 1.3 * pitch and not _are_alike(rows[upper], rows[lower])
         if is_text or is_caption or is_other or max(gaps[upper:lower]) > max(_BREAK * pitch, 3.5 * size):
             cuts.append(place)
     for start, end in pairwise([0, *cuts, len(broken)]):
@@ -193,11 +219,10 @@ def _cut(phrase: Phrase, xs: Sequence[float], level: LevelPage) -> list[Phrase]:
     if len(columns_under(phrase, xs)) == 1:
         return [phrase]
     tokens, least = phrase.tokens, _TIGHT_GAP * level.least_gap(phrase.size)
-    cuts = [
-        index
-        for index, (before, after) in enumerate(pairwise(tokens), 1)
-        if after.left - before.right > least and index_at(xs, before.right - least) != index_at(xs, after.left + least)
-    ]
+    gaps = {index: after.left - before.right for index, (before, after) in enumerate(pairwise(tokens), 1)}
+    in_channels = [i for i in gaps if index_at(xs, tokens[i - 1].right - least) != index_at(xs, tokens[i].left + least)]
+    space = max((gap for index, gap in gaps.items() if index not in in_channels), default=0)
+    cuts = [index for index in in_channels if gaps[index] > max(least, 1.3 * space)]
     return [Phrase(tokens[start:end]) for start, end in pairwise([0, *cuts, len(tokens)])]
 
 

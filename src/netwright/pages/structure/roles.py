@@ -1,5 +1,6 @@
 """The role of each piece of text outside the tables, from its size, its place and how it begins."""
 
+import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from statistics import median
 
 from netwright.pages.document import Region, Role
 from netwright.pages.structure.level import LevelPage, Phrase, Token, base_of, text_rows
-from netwright.pages.structure.markers import CAPTION, CHAPTER, NOTE, PAGE_NUMBER, SECTION, Marker, list_marker
+from netwright.pages.structure.markers import BULLETS, CAPTION, CHAPTER, NOTE, PAGE_NUMBER, SECTION, Marker, list_marker
 
 # Against the size of the body text.
 _SMALLER, _LARGER, _TITLE = 0.91, 1.17, 1.55
@@ -65,7 +66,10 @@ def text_regions(level: LevelPage, in_tables: Set[Token]) -> list[tuple[int, Reg
     passages = _with_lists([[Phrase(line) for line in paragraph if line] for paragraph in paragraphs], body)
     passages = [part for passage in passages for part in _without_run_in_heading(passage, body)]
     passages = _with_footnotes(passages, level, body)
-    _mark_captions_and_headings(passages, level, body)
+    # Where small print is in the majority, the ordinary text must not pass for headings.
+    everything = [phrase for line in level.phrases for phrase in line]
+    is_full = sum(len(phrase.text) for phrase in everything) > 6 * _LONGEST_HEADING
+    _mark_captions_and_headings(passages, level, max(body, _size_of(everything, 0.75)) if is_full else body)
     placed = []
     for passage in (*furniture, *passages):
         tokens = [token for line in passage.lines for token in line.tokens]
@@ -74,9 +78,9 @@ def text_regions(level: LevelPage, in_tables: Set[Token]) -> list[tuple[int, Reg
     return placed
 
 
-def _size_of(lines: Sequence[Phrase]) -> float:
-    """That of the middle character."""
-    remaining = sum(len(line.text) for line in lines) / 2
+def _size_of(lines: Sequence[Phrase], share: float = 0.5) -> float:
+    """The size that this share of the characters do not pass."""
+    remaining = share * sum(len(line.text) for line in lines)
     for line in sorted(lines, key=lambda line: line.size):
         if (remaining := remaining - len(line.text)) <= 0:
             break
@@ -118,6 +122,7 @@ def _furniture_in(
     if len(row) == 1 and is_in_margin and gap > 1.4 and text.isupper() and not CHAPTER.match(text):
         row = _with_number_apart(row[0])
     numbers = [phrase for phrase in (row[0], row[-1]) if PAGE_NUMBER.fullmatch(phrase.text)]
+    numbers = [phrase for phrase in numbers if not re.fullmatch(r"(1[5-9]|20)[0-9]{2}", phrase.text)]  # not a year
     is_number_apart = bool(numbers) and (text.isupper() or row[-1].left - row[0].right > 3 * body)
     if role == "footer" and NOTE.match(text) and not is_number_apart:
         return []
@@ -130,7 +135,13 @@ def _furniture_in(
         return []
     if not numbers and max(len(phrase.text) for phrase in row) > 0.9 * max(len(p.text) for p in following) > 30:
         return []  # the first line of a paragraph, or of one in each column
-    return [_Passage([phrase], "page-number" if phrase in numbers else role) for phrase in row]
+    passages: list[_Passage] = []
+    for before, phrase in zip([None, *row], row, strict=False):
+        if before and before not in numbers and phrase not in numbers and phrase.left - before.right < 4 * body:
+            passages[-1].lines.append(phrase)
+        else:
+            passages.append(_Passage([phrase], "page-number" if phrase in numbers else role))
+    return passages
 
 
 def _with_number_apart(line: Phrase) -> list[Phrase]:
@@ -154,7 +165,7 @@ def _marker_of(line: Phrase) -> Marker | None:
     height, width = first.bottom - first.top, first.right - first.left
     floats = first.base - first.bottom > 0.08 * first.size and not _is_raised(first)
     is_round = 0.7 * height < width < 1.4 * height and height > 0.15 * first.size
-    if len(first.word.text) <= 2 and floats and is_round:
+    if sum(map(str.isalnum, first.word.text)) <= 1 and floats and is_round and width < 0.75 * first.size:
         return Marker("bullet")
     return list_marker(first.word.text)
 
@@ -175,18 +186,25 @@ def _with_lists(paragraphs: Sequence[Sequence[Phrase]], body: float) -> list[_Pa
             if follows and (marker.number or abs(line.tokens[1].left - other.tokens[1].left) < _INDENT * body):
                 items |= {line, other}
         latest[marker.style].append((line, marker))
-    # A lone bullet is an item too, unless it might be a dash or a footnote's star.
-    items |= {line for line, marker in markers.items() if not marker.number and line.tokens[0].word.text not in "*+–-"}
+    # A lone bullet is an item too, unless it might be a letter, a dash or a footnote's star.
+    items |= {line for line in markers if line.tokens[0].word.text in set(BULLETS) - set("*+–-·")}
+    if any(markers[line].number is None for line in items):
+        items |= {line for line, marker in markers.items() if not marker.number and len(line.tokens[0].word.text) == 1}
     passages: list[_Passage] = []
     indents: list[float] = []
-    for line in lines:
+    for index, line in enumerate(lines):
         item = passages[-1].lines if passages and passages[-1].role == "list-item" else None
         if line in items:
             indents = [x for x in indents if x < line.left - 1.5 * body] if item and line.base > item[-1].base else []
             indents.append(line.left)
             passages.append(_Passage([line], "list-item", len(indents), line.tokens[0].word.text))
         elif item and _continues_item(item, line, line in firsts, body):
-            item.append(line)
+            margin = max((o.right for o in lines[max(index - 6, 0) : index] if o.left < line.right), default=line.left)
+            had_room = item[-1].right + 3 * body + line.tokens[0].right - line.left < margin
+            if had_room and line.text[0].isupper() and line.left > item[0].left + _INDENT * body:
+                passages.append(_Passage([line], "list-item", passages[-1].level))  # whose bullet was not read
+            else:
+                item.append(line)
         elif item or line in firsts:
             passages.append(_Passage([line]))
         else:
@@ -195,7 +213,7 @@ def _with_lists(paragraphs: Sequence[Sequence[Phrase]], body: float) -> list[_Pa
 
 
 def _continues_item(item: Sequence[Phrase], line: Phrase, begins_paragraph: bool, body: float) -> bool:
-    hangs = abs(line.left - item[0].tokens[1].left) < _INDENT * body
+    hangs = any(abs(line.left - token.left) < _INDENT * body for token in item[0].tokens[1:2])
     is_next = 0 < line.base - item[-1].base < 2.3 * max(line.size, item[-1].size)
     return is_next and (hangs or (not begins_paragraph and item[-1].width > 0.8 * line.width))
 
@@ -203,9 +221,11 @@ def _continues_item(item: Sequence[Phrase], line: Phrase, begins_paragraph: bool
 def _without_run_in_heading(passage: _Passage, body: float) -> list[_Passage]:
     """A heading with no space beneath it has been taken for a paragraph's first line."""
     first, *rest = passage.lines
-    if passage.role != "paragraph" or len(rest) < 2 or first.text.endswith(_STOPS):
+    if passage.role != "paragraph" or not rest or first.text.endswith(_STOPS):
         return [passage]
-    is_short = first.width < 0.6 * rest[0].width and first.right < rest[0].right - 0.2 * rest[0].width
+    if first.size > _LARGER * max(body, *(line.size for line in rest)) and not rest[0].text[0].islower():
+        return [_Passage([first]), _Passage(rest)]
+    is_short = len(rest) > 1 and first.width < 0.6 * rest[0].width and first.right < rest[0].right - 0.2 * rest[0].width
     if is_short and rest[0].is_wordy and rest[0].text[0].isupper() and not first.text[0].islower():
         return [_Passage([first]), _Passage(rest)]
     return [passage]
@@ -297,8 +317,9 @@ def _is_heading(passage: _Passage, following: _Passage | None, body: float) -> b
     letters = sum(map(str.isalpha, text))
     if len(lines) > 4 or len(text) > 2 * _LONGEST_HEADING or letters < max(2, 0.4 * len(text)):
         return False
+    is_sentence = text.endswith(".") and len(text) > _LONGEST_HEADING / 2
     if passage.size > _LARGER * body:
-        return passage.size > _TITLE * body or not (text[0].islower() or text.endswith(_STOPS[1:3]))
+        return passage.size > _TITLE * body or not (text[0].islower() or text.endswith(_STOPS[1:3]) or is_sentence)
     if len(lines) > 2 or len(text) > _LONGEST_HEADING or text[0].islower() or following is None:
         return False
     if CHAPTER.match(text):

@@ -18,9 +18,8 @@ _ASIDES = {"header": "> *{}*", "footer": "> *{}*", "page-number": "> *{}*", "foo
 _SENTENCE_END = tuple(".!?:。")
 
 
-def escape(text: str) -> str:
-    escaped = _INLINE_MARKUP.sub(r"\\\g<0>", xml_text(text)).translate(_ENTITIES)
-    return _BLOCK_MARKUP.sub(r"\1\\", escaped)
+def _escape(text: str) -> str:
+    return _INLINE_MARKUP.sub(r"\\\g<0>", xml_text(text)).translate(_ENTITIES)
 
 
 class MarkdownWriter:
@@ -72,7 +71,7 @@ class MarkdownWriter:
         self._paragraph, self._asides = [], []
 
     def _running(self, lines: Sequence[str]) -> str:
-        return escape(joined(lines, self._compounds))
+        return _BLOCK_MARKUP.sub(r"\1\\", _escape(joined(lines, self._compounds)))
 
     def _write_item(self, region: Region, lines: list[str]) -> None:
         """A renderer counts for itself. So a number that it would change stays text, after a bullet, as letters do."""
@@ -101,7 +100,7 @@ class MarkdownWriter:
 
 def table_markdown(table: Table) -> str:
     """It has no spans, so a spanning cell's text stands in its first place. A table without a head gets a blank one."""
-    rows = [[escape(text) for text in row] for row in table.rows]
+    rows = [[_escape(text) for text in row] for row in table.rows]
     head = rows.pop(0) if table.has_head else [""] * len(rows[0])
     lines = [head, ["--:" if is_numeric else "---" for is_numeric in table.numeric_columns], *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
