@@ -1,12 +1,16 @@
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from page_toy import ARABIC_WORDS, WORDS
+from PIL import Image, ImageDraw, ImageFont
 
 from netwright.ocr.text import fold
+from netwright.pages.alignment.hyphens import reading_with_hyphen
 from netwright.pages.alignment.matching import align_text
+from netwright.pages.cutting import Cut
 
 LINES = ["It was the best of times, it was", "the worst of times, it was the age", "of wisdom, and of foolishness."]
 TEXT = " ".join(LINES)
@@ -77,6 +81,19 @@ def test_a_line_that_shows_other_words_is_only_suggested(reading):
 
 def test_a_word_between_two_lines_that_neither_shows_is_given_to_neither():
     assert sure(LINES[:2], f"{LINES[0]} a {LINES[1]}") == [None, None]
+
+
+def test_the_papers_edge_and_scraps_in_the_margin_do_no_harm():
+    readings = ["| a word that the prinl- |", "e", "r broke in two halves |"]
+    assert sure(readings, "a word that the printer broke in two halves")[1] is None
+    assert sure([f"{line} |" for line in LINES], TEXT) == LINES
+
+
+@pytest.mark.parametrize(("mark", "read", "expected"), [("-", "", "-"), ("-", ".", "-"), (".", ".", "."), ("", "", "")])
+def test_a_hyphen_that_the_model_missed_is_seen_in_the_ink(mark, read, expected):
+    image = Image.new("L", (200, 48), 255)
+    ImageDraw.Draw(image).text((4, 36), f"the prin{mark}", 0, ImageFont.load_default(40), "ls")
+    assert reading_with_hyphen(Cut(np.asarray(image), [(f"prin{read}", 1.0)], None)) == f"prin{expected}"
 
 
 def test_another_pages_text_matches_nothing():

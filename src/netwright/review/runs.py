@@ -17,6 +17,7 @@ from netwright.diagnostics.rendering import as_json
 from netwright.files.atomic import write_bytes
 from netwright.files.reading import file_hash
 from netwright.ocr.data.journal import Entry
+from netwright.ocr.data.validate import UNTRAINED
 from netwright.pages.line_folder import CACHE_FOLDER
 from netwright.review.folder import ReviewFolder
 from netwright.review.index import Row
@@ -142,7 +143,7 @@ class Runs:
             if "progress" in event:
                 shown = {name: event["progress"][name] for name in ("samples", "seconds", "fraction", "score")}
                 self.state = self.state | {"progress": shown}
-            elif "finding" in event and event["finding"]["severity"] != "note":
+            elif "finding" in event and _is_worth_showing(event["finding"]):
                 self.state = self.state | {"findings": [*self.state["findings"][-4:], event["finding"]]}
 
     def _ending(self, entry: Entry, last: dict[str, Any], status: int) -> dict[str, Any]:
@@ -160,6 +161,11 @@ class Runs:
         advice = "The terminal may say why. Train again to continue from the last checkpoint."
         died = error(None, None, f"training ended with status {status}", advice)
         return {"phase": "failed", "findings": [as_json(died)]}
+
+
+def _is_worth_showing(finding: dict[str, Any]) -> bool:
+    """With a few dozen lines, some test line nearly always has a character that the others lack."""
+    return finding["severity"] != "note" and finding["advice"] != UNTRAINED.advice
 
 
 def _has_gained(figures: Entry) -> bool:

@@ -1,6 +1,7 @@
 """All that stands behind the page, and what it is told."""
 
 import math
+import os
 import threading
 import time
 from dataclasses import asdict
@@ -11,6 +12,7 @@ from netwright.diagnostics.rendering import as_json
 from netwright.ocr.data.journal import STATUSES, Journal
 from netwright.ocr.text import fold, paragraph_runs_right_to_left
 from netwright.pages.cutting import LineCutter, text_of_words
+from netwright.pages.line_folder import CACHE_FOLDER
 from netwright.review import queue
 from netwright.review.folder import ReviewFolder, version_of
 from netwright.review.index import Row
@@ -63,7 +65,7 @@ class Session:
         self._deadlines = others | {tab: now + (_AFTER_LEAVING if is_leaving else _AFTER_SILENCE)}
 
     def status(self) -> dict[str, Any]:
-        folder = self.folder
+        folder, run = self.folder, self.runs.state
         with folder.lock:
             counts = {status: folder.index.counts[status] for status in STATUSES}
             sample = folder.index.by_draw("unchecked", False, _SAMPLE_LINES)
@@ -77,9 +79,9 @@ class Session:
             "fewest_lines": FEWEST_LINES,
             "activity": asdict(self.indexer.activity),
             "generation": self.indexer.generation,
-            "findings": [as_json(finding) | {"places": []} for finding in self.indexer.findings],
+            "findings": [self._shown(as_json(finding)) for finding in self.indexer.findings],
             "palette": characters,
-            "run": self.runs.state,
+            "run": run and run | {"findings": list(map(self._shown, run["findings"]))},
         }
 
     def described(self, row: Row) -> dict[str, Any]:
@@ -104,6 +106,15 @@ class Session:
             "right_to_left": paragraph_runs_right_to_left(proposal) if proposal else None,
             "place": self._place(entry),
         }
+
+    def _shown(self, finding: dict[str, Any]) -> dict[str, Any]:
+        """With paths from the folder on, and without the long list of places."""
+        folder = self.folder.path.absolute()
+        shown = {name: finding[name] for name in ("severity", "path", "position", "message", "advice")}
+        for prefix in (folder / CACHE_FOLDER / "..", folder):
+            for name in ("path", "message"):
+                shown[name] = shown[name] and shown[name].replace(f"{prefix}{os.sep}", "")
+        return shown
 
     def _place(self, entry: dict[str, Any]) -> dict[str, Any] | None:
         if not (page := self.folder.journal.pages.get(entry.get("page", ""))):

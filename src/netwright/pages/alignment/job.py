@@ -17,6 +17,7 @@ from netwright.ocr.data.journal import JOURNAL_NAME, TRUSTED, Journal, stored_te
 from netwright.ocr.data.lines import BadLine, checked_text
 from netwright.ocr.metrics import ErrorTally
 from netwright.ocr.training.job import train
+from netwright.pages.alignment.hyphens import reading_with_hyphen
 from netwright.pages.alignment.matching import Alignment, Match, align_text
 from netwright.pages.cutting import CutPage, LineCutter
 from netwright.pages.input.paths import Input, find_inputs
@@ -26,7 +27,7 @@ from netwright.training.state import Listener
 MAX_TEXT_CHARACTERS = 100_000
 _MOST_TRAININGS = 3
 # Training is worth its time if much of the text has found no line, and misreadings are the likely cause.
-_ENOUGH_MATCHED, _POOR_CER = 0.9, 0.04
+_ENOUGH_MATCHED, _POOR_CER = 0.93, 0.04
 _LEAST_GAIN = 0.02  # of the text, for another round to follow
 _FEWEST_PAIRS = 8
 _LINES_TRAINED, _MOST_EPOCHS = 1600, 30
@@ -133,7 +134,7 @@ def read_transcription(path: Path) -> str:
 
 def align_pages(pages: Sequence[CutPage], transcription: str, hyphen: str | None = None) -> Alignment:
     """The pages of one file share its text. A line that training would refuse is not sure."""
-    alignment = align_text([cut.text for page in pages for cut in page.cuts], transcription, hyphen)
+    alignment = align_text([reading_with_hyphen(cut) for page in pages for cut in page.cuts], transcription, hyphen)
     for index, match in enumerate(alignment.matches):
         if match and isinstance(checked_text(match.text, Place("")), BadLine):
             alignment.matches[index] = Match(match.text, is_sure=False)

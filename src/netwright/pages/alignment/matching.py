@@ -5,6 +5,7 @@ order, and either may have parts that the other lacks. Then each break between t
 Texts are compared without spaces, marks and letter case, which a model that is new to the type often gets wrong.
 """
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from netwright.ocr.text import fold
 
 HYPHENS = "-‐‑¬⸗=–⹀֊־"
 _LOOK_ALIKES = dict.fromkeys(HYPHENS, "-") | dict.fromkeys("’‘ʼ`´", "'") | dict.fromkeys("“”„", '"') | {"ꝛ": "r"}
+_PAPER_EDGES = set("|¦!/\\[]{}_")
+_SPECK_AFTER_HYPHEN = re.compile(f"(?<=[{HYPHENS}])[.,]$")
 _CLAIMED = 0  # stands for text that belongs to a line already, and matches nothing
 
 # Shares of a line's characters that may be wrong: to have a place at all, to be sure next to its neighbour on the
@@ -25,6 +28,7 @@ _CLAIMED = 0  # stands for text that belongs to a line already, and matches noth
 _MOST_ERRORS_PLACED, _MOST_ERRORS_ANCHORED, _MOST_ERRORS_ALONE = 0.5, 0.35, 0.15
 # The rest are in characters, or in edits of one.
 _SHORTEST_ALONE = 10
+_LONGEST_SCRAP = 3  # so short a reading fits inside many words
 _WIDEST_JOINT = 3  # unclaimed text between two lines that follow each other
 _LONGEST_MISREADING = 4  # a longer run of errors may be a word that differs
 _MOST_SURPLUS, _MOST_SURPLUS_AT_AN_END = 2, 1  # of characters that one side has in a run of errors, and the other not
@@ -51,7 +55,10 @@ class Alignment:
 
 @dataclass
 class _Line:
-    """`key` lacks the `hyphen` that ended the reading. `start` and `end` count in the transcription's key."""
+    """`key` lacks the `hyphen` that ended the reading. `start` and `end` count in the transcription's key.
+
+    A loose end is a single letter or digit, which may be a number or a note in the margin.
+    """
 
     index: int
     key: str
@@ -70,6 +77,7 @@ class _Transcription:
         self._offsets = [index for index, character in enumerate(self.text) if _is_compared(character)]
         self.key = "".join(_simplified(self.text[index]) for index in self._offsets)
         self._offsets.append(len(self.text))
+        self.characters = set(self.key)
         self.codes = _codes(self.key)
         self.has_words = self.text.count(" ") >= _FEWEST_SPACES * len(self.text)
 
@@ -93,7 +101,9 @@ class _Transcription:
 def align_text(readings: Sequence[str], transcription: str, hyphen: str | None = None) -> Alignment:
     """Where the transcription has rejoined a word, the line ends in `hyphen`, or else in the one that was read."""
     text = _Transcription(transcription)
-    lines = [_line(index, fold(reading)) for index, reading in enumerate(readings)]
+    lines = [
+        _line(index, _without_stray_marks(fold(reading), text.characters)) for index, reading in enumerate(readings)
+    ]
     placed = sorted(_place(lines, text), key=lambda line: line.start)
     for before, after in pairwise([None, *placed, None]):
         if before and after and after.start - before.end <= _WIDEST_JOINT:
@@ -124,11 +134,18 @@ def _codes(key: str) -> NDArray[np.int32]:
     return np.fromiter(map(ord, key), np.int32, len(key))
 
 
+def _without_stray_marks(reading: str, characters: set[str]) -> str:
+    """The edge of the paper is often read as "|", and a speck after a hyphen as a stop."""
+    stray = _PAPER_EDGES - characters
+    return _SPECK_AFTER_HYPHEN.sub("", " ".join(word for word in reading.split() if word not in stray))
+
+
 def _line(index: int, reading: str) -> _Line:
     words = reading.split() or [""]
-    hyphen = reading[-1] if len(words[-1]) > 1 and reading[-1] in HYPHENS else ""
+    hyphen = reading[-1] if len(reading) > 1 and reading[-1] in HYPHENS else ""
     key = "".join(map(_simplified, filter(_is_compared, reading.removesuffix(hyphen))))
-    return _Line(index, key, hyphen, (len(words[0]) == 1, len(words[-1]) == 1))
+    first, last = (len(word) == 1 and word.isalnum() for word in (words[0], words[-1]))
+    return _Line(index, key, hyphen, (first, last))
 
 
 def _costs_by_end(key: str, codes: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -166,6 +183,10 @@ def _place(lines: Sequence[_Line], text: _Transcription) -> list[_Line]:
         # The shortest of the best stretches, which leaves what is in doubt to the neighbours.
         line.start = line.end - int(_costs_by_start(line.key, free[first : line.end])[::-1].argmin())
         if line.start == line.end or (free[line.start : line.end] == _CLAIMED).any():
+            continue
+        follows_hyphen = line.index > 0 and lines[line.index - 1].hyphen
+        splits_word = text.is_inside_word(line.end) or (text.is_inside_word(line.start) and not follows_hyphen)
+        if len(line.key) <= _LONGEST_SCRAP and splits_word:
             continue
         rivals = np.flatnonzero(costs <= least + 1)
         line.has_rival = bool((np.abs(rivals - line.end) > len(line.key) // 2 + 1).any())
