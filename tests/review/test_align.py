@@ -89,6 +89,12 @@ def test_a_poor_model_is_trained_and_the_pages_are_aligned_again(lines, monkeypa
     assert align().trainings == 1 and texts() == lines
 
 
+def test_training_takes_the_lines_that_were_aligned_into_a_subfolder(lines):
+    ocr.align("pages", "pages/cut", model=SANS, threads=1)
+    result = ocr.train("pages", "new.traineddata", from_model=SANS, epochs=1, threads=1)
+    assert result.skipped_lines == 0 and not texts("new.traineddata.lines")
+
+
 def test_training_aligns_pages_by_itself_and_continues(lines):
     options = {"from_model": SANS, "epochs": 1, "threads": 1}
     first = ocr.train("pages", "pages/new.traineddata", **options)

@@ -47,6 +47,14 @@ def test_scans_become_lines_of_which_only_the_checked_are_used(tmp_path, capfd):
         assert (counts["unchecked"], counts["checked"], counts["rejected"]) == (14, 1, 1)
 
 
+def test_the_readings_that_read_saved_are_not_taken_for_transcriptions(tmp_path):
+    write_page(tmp_path / "a.png")
+    assert run(["ocr", "read", str(tmp_path / "a.png"), "--model", str(SANS), "--save-lines", str(tmp_path / "b")]) == 0
+    with reviewing(tmp_path / "b", SANS) as client:
+        client.ask("POST", "accept-transcriptions")
+        assert client.status()["counts"]["unchecked"] >= 6
+
+
 def test_a_scan_with_a_text_is_aligned(tmp_path):
     (tmp_path / "a.gt.txt").write_text(" ".join(write_page(tmp_path / "a.png")))
     with reviewing(tmp_path, SANS) as client:

@@ -12,7 +12,7 @@ from netwright.diagnostics.findings import Finding, NetwrightError, Place, count
 from netwright.files.outputs import Outputs
 from netwright.files.parallel import chunked, parallel_map
 from netwright.files.reading import file_hash
-from netwright.imaging.decoding import read_image
+from netwright.imaging.decoding import image_suffixes, read_image
 from netwright.ocr.data import names
 from netwright.ocr.data.folders import RUN_FOLDER_SUFFIX, scan_folder
 from netwright.ocr.data.journal import JOURNAL_NAME, line_name, name_in
@@ -131,7 +131,7 @@ class Indexer:
         with folder.lock:
             folder.index.remove(gone)
         self.findings += left_out.findings("warning", "left out")
-        return [*scans, *self._documents()]
+        return [*scans, *self._other_scans()]
 
     def _pairs(self, scans: list[Path], left_out: Faults) -> Iterator[tuple[Path, Path]]:
         """Each line's image and text file. What else there is goes into the arguments."""
@@ -169,11 +169,13 @@ class Indexer:
         below_root = [path for path in (folder, *folder.parents) if self._folder.path in path.parents]
         return next((path for path in below_root if os.path.lexists(path / JOURNAL_NAME)), None)
 
-    def _documents(self) -> Iterator[Path]:
+    def _other_scans(self) -> Iterator[Path]:
+        """Those of a kind that no line has. Reading says so if netwright does not know the kind."""
+        suffixes = tuple({".pdf"}.union(*image_suffixes()) - set(names.IMAGE_SUFFIXES))
         for parent, below, files in os.walk(self._folder.path):
             below[:] = sorted(name for name in below if not (name.startswith(".") or name.endswith(RUN_FOLDER_SUFFIX)))
             if not self._other_review(Path(parent)):
-                wanted = (name for name in files if name.lower().endswith(".pdf") and not name.startswith("."))
+                wanted = (name for name in files if name.lower().endswith(suffixes) and not name.startswith("."))
                 yield from (Path(parent, name) for name in sorted(wanted))
 
     def _cut(self, scans: list[Path]) -> None:

@@ -107,9 +107,22 @@ class Journal:
             message = f"has format version {name}; this netwright reads up to {FORMAT_VERSION}"
             raise failure(self.path, None, message, "Upgrade netwright to use this folder.")
         if subject in self._subjects:
-            if not isinstance(name, str) or entry.get("status", "unchecked") not in STATUSES:
+            if not (isinstance(name, str) and _is_sound(subject, entry)):
                 raise ValueError(name)
             self._subjects[subject].setdefault(name, entry).update(entry)
+
+
+def _is_sound(subject: str, entry: Entry) -> bool:
+    def has_numbers(key: str, count: int) -> bool:
+        return len(entry.get(key, ())) == count and all(isinstance(number, int) for number in entry[key])
+
+    if subject == "page":
+        return isinstance(entry.get("file"), str) and isinstance(entry.get("number"), int) and has_numbers("size", 2)
+    if subject != "line":
+        return True
+    if "page" in entry and not (entry["page"].isalnum() and has_numbers("box", 4)):
+        return False
+    return entry.get("status", "unchecked") in STATUSES and isinstance(entry.get("suggestion", ""), str)
 
 
 def _encoded(entry: Entry) -> bytes:

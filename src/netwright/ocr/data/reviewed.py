@@ -22,12 +22,12 @@ from netwright.ocr.data.lines import BadLine, KnownBad, Source
 from netwright.ocr.data.pairs import Pair
 
 UNCHECKED = Fault(
-    "left out, because the folder is under review and nobody has checked them",
+    "not checked in `ocr review`, and so left out",
     "Check them with `netwright ocr review`, which can also accept all remaining transcriptions at once.",
 )
-REJECTED = Fault("left out, because they were rejected in review", "`netwright ocr review` can take that back.")
+REJECTED = Fault("rejected in `ocr review`, and so left out", "`netwright ocr review` can take that back.")
 NOT_REVIEWABLE = Fault(
-    "left out, because the folder is under review, and review covers only images with .gt.txt files",
+    "left out of a reviewed folder, since only images with .gt.txt files can be checked",
     "To use such files as they are, name them or list them.",
     noun="file",
 )

@@ -15,6 +15,7 @@ from netwright.files.reading import as_paths, file_hash
 from netwright.formats.tesseract.tessdata import find_model
 from netwright.ocr.data.journal import JOURNAL_NAME, TRUSTED, Journal, stored_text
 from netwright.ocr.data.lines import Source
+from netwright.ocr.data.names import TEXT_SUFFIX
 from netwright.ocr.data.page_or_line import is_page
 from netwright.ocr.data.pairs import Pair
 from netwright.ocr.data.scanning import scan
@@ -47,6 +48,8 @@ def _has_pages(path: Path) -> bool:
         pairs = [source for source in islice(scan(path), _SOURCES_LOOKED_AT) if isinstance(source, Pair)]
     except NetwrightError:
         return False  # Training explains it.
+    # Subfolders come last, and may hold the lines that were cut from these very pages.
+    pairs = [pair for pair in pairs if pair.image.parent == pairs[0].image.parent]
     return 2 * sum(map(_is_transcribed_page, pairs)) > len(pairs)
 
 
@@ -68,7 +71,7 @@ def _lines_of(path: Path, folder: Path, options: dict[str, Any], findings: list[
     aligner = Aligner(model, None, True, False, options.get("device", "auto"), options.get("threads"), listener)
     found: list[Finding] = []
     with locked_journal(folder) as journal:
-        if fingerprint not in journal.alignments:  # A run that continues must find the same lines.
+        if pages and fingerprint not in journal.alignments:  # A run that continues must find the same lines.
             result, digests = aligner.run(inputs, journal, [])
             if not result.lines:
                 raise NetwrightError(*result.findings)
@@ -76,9 +79,10 @@ def _lines_of(path: Path, folder: Path, options: dict[str, Any], findings: list[
                 replace(item, severity="warning") if item.severity == "error" else item for item in result.findings
             )
             journal.add([{"alignment": fingerprint, "pages": digests}])
-        trusted, left_out = _trusted_lines(journal, set(journal.alignments[fingerprint]["pages"]))
+        trusted, left_out = _trusted_lines(journal, set(journal.alignments.get(fingerprint, {}).get("pages", ())))
     message = f"{counted(len(pages), 'page')} gave {counted(len(trusted), 'line')}, and {left_out:,} are left out"
-    found.append(note(path, None, message, f"They are in {folder}, where `netwright ocr review` can check them."))
+    if pages:
+        found.append(note(path, None, message, f"They are in {folder}, where `netwright ocr review` can check them."))
     findings += found
     for finding in found if listener else ():
         listener(finding)  # type: ignore[misc]
@@ -96,7 +100,10 @@ def _pages_and_others(path: Path) -> tuple[list[Pair], list[Path]]:
             pages.append(source)
         elif source.files[-1].name != JOURNAL_NAME and not _is_from_a_run(first.parent):
             others.append(first)
-    return pages, others
+    # Where `ocr align` has written into a subfolder, its lines are among the others, perhaps corrected since.
+    aligned = [Journal(folder) for folder in {file.parent for file in others} if (folder / JOURNAL_NAME).exists()]
+    cut = {page.get("file") for journal in aligned for page in journal.pages.values()}
+    return [page for page in pages if page.image.name not in cut], others
 
 
 def _is_from_a_run(folder: Path) -> bool:
@@ -106,6 +113,6 @@ def _is_from_a_run(folder: Path) -> bool:
 def _trusted_lines(journal: Journal, pages: set[str]) -> tuple[list[str], int]:
     """Those of these pages, and the number of their other lines."""
     on_pages = [name for name, entry in journal.lines.items() if entry.get("page") in pages]
-    texts = {name: stored_text(journal.folder / f"{name}.gt.txt") for name in on_pages}
+    texts = {name: stored_text(journal.folder / f"{name}{TEXT_SUFFIX}") for name in on_pages}
     trusted = [name for name in on_pages if journal.status(name, texts[name]) in TRUSTED]
     return trusted, len(on_pages) - len(trusted)
