@@ -111,7 +111,7 @@ class PageReader:
         self.findings = list(languages.findings)
         if unusable := sorted(set.intersection(*(set(recogniser.unusable) for recogniser in self._recognisers))):
             message = f"the model cannot spell {counted(len(unusable), 'word')}, such as {unusable[0]!r}"
-            advice = "They are left out. Fine-tuning adds characters to a model."
+            advice = "They are left out. Fine-tuning adds characters to a Tesseract model; PaddleOCR's take no words."
             self.findings.append(warning(words_path, None, message, advice))
 
     def read(self, scan: Scan, *, layout: Layout = "auto", turn: bool = True, dpi: float | None = None) -> Page:

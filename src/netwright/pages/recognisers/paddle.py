@@ -48,7 +48,9 @@ class PaddleModel:
         try:
             self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         except Exception as problem:  # Its errors share no narrower class.
-            raise self._unfit(f"cannot be loaded as an ONNX model: {problem}") from None
+            raise self._unfit(f"cannot be loaded: {problem}") from None
+        if len(self._session.get_outputs()[0].shape or ()) == 4:
+            raise self._unfit("gives an image, not characters", "If it finds text, give it as --detector. ")
         self.height, self._fixed_width = self._input_size()
         output = self.probabilities(np.full((self.height, self._fixed_width or _PROBE_WIDTH * self.height), 255))
         if not np.allclose(output.sum(axis=1), 1, atol=0.01) or output.min() < 0:
@@ -80,9 +82,7 @@ class PaddleModel:
         except Exception as problem:
             raise self._unfit(f"cannot be run on an image of {batch.shape}: {problem}") from None
         if output.ndim != 3 or len(output) != 1 or not output.size or output.dtype.kind != "f":
-            is_detector = output.shape[-2:] == batch.shape[-2:]
-            message = f"gives {output.shape} for an image of {batch.shape}, not (1, steps, classes)"
-            raise self._unfit(message, "It looks like a text detector, which goes to --detector. " * is_detector)
+            raise self._unfit(f"gives {output.shape} for an image of {batch.shape}, not (1, steps, classes)")
         return output[0, : math.ceil(output.shape[1] * width / batch.shape[3])]
 
     def _input_size(self) -> tuple[int, int]:
@@ -114,7 +114,7 @@ class PaddleModel:
 
     def _unfit(self, message: str, hint: str = "") -> NetwrightError:
         advice = f"{hint}Of ONNX files, only PaddleOCR's recognisers read text: those with `rec` in their names."
-        return failure(self.path, None, " ".join(message.split()), advice)
+        return failure(self.path, None, f"as an ONNX model, it {' '.join(message.split())}", advice)
 
 
 class PaddleRecogniser:

@@ -8,8 +8,8 @@ from statistics import median
 
 import numpy as np
 
-from netwright.pages.structure.grid import WIDEST_LEADING, Grid, Slot, columns_under, index_at, row_starts, table_rows
-from netwright.pages.structure.level import LevelPage, Phrase, Rule, Token, base_of, text_rows
+from netwright.pages.structure.grid import Grid, Slot, columns_under, index_at, row_starts, table_rows
+from netwright.pages.structure.level import WIDEST_LEADING, LevelPage, Phrase, Rule, Token, base_of, text_rows
 from netwright.pages.structure.markers import CAPTION, list_marker
 
 Rows = Sequence[Sequence[Phrase]]

@@ -7,11 +7,10 @@ from itertools import pairwise, product
 
 from netwright.pages.document import Cell, Table
 from netwright.pages.hyphens import HYPHENS
-from netwright.pages.structure.level import LevelPage, Phrase, Token, base_of, text_rows
+from netwright.pages.structure.level import WIDEST_LEADING, LevelPage, Phrase, Token, base_of, text_rows
 
 # Distances between baselines, in sizes.
 _OVERLAPPING = 1.25  # closer than any two lines
-WIDEST_LEADING = 2.25
 _CLOSER = 0.88  # of the distance between rows, below which two lines are one cell's
 _FULL = 0.75  # of the columns
 

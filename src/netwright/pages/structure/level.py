@@ -12,6 +12,7 @@ from typing import NamedTuple, cast
 from netwright.pages.document import Line, Outline, Page, Point, Word, is_number
 
 # Lengths are in sizes. A size is a line's ascent, about 0.7 em.
+WIDEST_LEADING = 2.25  # from one baseline to the next, in one paragraph or cell
 _SAME_ROW = 0.5
 _SAME_RULE, _BREAK_IN_RULE = 0.3, 1.0
 _SLANT = 0.1  # the tangent beyond which a line is no rule of the layout
@@ -94,6 +95,10 @@ class LevelPage:
         self.horizontals, self.verticals = self._rules()
         self._gap, self._is_typed = self._spacing()
         self.phrases = [self._phrases(tokens) for tokens in self.lines]
+
+    def at_height(self, share: float) -> float:
+        """The y that lies this far down the page."""
+        return self.top + share * (self.bottom - self.top)
 
     def least_gap(self, size: float) -> float:
         """Between two phrases of this size."""

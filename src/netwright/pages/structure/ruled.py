@@ -10,8 +10,8 @@ import numpy as np
 
 from netwright.pages.boxes import connected, members
 from netwright.pages.structure.aligned import column_edges
-from netwright.pages.structure.grid import WIDEST_LEADING, Grid, Slot, columns_under, index_at, row_starts, table_rows
-from netwright.pages.structure.level import LevelPage, Phrase, Rule, base_of, text_rows
+from netwright.pages.structure.grid import Grid, Slot, columns_under, index_at, row_starts, table_rows
+from netwright.pages.structure.level import WIDEST_LEADING, LevelPage, Phrase, Rule, base_of, text_rows
 
 # In sizes.
 _TOUCHING = 0.8
