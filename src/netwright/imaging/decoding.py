@@ -28,6 +28,7 @@ _FORMATS = (
 # From phones, cameras and scanners.
 _UNKNOWN_TO_PILLOW = ".heic .heif .hif .jxl .jxr .djvu .djv .jb2 .jbig2 .svg .dng .cr2 .cr3 .nef .arw .orf .raf .rw2"
 _SAVE_AGAIN = "Copy it again, or save it as PNG, TIFF or JPEG."
+_LIGHT = 200
 # Pillow makes dozens of small system calls on a file, and at each the threads trade the interpreter's lock.
 _READ_AT_ONCE = 1 << 20
 
@@ -76,7 +77,8 @@ def from_pillow(image: Image.Image) -> Pixels:
     grey = image.mode in ("1", "L", "LA", "La") or _has_grey_palette(image)
     if image.has_transparency_data:
         straight = image.convert("LA") if image.mode == "La" else image
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), straight.convert("RGBA"))
+        layer = straight.convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", image.size, _backdrop(layer)), layer)
     mode = "L" if grey else "RGB"
     return np.array(image if image.mode == mode else image.convert(mode))
 
@@ -128,6 +130,14 @@ def page_frames(image: Image.Image) -> Iterator[int]:
     for index, frame in enumerate(ImageSequence.Iterator(image)):
         if not index or not _tiff_tags(frame).get(ExifTags.Base.NewSubfileType, 0) & 1:
             yield index
+
+
+def _backdrop(layer: Image.Image) -> str:
+    """White, unless the image is mostly transparent and light letters would be lost on white."""
+    alpha = np.asarray(layer.getchannel("A"))
+    if np.count_nonzero(visible := alpha > 127) > alpha.size / 2 or not visible.any():
+        return "white"
+    return "black" if (np.asarray(layer.convert("L"))[visible] > _LIGHT).mean() > 0.4 else "white"
 
 
 def _too_large(path: Pathish | None, position: str | None) -> NetwrightError:

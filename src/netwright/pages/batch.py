@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -34,10 +34,17 @@ class Written(NamedTuple):
     source: Input
     line: str | None
     tables: int = 0
+    doubt: dict[str, object] | None = None
 
     @classmethod
     def of(cls, result: Result, formats: Sequence[str]) -> "Written":
-        return cls(result.input, result.line, len(result.page.tables) if result.page and "csv" in formats else 0)
+        if not (page := result.page):
+            return cls(result.input, None)
+        doubt = {"path": result.input.path, "page": page.number, "confidence": round(page.confidence, 4)}
+        doubt["reasons"] = [asdict(each) for each in page.doubts]
+        return cls(
+            result.input, result.line, len(page.tables) if "csv" in formats else 0, doubt if page.doubts else None
+        )
 
 
 _worker: Worker | None = None  # this process's; a forked one inherits it
@@ -47,7 +54,7 @@ _worker: Worker | None = None  # this process's; a forked one inherits it
 class Tally:
     """`pages` were read and written, and `tables` went into CSV. The other numbers count files.
 
-    `readings` are those of single lines.
+    `readings` are those of single lines, and `doubtful` has the pages to look at.
     """
 
     pages: int = 0
@@ -56,11 +63,13 @@ class Tally:
     failed: int = 0
     tables: int = 0
     readings: list[dict[str, Path | str]] = field(default_factory=list)
+    doubtful: list[dict[str, object]] = field(default_factory=list)
 
     def count(self, written: Iterator[Written], keep_lines: bool) -> None:
         for source, pages in groupby(written, lambda page: page[0]):
             is_whole = True
-            for _, line, table_count in pages:
+            for _, line, table_count, doubt in pages:
+                self.doubtful += [doubt] if doubt else []
                 self.tables += table_count
                 is_whole &= line is not None
                 self.pages += line is not None
@@ -233,7 +242,7 @@ def _write_lines(results: Iterator[Result], stream: IO[bytes]) -> Iterator[Writt
     """An empty line for a blank or bad image, so that lines and images stay in step."""
     for result in results:
         stream.write(f"{printable(result.line or '')}\n".encode())
-        yield Written(result.input, result.line)
+        yield Written.of(result, ())
 
 
 def _write_stream(results: Iterator[Result], name: str, stream: IO[bytes], is_one_file: bool) -> Iterator[Written]:

@@ -92,6 +92,17 @@ class Marks:
         """The pixels of some marks."""
         return np.concatenate([[False], chosen])[self.labels]
 
+    def maxima(self, values: NDArray[Any]) -> Floats:
+        """For each mark, the largest of an image's values, which are not negative."""
+        inked, largest = self.labels > 0, np.zeros(len(self.areas) + 1, values.dtype)
+        np.maximum.at(largest, self.labels[inked], values[inked])
+        return largest[1:].astype(np.float64)
+
+
+def grown(mask: Mask, height: int, width: int) -> Mask:
+    kernel = np.ones((height, width), np.uint8)
+    return cv2.dilate(np.ascontiguousarray(mask).view(np.uint8), kernel).view(np.bool_)
+
 
 def neighbours(boxes: Boxes, band: float, reach: int = 3) -> tuple[Indices, Indices]:
     """Pairs in which the second is among the next `reach` boxes to the right of the first, in some level band.

@@ -249,6 +249,15 @@ class Region:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """Text was "unread" in these `boxes`, or the result is "empty" though the page is not, or the model is "unsure"."""
+
+    kind: Literal["unread", "empty", "unsure"]
+    message: str
+    boxes: tuple[Box, ...] = ()
+
+
+@dataclass(frozen=True)
 class Page:
     """`source` is the file's name as it was given, or empty, and `number` counts that file's pages from 1.
 
@@ -266,6 +275,12 @@ class Page:
     source: str = ""
     number: int = 1
     rules: tuple[tuple[Point, Point], ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def confidence(self) -> float:
+        """The mean of its words' confidences, or 0 without words."""
+        return fmean([word.confidence for word in self.words] or [0])
 
     @property
     def paragraphs(self) -> tuple[Paragraph, ...]:

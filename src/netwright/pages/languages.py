@@ -13,6 +13,7 @@ from netwright.pages.recognisers.loading import load_model
 
 # A model may not choose which of the user's files are read, and there are no patterns.
 _IGNORED = ("user_words_file", "user_patterns_file", "user_patterns_suffix")
+_VERTICAL = "_vert"
 
 
 @dataclass
@@ -22,6 +23,11 @@ class Languages:
     models: list[LineModel] = field(default_factory=list)
     word_lists: list[Path] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+
+
+def is_vertical(model: LineModel) -> bool:
+    """Whether it reads upright columns. As in Tesseract, only the name says so."""
+    return model.path is not None and model.path.stem.lower().endswith(_VERTICAL)
 
 
 def load_languages(
@@ -43,11 +49,12 @@ def load_languages(
         further = [name for name in model.settings.get("tessedit_load_sublangs", "").strip().split("+") if name]
         excluded |= {name[1:] for name in further if name.startswith("~")}
         missing = []
-        for name in (name for name in further if not name.startswith("~") and name not in excluded):
+        optional = [] if is_vertical(model) else [path.stem + _VERTICAL]
+        for name in (name for name in further + optional if not name.startswith("~") and name not in excluded):
             beside = path.parent / f"{name}.traineddata"
             if found := beside if os.path.isfile(beside) else installed_model(name):  # noqa: PTH113 (never raises)
                 paths.append(found)
-            else:
+            elif name not in optional:
                 missing.append(name)
         if missing:
             message = f"reads together with {missing[0]!r}, which is not installed"

@@ -12,27 +12,29 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 
 from netwright.diagnostics.findings import Pathish, counted, failure, warning
-from netwright.files.parallel import available_cores, parallel_map
+from netwright.files.parallel import available_cores
 from netwright.imaging.thresholding import otsu
 from netwright.ocr.dictionary import read_wordlist
 from netwright.ocr.geometry import MAX_SCALED_WIDTH
 from netwright.pages.document import Block, Page
+from netwright.pages.doubts import doubts_about
 from netwright.pages.input.image import LEAST_DPI, MOST_DPI, USUAL_DPI, Regions, Scan
-from netwright.pages.languages import Languages
+from netwright.pages.languages import Languages, is_vertical
 from netwright.pages.layout.assembly import block_of, is_right_to_left, tesseracts_direction
 from netwright.pages.layout.drop_caps import with_drop_caps
 from netwright.pages.layout.non_text import without_non_text
 from netwright.pages.layout.paragraphs import grouped
 from netwright.pages.layout.reading_order import in_reading_order
 from netwright.pages.layout.stacks import common_slope, levelled, levelled_rules, row_by_row
-from netwright.pages.lines.dewarp import Shape, Strip, cut_out
-from netwright.pages.lines.find import find_rows, letter_size, single_row
+from netwright.pages.leftovers import sideways_rows, with_pale_rows
+from netwright.pages.lines.dewarp import Strip
+from netwright.pages.lines.find import letter_size, single_row
 from netwright.pages.lines.outlines import filling_box, shapes_within, without_slack
 from netwright.pages.preprocess.lighting import Threshold
 from netwright.pages.preprocess.rules import Rules
 from netwright.pages.preprocess.sheet import Sheet
-from netwright.pages.preprocess.skew import line_angle
-from netwright.pages.recognition import Row, best_of, certainty, read_raw, read_strips
+from netwright.pages.recognition import Row, RowReader, best_of, certainty, read_raw
+from netwright.pages.views import View, best_view
 
 if TYPE_CHECKING:
     from netwright.pages.lines.detector import Detector
@@ -42,15 +44,13 @@ Layout = Literal["auto", "block", "line", "raw", "sparse"]
 LAYOUTS = get_args(Layout)
 Blocks = list[list[list[list[Row]]]]
 """Blocks of paragraphs of lines of rows."""
+Parts = list[tuple[Sheet, Blocks]]
+"""The blocks that were read on each sheet of a page."""
 
 _ASCENT_INCHES = 0.1  # of ten-point type
-_ROWS_AT_ONCE = 32
-_SAMPLE_ROWS = 6
 _CLEARLY_SURER = 0.05  # in the mean probability of a line's symbols
+_COLUMN = 1.5  # widths in the height of an image of one upright column
 _SURE_WITHOUT_INK = 0.9
-# For each number of quarter turns, the certainty from which it is not tried. Upside down, text gives up to 0.87.
-_SURE_ENOUGH = {2: 0.94, 1: 0.88, 3: 0.88}
-_DOUBT_LEFT = 0.7  # of the doubt about the page as it came, that a turned one may have
 
 
 @dataclass(frozen=True)
@@ -60,20 +60,6 @@ class Orientation:
     turn: int
     skew: float
     confidence: float
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    degrees: float
-    sheet: Sheet
-    shapes: list[Shape]
-    sample: dict[int, Row]
-    certainty: float
-
-    @property
-    def merit(self) -> float:
-        """Most pages come upright, so a turn needs clear evidence."""
-        return self.certainty if _turn_and_skew(self.degrees)[0] else 1 - _DOUBT_LEFT * (1 - self.certainty)
 
 
 class PageReader:
@@ -103,6 +89,7 @@ class PageReader:
         self.files = [*models, *languages.word_lists, words_path, detector]
         self._like_tesseract = like_tesseract
         self._threshold, self._threads = threshold, threads or available_cores()
+        self._across, self._vertical = (self._row_reader(languages, vertical) for vertical in (False, True))
         self._detector: Detector | None = None
         if detector is not None:
             from netwright.pages.lines import detector as detecting
@@ -114,6 +101,11 @@ class PageReader:
             advice = "They are left out. Fine-tuning adds characters to a Tesseract model; PaddleOCR's take no words."
             self.findings.append(warning(words_path, None, message, advice))
 
+    def _row_reader(self, languages: Languages, vertical: bool) -> RowReader | None:
+        pairs = zip(self._recognisers, languages.models, strict=True)
+        recognisers = [recogniser for recogniser, model in pairs if is_vertical(model) == vertical]
+        return RowReader(recognisers, self._threads, vertical) if recognisers else None
+
     def read(self, scan: Scan, *, layout: Layout = "auto", turn: bool = True, dpi: float | None = None) -> Page:
         """Without `turn`, the page is taken to stand upright, though it may be skewed."""
         return self.read_rows(scan, layout=layout, turn=turn, dpi=dpi)[0]
@@ -122,113 +114,92 @@ class PageReader:
         return " ".join(line.text for line in self.read(scan, layout="line").lines)
 
     def orientation(self, scan: Scan) -> Orientation:
-        found = self._upright(scan, turn=True)
-        return Orientation(*_turn_and_skew(found.degrees), found.certainty)
+        view = best_view(Sheet.of(scan.pixels, self._threshold, scan.stretch), self._across, self._vertical, turn=True)
+        return Orientation(*view.upright, view.merit)
 
     def read_rows(self, scan: Scan, *, layout: Layout, turn: bool, dpi: float | None) -> tuple[Page, list[Row]]:
         """Also gives the page's rows, in reading order."""
         if layout not in LAYOUTS:
             raise failure(None, None, f"there is no layout {layout!r}", f"Give one of {', '.join(LAYOUTS)}.")
-        if layout in ("line", "raw"):
-            found = _Attempt(0, Sheet.of(scan.pixels, self._threshold, scan.stretch), [], {}, 0)
+        sheet = Sheet.of(scan.pixels, self._threshold, scan.stretch)
+        if layout in ("line", "raw") and scan.regions is None:
+            view, line = self._single_line(scan, sheet, may_crop=layout == "line" and not self._like_tesseract)
+            parts: Parts = [(view.sheet, [[[[line]]]] if line else [])]
         else:
-            found = self._upright(scan, turn)
-        if scan.regions is not None:
-            nested = self._outlined_rows(found.sheet, scan.regions, scan.line_numbers)
-        elif layout in ("line", "raw"):
-            line = self._single_line(scan, found.sheet, may_crop=layout == "line" and not self._like_tesseract)
-            nested = [[[[line]]]] if line else []
-        else:
-            nested = _arranged(self._found_rows(found, layout), found.sheet.rules, layout)
-        rows = [row for block in nested for paragraph in block for line in paragraph for row in line]
+            view = best_view(sheet, self._across, self._vertical, turn and layout not in ("line", "raw"))
+            if scan.regions is None:
+                parts = self._found_rows(view, layout)
+            else:
+                parts = [(view.sheet, _outlined_rows(view, scan.regions, scan.line_numbers))]
+        rows = [row for _, nested in parts for row in _rows_in(nested)]
         by_letters = partial(is_right_to_left, otherwise=is_right_to_left(rows))
         direction = tesseracts_direction if self._like_tesseract else by_letters
-        blocks = tuple(block_of(block, found.sheet, direction) for block in nested)
-        size, dpi = found.sheet.input_size, dpi or scan.plausible_dpi or _estimated_dpi(blocks)
-        angles = _turn_and_skew(found.degrees if rows else 0)
-        return Page(blocks, *size, dpi, *angles, scan.source, scan.number, found.sheet.located_rules()), rows
+        blocks = tuple(block_of(block, own_sheet, direction) for own_sheet, nested in parts for block in nested)
+        dpi, angles = dpi or scan.plausible_dpi or _estimated_dpi(blocks), view.upright if rows else (0, 0.0)
+        page = Page(blocks, *sheet.input_size, dpi, *angles, scan.source, scan.number, view.sheet.located_rules())
+        found = view.shapes if scan.regions is None else []
+        return replace(page, doubts=tuple(doubts_about(page, view.sheet, found, _rows_in(parts[0][1])))), rows
 
-    def _single_line(self, scan: Scan, sheet: Sheet, may_crop: bool) -> Row | None:
+    def _single_line(self, scan: Scan, sheet: Sheet, may_crop: bool) -> tuple[View, Row | None]:
         """The published models read best from a line that is cropped and cleaned as on a page. A user's model does from
         the image as it is, having learnt from such images. The other reading wins only if it is clearly surer."""
-        first, shapes = self._recognisers[0], single_row(sheet.marks)
-        if self._main_model.scaled_width(scan.pixels.shape) > MAX_SCALED_WIDTH:
+        height, width = sheet.flat.shape
+        reader = self._across or self._vertical
+        assert reader
+        degrees, pixels = 0, scan.pixels
+        if self._vertical and height > _COLUMN * width and not self._like_tesseract:
+            reader, degrees, sheet = self._vertical, -90, sheet.turned(-90)
+            pixels, height, width = np.ascontiguousarray(np.rot90(pixels)), width, height
+        if self._main_model.scaled_width(pixels.shape) > MAX_SCALED_WIDTH:
             message = f"is over {MAX_SCALED_WIDTH:,} pixels wide once scaled"
             raise failure(scan.source or None, None, message, "Cut it into shorter lines.")
-        height, width = sheet.flat.shape
-        shape = shapes[0] if shapes else filling_box(0, 0, width, height)
+        shapes = single_row(sheet.marks)
 
-        def whole() -> Row:
-            strip = Strip(scan.pixels, sheet.marks.labels > 0, 0, np.zeros(width))
-            readings = (read_raw(recogniser, strip, self._like_tesseract) for recogniser in self._recognisers)
-            return Row(shape, strip, reduce(best_of, readings))
+        def whole() -> Row | None:
+            strip = Strip(pixels, sheet.marks.labels > 0, 0, np.zeros(width))
+            readings = (read_raw(recogniser, strip, self._like_tesseract) for recogniser in reader.recognisers)
+            return Row(shapes[0] if shapes else filling_box(0, 0, width, height), strip, reduce(best_of, readings))
 
-        def cropped() -> Row:
-            return self._read([shape], [cut_out(shape, sheet.flat, sheet.marks)])[0]
+        def cropped(ink: Sheet | None = sheet) -> Row | None:
+            ink = ink and ink.cleaned()
+            return next(iter(reader.rows(ink, single_row(ink.marks))), None) if ink else None
 
-        can_crop = may_crop and bool(shapes)
-        usual, other = (cropped, whole) if can_crop and first.prefers_cropped_lines else (whole, cropped)
-        row = usual()
-        if can_crop and (needed := certainty(row.words) + _CLEARLY_SURER) < 1:
-            rival = other()
-            row = rival if certainty(rival.words) > needed else row
+        forms = [whole]
+        if may_crop:
+            forms = [cropped, whole] if reader.recognisers[0].prefers_cropped_lines else [whole, cropped]
+            forms.append(lambda: cropped(sheet.negative()))
+        row, needed = None, -1.0
+        for form in forms:
+            if needed < 1 and (rival := form()) and certainty(rival.words) > needed:
+                row, needed = rival, certainty(rival.words) + _CLEARLY_SURER
+        assert row
         # Where no ink was found there may be faint text, but a model also makes up text for blank paper.
-        is_blank = not shapes and (not np.ptp(scan.pixels) or certainty(row.words) < _SURE_WITHOUT_INK)
-        return row if row.words and (self._like_tesseract or not is_blank) else None
+        is_blank = not shapes and (not np.ptp(pixels) or certainty(row.words) < _SURE_WITHOUT_INK)
+        view = View(degrees, sheet, replace(reader, is_vertical=bool(degrees)), [], {})
+        return view, row if row.words and (self._like_tesseract or not is_blank) else None
 
-    def _found_rows(self, found: _Attempt, layout: Layout) -> list[Row]:
-        sheet, shapes, known = found.sheet, found.shapes, found.sample
+    def _found_rows(self, view: View, layout: Layout) -> Parts:
+        """Text that runs another way comes after the rest."""
         if self._detector:
-            shapes, known = self._detector.rows(sheet, shapes, letter_size(sheet.marks.boxes, sheet.marks.areas, 4)), {}
-        others = iter(self._rows(sheet, [shape for index, shape in enumerate(shapes) if index not in known]))
-        rows = with_drop_caps([known.get(index) or next(others) for index in range(len(shapes))], self._read)
-        return without_non_text(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
+            size = letter_size(view.sheet.marks.boxes, view.sheet.marks.areas, 4)
+            view = replace(view, shapes=self._detector.rows(view.sheet, view.shapes, size), sample={})
+        rows = with_drop_caps(view.all_rows(), view.reader.read)
+        rows = without_non_text(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
+        rows, sideways = sideways_rows(view, with_pale_rows(view, rows), self._across, self._vertical)
+        return [(each.sheet, _arranged(found, each.sheet.rules, layout)) for each, found in [(view, rows), *sideways]]
 
-    def _outlined_rows(self, sheet: Sheet, regions: Regions, numbers: Sequence[int]) -> Blocks:
-        size = letter_size(sheet.marks.boxes, sheet.marks.areas)
-        outlines = [without_slack(sheet.from_input(outline), size) for region in regions for outline in region]
-        found = self._rows(sheet, shapes_within(outlines, sheet))
-        rows = (replace(row, number_in_file=number) for row, number in zip(found, numbers, strict=True))
-        read = [[[row] for row in islice(rows, len(region)) if row.words] for region in regions]
-        return [[lines] for lines in read if lines]
 
-    def _rows(self, sheet: Sheet, shapes: Sequence[Shape]) -> list[Row]:
-        def read(indices: Sequence[int]) -> list[Row]:
-            chosen = [shapes[index] for index in indices]
-            return self._read(chosen, [cut_out(shape, sheet.flat, sheet.marks) for shape in chosen])
+def _outlined_rows(view: View, regions: Regions, numbers: Sequence[int]) -> Blocks:
+    sheet = view.sheet
+    outlines = [without_slack(sheet.from_input(outline), sheet.letter_size) for region in regions for outline in region]
+    found = view.reader.rows(sheet, shapes_within(outlines, sheet))
+    rows = (replace(row, number_in_file=number) for row, number in zip(found, numbers, strict=True))
+    read = [[[row] for row in islice(rows, len(region)) if row.words] for region in regions]
+    return [[lines] for lines in read if lines]
 
-        order = sorted(range(len(shapes)), key=lambda i: (shapes[i].left - shapes[i].right) / shapes[i].ascent)
-        step = _ROWS_AT_ONCE if self._threads == 1 else _ROWS_AT_ONCE // 4
-        batches = [order[start : start + step] for start in range(0, len(order), step)]
-        results = map(read, batches) if self._threads == 1 else parallel_map(read, batches, self._threads)
-        rows = dict(zip(order, (row for batch in results for row in batch), strict=True))
-        return [rows[index] for index in range(len(shapes))]
 
-    def _read(self, shapes: Sequence[Shape], strips: Sequence[Strip]) -> list[Row]:
-        return [Row(*parts) for parts in zip(shapes, strips, read_strips(self._recognisers, strips), strict=True)]
-
-    def _upright(self, scan: Scan, turn: bool) -> _Attempt:
-        """The ink gives the lines' direction. Of the turns that might be meant, the one that reads best is taken."""
-        sheet = Sheet.of(scan.pixels, self._threshold, scan.stretch)
-        angle = line_angle(sheet.marks, turn)
-        best = self._attempt(sheet, -angle)
-        for quarters, enough in _SURE_ENOUGH.items() if turn and len(sheet.marks.boxes) else ():
-            if best.certainty >= enough:
-                break
-            other = self._attempt(sheet, 90 * quarters - angle)
-            if other.merit > best.merit:
-                best = other
-        return best
-
-    def _attempt(self, sheet: Sheet, degrees: float) -> _Attempt:
-        sheet = sheet.turned(degrees).cleaned()
-        shapes = find_rows(sheet.marks, sheet.rules.down)
-        chosen = sorted(range(len(shapes)), key=lambda i: -shapes[i].letters * shapes[i].regularity)[:_SAMPLE_ROWS]
-        sample = dict(zip(chosen, self._rows(sheet, [shapes[index] for index in chosen]), strict=True))
-        words = [word for row in sample.values() for word in row.words]
-        # A few letters are no evidence: upside down, 6 is a 9.
-        weight = min(1, sum(row.length for row in sample.values()) / 8)
-        return _Attempt(degrees, sheet, shapes, sample, certainty(words) * weight)
+def _rows_in(blocks: Blocks) -> list[Row]:
+    return [row for block in blocks for paragraph in block for line in paragraph for row in line]
 
 
 def _arranged(rows: list[Row], rules: Rules, layout: Layout) -> Blocks:
@@ -249,8 +220,3 @@ def _arranged(rows: list[Row], rules: Rules, layout: Layout) -> Blocks:
 def _estimated_dpi(blocks: Sequence[Block]) -> float:
     ascents = [line.ascent for block in blocks for paragraph in block.paragraphs for line in paragraph.lines]
     return min(max(round(median(ascents) / _ASCENT_INCHES), LEAST_DPI), MOST_DPI) if ascents else USUAL_DPI
-
-
-def _turn_and_skew(degrees: float) -> tuple[int, float]:
-    quarters = round(degrees / 90)
-    return quarters % 4 * 90, round(degrees - 90 * quarters, 2) + 0.0

@@ -2,22 +2,26 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import cv2
 import numpy as np
 
+from netwright.files.parallel import chunked, parallel_map
 from netwright.imaging.decoding import Pixels
-from netwright.pages.lines.dewarp import Shape, Strip
-from netwright.pages.recognisers.interface import Recogniser, Spelled
+from netwright.pages.boxes import quantile
+from netwright.pages.lines.dewarp import Shape, Strip, cut_out
+from netwright.pages.preprocess.sheet import Sheet
+from netwright.pages.recognisers.interface import Look, Recogniser, Spelled
 
-# These were chosen on pages made of the shared training lines and of rendered text.
 _SURE = 0.85  # a row whose words all have this confidence is not given to further models
-_SECOND_LOOK = 0.6  # a row with a word below this confidence is read again, from further away
-_FURTHER = 0.07  # of a strip's height, above and below
+_SECOND_LOOK = 0.7  # a row with a word below this confidence is given the recogniser's next look
+_KNOWN = 0.03  # of certainty, that a reading gains by being in the dictionary
 _HOPELESS = 0.5
+_LONE = 1.2  # heights across a strip of one or two characters
+_ROWS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -42,21 +46,76 @@ class Row:
         return sum(len(word.spelled.symbols) + 1 for word in self.words) - bool(self.words)
 
 
-def read_once(recogniser: Recogniser, strips: Sequence[Strip], padding: float = 0) -> list[list[Placed]]:
-    """`padding` is the share of a strip's height that is added above and below."""
-    readings = recogniser.read([_padded(strip.pixels, padding) for strip in strips])
+@dataclass(frozen=True)
+class RowReader:
+    """Recognisers for one direction of writing. The vertical ones take a column that lies with its top to the left."""
+
+    recognisers: Sequence[Recogniser]
+    threads: int
+    is_vertical: bool = False
+
+    def rows(self, sheet: Sheet, shapes: Sequence[Shape]) -> list[Row]:
+        def read(indices: Sequence[int]) -> list[Row]:
+            chosen = [shapes[index] for index in indices]
+            return self.read(chosen, [cut_out(shape, sheet.flat, sheet.marks) for shape in chosen])
+
+        order = sorted(range(len(shapes)), key=lambda i: (shapes[i].left - shapes[i].right) / shapes[i].ascent)
+        batches = list(chunked(order, _ROWS_AT_ONCE if self.threads == 1 else _ROWS_AT_ONCE // 4))
+        results = (
+            parallel_map(read, batches, self.threads) if min(self.threads, len(batches)) > 1 else map(read, batches)
+        )
+        rows = dict(zip(order, (row for batch in results for row in batch), strict=True))
+        return [rows[index] for index in range(len(shapes))]
+
+    def read(self, shapes: Sequence[Shape], strips: Sequence[Strip]) -> list[Row]:
+        return [Row(*parts) for parts in zip(shapes, strips, read_strips(self.recognisers, strips), strict=True)]
+
+
+def read_once(recogniser: Recogniser, strips: Sequence[Strip], look: Look) -> list[list[Placed]]:
+    readings = recogniser.read([_shown(strip.pixels, look) for strip in strips])
+    if look.stretch != 1:
+        readings = [[_unstretched(word, look.stretch) for word in words] for words in readings]
     return [_placed(words, recogniser.language, strip) for words, strip in zip(readings, strips, strict=True)]
 
 
-def read_twice(recogniser: Recogniser, strips: Sequence[Strip]) -> list[list[Placed]]:
-    readings = read_once(recogniser, strips)
-    unsure = [
-        index
-        for index, words in enumerate(readings)
-        if _least_confidence(words) < _SECOND_LOOK and (len(words) < 2 or certainty(words) > _HOPELESS)
-    ]
-    for index, words in zip(unsure, read_once(recogniser, [strips[i] for i in unsure], _FURTHER), strict=True):
-        readings[index] = best_of(readings[index], words)
+def read_until_sure(recogniser: Recogniser, strips: Sequence[Strip]) -> list[list[Placed]]:
+    readings = read_once(recogniser, strips, recogniser.looks[0])
+    for look in recogniser.looks[1:]:
+        unsure = [
+            index
+            for index, words in enumerate(readings)
+            if _least_confidence(words) < _SECOND_LOOK and (len(words) < 2 or certainty(words) > _HOPELESS)
+        ]
+        for index, words in zip(unsure, read_once(recogniser, [strips[i] for i in unsure], look), strict=True):
+            readings[index] = best_of(readings[index], words, _merit_of_a_look)
+    lone = [i for i, strip in enumerate(strips) if _is_lone(strip) and _least_confidence(readings[i]) < _SURE]
+    for index, words in zip(lone, _read_in_company(recogniser, [strips[i] for i in lone]), strict=True):
+        readings[index] = best_of(readings[index], words, _merit_of_a_look)
+    return readings
+
+
+def _is_lone(strip: Strip) -> bool:
+    height, width = strip.ink.shape
+    return width < _LONE * height
+
+
+def _read_in_company(recogniser: Recogniser, strips: Sequence[Strip]) -> list[list[Placed]]:
+    """Models have seen few lines of one character, so it is read between two copies of itself."""
+    spaced = [np.pad(strip.pixels, ((0, 0), (len(strip.ink) // 5,) * 2), constant_values=255) for strip in strips]
+    tripled = [_shown(np.tile(pixels, 3), Look(recogniser.looks[0].padding)) for pixels in spaced]
+    readings = []
+    for strip, pixels, words in zip(strips, spaced, recogniser.read(tripled), strict=True):
+        width, symbols = pixels.shape[1], [(word, i) for word in words for i in range(len(word.symbols))]
+        copies = [[(w, i) for w, i in symbols if sum(w.spans[i]) / 2 // width == copy] for copy in range(3)]
+        first, middle, last = (tuple(word.symbols[i] for word, i in copy) for copy in copies)
+        if middle and middle in (first, last):
+            start = (3 * width - strip.ink.shape[1]) / 2
+            parts = [(w.bidi_classes[i], np.subtract(w.spans[i], start), w.probabilities[i]) for w, i in copies[1]]
+            classes, spans, probabilities = zip(*parts, strict=True)
+            word = Spelled(middle, classes, tuple(map(tuple, spans)), probabilities, copies[1][0][0].is_known)
+            readings.append(_placed([word], recogniser.language, strip))
+        else:
+            readings.append([])
     return readings
 
 
@@ -64,10 +123,16 @@ def read_raw(recogniser: Recogniser, strip: Strip, like_tesseract: bool) -> list
     return _placed(recogniser.read_raw(strip.pixels, like_tesseract), recogniser.language, strip)
 
 
-def _padded(pixels: Pixels, padding: float) -> Pixels:
-    if not (rows := round(padding * len(pixels))):
+def _unstretched(word: Spelled, stretch: float) -> Spelled:
+    return replace(word, spans=tuple((start / stretch, end / stretch) for start, end in word.spans))
+
+
+def _shown(pixels: Pixels, look: Look) -> Pixels:
+    if look.stretch != 1:
+        pixels = np.asarray(cv2.resize(pixels, None, fx=look.stretch, fy=1, interpolation=cv2.INTER_CUBIC))
+    if not (rows := round(look.padding * len(pixels))):
         return pixels
-    paper = float(np.median(pixels[::2, ::4]))
+    paper = quantile(pixels[::2, ::4].ravel(), 0.6)
     return np.asarray(cv2.copyMakeBorder(pixels, rows, rows, 0, 0, cv2.BORDER_CONSTANT, value=(paper,)))
 
 
@@ -95,7 +160,7 @@ def read_strips(recognisers: Sequence[Recogniser], strips: Sequence[Strip]) -> l
     readings: list[list[Placed]] = [[] for _ in strips]
     for recogniser in recognisers:
         wanted = [index for index, words in enumerate(readings) if _least_confidence(words) < _SURE]
-        for index, words in zip(wanted, read_twice(recogniser, [strips[i] for i in wanted]), strict=True):
+        for index, words in zip(wanted, read_until_sure(recogniser, [strips[i] for i in wanted]), strict=True):
             readings[index] = best_of(readings[index], words)
     return readings
 
@@ -104,7 +169,9 @@ def _least_confidence(words: Sequence[Placed]) -> float:
     return min((word.spelled.confidence for word in words), default=0)
 
 
-def best_of(first: list[Placed], second: list[Placed]) -> list[Placed]:
+def best_of(
+    first: list[Placed], second: list[Placed], key: Callable[[list[Placed]], float] | None = None
+) -> list[Placed]:
     """Readings are compared between the spaces on which they agree."""
     stretches: list[defaultdict[int, list[Placed]]] = []
     reached = -1
@@ -114,7 +181,7 @@ def best_of(first: list[Placed], second: list[Placed]) -> list[Placed]:
             stretches.append(defaultdict(list))
         stretches[-1][side].append(word)
         reached = max(reached, word.right)
-    return [word for rivals in stretches for word in max(rivals.values(), key=merit)]
+    return [word for rivals in stretches for word in max(rivals.values(), key=key or merit)]
 
 
 def certainty(words: Sequence[Placed]) -> float:
@@ -123,6 +190,11 @@ def certainty(words: Sequence[Placed]) -> float:
     return sum(probabilities) / len(probabilities) if probabilities else 0.0
 
 
+def _merit_of_a_look(words: Sequence[Placed]) -> float:
+    return certainty(words) + _KNOWN * all(word.spelled.is_known for word in words)
+
+
 def merit(words: Sequence[Placed]) -> float:
+    """Between models, the least sure symbol counts too: it is often a letter that one of them lacks."""
     count = sum(len(word.spelled.symbols) for word in words)
     return sum(len(w.spelled.symbols) * w.spelled.confidence for w in words) / count + certainty(words)

@@ -13,6 +13,7 @@ import cv2
 from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, failure
 from netwright.files.outputs import ALWAYS_REPLACE
 from netwright.formats.tesseract.tessdata import find_model, installed_languages, installed_model, is_exclusion
+from netwright.pages.doubts import findings_of
 from netwright.pages.input.image import Scan
 from netwright.pages.input.paths import with_further_pages
 from netwright.pages.input.scans import with_their_images
@@ -106,9 +107,9 @@ def read_into(
     dpi: float | None = None,
     text_only: bool = False,
     character_boxes: bool = False,
-) -> None:
-    """All the pages go into one document for each format."""
-    layout = layout_for(mode)
+) -> list[Finding]:
+    """All the pages go into one document for each format. Gives the warnings about doubtful ones."""
+    layout, findings = layout_for(mode), []
     with ExitStack() as stack:
         formats = TESSERACT_FORMATS | ({"hocr": HOCR_WITH_CHARACTERS} if character_boxes else {})
         writers = [
@@ -119,3 +120,5 @@ def read_into(
             picture = encode_picture(scan.pixels, scan.jpeg) if "pdf" in targets and not text_only else None
             for writer in writers:
                 writer.add(page, picture)
+            findings += findings_of(page, scan.pages > 1)
+    return findings

@@ -10,6 +10,7 @@ from netwright.imaging.decoding import encode_png
 from netwright.ocr.data.page_and_alto import read_header
 from netwright.opencl.thresholder import Thresholder
 from netwright.pages.document import Page
+from netwright.pages.doubts import findings_of
 from netwright.pages.input.image import Scan
 from netwright.pages.input.paths import OVERLAY_SUFFIX, Input
 from netwright.pages.input.scans import Document, open_document
@@ -140,7 +141,7 @@ class Worker:
         if any(FORMATS[name].needs_regions for name in settings.formats):
             _ = page.regions  # worked out here, and not in the one process that writes
         picture = encode_picture(scan.pixels, scan.jpeg) if "pdf" in settings.formats else None
-        findings = (*findings, *self._thresholding().findings)
+        findings = (*findings, *findings_of(page, task.count > 1), *self._thresholding().findings)
         return Result(task.input, page, picture, findings, _filled(task, scan, page))
 
 

@@ -106,7 +106,8 @@ def _read(request: Request) -> None:
         }
         claim(targets.values(), reader, inputs)
         try:
-            read_into(targets, reader, scans, request.mode, request.dpi, request.text_only, request.character_boxes)
+            options = request.mode, request.dpi, request.text_only, request.character_boxes
+            _warn(request, read_into(targets, reader, scans, *options))
         except BrokenPipeError:
             raise
         except OSError as problem:  # only stdout's is left by now

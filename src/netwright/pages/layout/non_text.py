@@ -38,6 +38,7 @@ def without_non_text(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
     kept |= among & (certainties > 0.5 * needed) & (lengths >= 2)
     # A lone digit, letter or sign: a table's cell, a page number in a list, a closing brace.
     kept |= (among | (beside & (lengths > 0))) & (certainties > _IN_COMPANY * needed)
+    kept |= beside & _among_text(cells, kept) & (certainties > np.where(lengths, 0, _IN_COMPANY))
     kept &= lenient | (certainties > _GOOD_PAGE) | _stand_clear(rows, is_regular)
     kept &= ~_within_others(rows, kept, lengths * certainties)
     return [row for row, keep in zip(rows, kept, strict=True) if keep]

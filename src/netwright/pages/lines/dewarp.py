@@ -1,5 +1,6 @@
 """Where a row of text runs, and its image with the bends taken out and without its neighbours' ink."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import Ink
-from netwright.pages.boxes import Boxes, Floats, Marks, quantile
+from netwright.pages.boxes import Boxes, Floats, Marks, Mask, quantile
 
 _LEAST_ASCENT = 1.4  # x-heights
 _MIXED = 1.2  # x-heights, from which a row has tall letters
@@ -23,7 +24,8 @@ _SPECK = 0.35  # across, against the mean length of the ink's level runs; a dot 
 class Shape:
     """`curve` has the baseline's y as a polynomial, lowest power first, over -1 at `left` to 1 at `right`.
 
-    `regularity` is the share of the letters that stand on the baseline.
+    `regularity` is the share of the letters that stand on the baseline. `marks_above` and `marks_below` are how far
+    from it diacritics reach, if that is beyond the letters.
     """
 
     left: float
@@ -34,6 +36,16 @@ class Shape:
     descent: float
     letters: int = 0
     regularity: float = 1.0
+    marks_above: float = 0.0
+    marks_below: float = 0.0
+
+    @property
+    def above(self) -> float:
+        return max(self.ascent, self.marks_above)
+
+    @property
+    def below(self) -> float:
+        return max(self.descent, self.marks_below)
 
     def baseline(self, x: Any) -> Any:
         along = (2 * x - self.left - self.right) / (self.right - self.left)
@@ -43,7 +55,7 @@ class Shape:
     def bounds(self) -> tuple[float, float, float, float]:
         middle, slope, bend = self.curve
         levels = (middle, middle + bend - slope, middle + bend + slope)
-        return self.left, min(levels) - self.ascent, self.right, max(levels) + self.descent
+        return self.left, min(levels) - self.above, self.right, max(levels) + self.below
 
 
 @dataclass(frozen=True)
@@ -97,11 +109,24 @@ def with_room_for_ascenders(shapes: list[Shape]) -> list[Shape]:
     return list(map(resized, shapes))
 
 
+def covered(boxes: Boxes, shapes: Sequence[Shape], margin: float = 0.25) -> Mask:
+    """Whether the middle of each box lies in one of these rows, or within `margin` ascents of it."""
+    order = np.argsort(boxes.y)
+    x, y = boxes.x[order], boxes.y[order]
+    inside = np.zeros(len(boxes), np.bool_)
+    for shape in shapes:
+        left, top, right, bottom = shape.bounds
+        slack = margin * shape.ascent
+        level = slice(*np.searchsorted(y, (top - slack, bottom + slack)))
+        inside[order[level]] |= (x[level] > left - slack) & (x[level] < right + slack)
+    return inside
+
+
 def cut_out(shape: Shape, flat: Pixels, marks: Marks) -> Strip:
     margin = _MARGIN * shape.ascent
     left, right = round(shape.left - _SIDE_MARGIN * shape.ascent), round(shape.right + _SIDE_MARGIN * shape.ascent) + 1
-    height = max(1, round(shape.ascent + shape.descent + 2 * margin))
-    tops = shape.baseline(np.arange(left, right) + 0.5) - shape.ascent - margin
+    height = max(1, round(shape.above + shape.below + 2 * margin))
+    tops = shape.baseline(np.arange(left, right) + 0.5) - shape.above - margin
     if np.ptp(tops) < max(1, 0.04 * height):  # Resampling would only blur it.
         tops = np.full_like(tops, round(tops.mean()))
     top, bottom = int(np.floor(tops.min())), int(np.ceil(tops.max())) + height
@@ -130,7 +155,8 @@ def _without_other_ink(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: 
     present = np.unique(np.concatenate([runs, labels[:, 0][ink[:, 0]]]))
     boxes = marks.boxes[present - 1]
     base = shape.baseline(boxes.x.clip(shape.left, shape.right))
-    is_inside = (boxes.y > base - 1.15 * shape.ascent) & (boxes.y < base + shape.descent + _MARGIN * shape.ascent)
+    margin = _MARGIN * shape.ascent
+    is_inside = (boxes.y > base - shape.above - margin) & (boxes.y < base + shape.below + margin)
     crosses = (boxes.top < base - 0.4 * shape.x_height) & (boxes.bottom > base - 0.6 * shape.x_height)
     is_underline = (boxes.width > 2.5 * shape.ascent) & (boxes.top > base - 0.1 * shape.ascent)
     belongs = (is_inside | crosses) & ~is_underline & (boxes.right > shape.left) & (boxes.left < shape.right)

@@ -20,12 +20,14 @@ from netwright.pages.boxes import (
     quantile,
 )
 from netwright.pages.layout.separators import Gutters
-from netwright.pages.lines.dewarp import Shape, fitted
-from netwright.pages.lines.merge import Fragment, merged_rows
+from netwright.pages.lines.dewarp import Shape, covered, fitted
+from netwright.pages.lines.diacritics import with_room_for_diacritics
+from netwright.pages.lines.merge import Fragment, is_dash, merged_rows
 
 LEAST_HEIGHT = 5  # pixels of a letter
 _LETTERS_IN_A_WORD = 8  # longer runs are cut, so that a box can follow a line that bends
 _WIDEST_SPACE = 2.5  # letter heights; wider ones are bridged when rows are merged
+_FULL_STOP = 0.1  # letter heights across, in a light typeface
 _PASSES = 2
 
 
@@ -37,11 +39,11 @@ def find_rows(marks: Marks, rules: Floats) -> list[Shape]:
         size = letter_size(marks.boxes[unused], marks.areas[unused], least_letters=4 if number else 1)
         if not size:
             break
-        rows = _rows(marks, rules, unused, size)
+        rows = with_room_for_diacritics(_rows(marks, rules, unused, size), marks, size)
         shapes += [shape for shape in rows if shape.letters >= 3 or not (number or _is_sliver(shape))]
         unused &= marks.boxes.height < 0.75 * size
-        unused[unused] = ~_covered(marks.boxes[unused], shapes)
-    return shapes
+        unused[unused] = ~covered(marks.boxes[unused], shapes)
+    return shapes + _lone_dashes(marks, shapes)
 
 
 def single_row(marks: Marks) -> list[Shape]:
@@ -51,7 +53,23 @@ def single_row(marks: Marks) -> list[Shape]:
         return []
     size = quantile(boxes.height, 0.5, marks.areas)
     visible = boxes[marks.areas >= min(0.02 * size**2, marks.areas.max())]
-    return [fitted(boxes[boxes.height >= 0.6 * size], visible.left.min(), visible.right.max())]
+    shape = fitted(boxes[boxes.height >= 0.6 * size], visible.left.min(), visible.right.max())
+    return with_room_for_diacritics([shape], marks, size)
+
+
+def _lone_dashes(marks: Marks, shapes: list[Shape]) -> list[Shape]:
+    """Far from any row, but level with the middle of one, as in an empty cell of a table."""
+    boxes = marks.boxes
+    dashes = boxes[(boxes.width > 2.5 * boxes.height) & (marks.areas > 0.7 * boxes.width * boxes.height)]
+    dashes = dashes[~covered(dashes, shapes)]
+    rows = sorted((shape for shape in shapes if shape.letters >= 3), key=lambda shape: shape.curve[0])
+    found = []
+    for index, below in enumerate(np.searchsorted([shape.curve[0] for shape in rows], dashes.y).tolist()):
+        dash = dashes[index]
+        if below < len(rows) and is_dash(dash, rows[below].curve[0], rows[below].ascent):
+            row = rows[below]
+            found.append(Shape(dash.left, dash.right, (row.curve[0], 0, 0), row.x_height, row.ascent, row.descent, 1))
+    return found
 
 
 def _is_sliver(shape: Shape) -> bool:
@@ -65,8 +83,15 @@ def letter_size(boxes: Boxes, areas: np.ndarray, least_letters: int = 1) -> floa
     lengths = np.bincount(chains)[chains]
     for least in range(4, least_letters - 1, -1):
         if len(chosen := letters[lengths >= least]):
-            return quantile(chosen.height, 0.5, np.minimum(chosen.width, 3 * chosen.height))
+            return quantile(chosen.height, 0.5, np.minimum(chosen.width, (3 if least > 1 else 1) * chosen.height))
     return 0.0
+
+
+def standing_in_rows(boxes: Boxes, areas: np.ndarray, least_letters: int) -> Indices:
+    """Which of these marks do, as the letters of a word."""
+    (chosen,) = np.nonzero(_may_be_letters(boxes, areas, LEAST_HEIGHT))
+    chains = _chains(boxes[chosen], *neighbours(boxes[chosen], band=LEAST_HEIGHT))
+    return chosen[np.bincount(chains)[chains] >= least_letters]
 
 
 def _may_be_letters(boxes: Boxes, areas: np.ndarray, least_height: float) -> Mask:
@@ -81,6 +106,7 @@ def _chains(letters: Boxes, first: Indices, second: Indices) -> Indices:
     taller, shorter = np.maximum(a.height, b.height), np.minimum(a.height, b.height)
     shared, gaps = a.shared_height(b), b.left - a.right
     fits = (shorter > 0.42 * taller) & (shared > 0.6 * shorter) & (gaps < np.minimum(0.6 * taller, 0.9 * shorter))
+    fits &= (b.right > a.right) | (a.height < 1.5 * b.height)  # or else the first is a box round the second
     first, second, costs = first[fits], second[fits], (b.left - a.left + taller - shared)[fits]
     mutual = cheapest(first, costs) & cheapest(second, costs)
     return connected(len(letters), first[mutual], second[mutual])
@@ -94,9 +120,9 @@ def _rows(marks: Marks, rules: Floats, unused: Mask, size: float) -> list[Shape]
     word_of = _words(letters, size)
     shares = (0, 0.5, 1, 0.5)  # A word has its letters' outer ends, and their median top and bottom.
     words = Boxes(*(group_quantile(side, word_of, share) for side, share in zip(letters.sides, shares, strict=True)))
-    is_small = unused & ~is_letter & (marks.areas >= max(3, 0.018 * size**2)) & (marks.boxes.width < 5 * size)
-    small = marks.boxes[is_small & (marks.boxes.height < size)]
-    words = _with_punctuation(words, small, size)
+    is_small = unused & ~is_letter & (marks.boxes.width < 5 * size) & (marks.boxes.height < size)
+    small = marks.boxes[is_small & (marks.areas >= max(2, (_FULL_STOP * size) ** 2))]
+    words = _with_punctuation(words, marks.boxes[is_small & (marks.areas >= max(3, 0.018 * size**2))], size)
     first, second = _following(words, size)
     gutters = Gutters(words, first, second, rules, size)
     a, b = words[first], words[second]
@@ -165,15 +191,3 @@ def _following(words: Boxes, size: float) -> tuple[Indices, Indices]:
     first, second, gaps = first[level], second[level], (b.left - a.right)[level]
     nearest = (gaps < 0.3 * size) | (cheapest(first, gaps) & cheapest(second, gaps))
     return first[nearest], second[nearest]
-
-
-def _covered(boxes: Boxes, shapes: list[Shape]) -> Mask:
-    order = np.argsort(boxes.y)
-    x, y = boxes.x[order], boxes.y[order]
-    covered = np.zeros(len(boxes), np.bool_)
-    for shape in shapes:
-        left, top, right, bottom = shape.bounds
-        margin = 0.25 * shape.ascent
-        level = slice(*np.searchsorted(y, (top - margin, bottom + margin)))
-        covered[order[level]] |= (x[level] > left - margin) & (x[level] < right + margin)
-    return covered

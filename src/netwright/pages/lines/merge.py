@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netwright.pages.boxes import Boxes, Floats, Indices, cheapest, connected, neighbours, quantile
+from netwright.pages.boxes import Boxes, Floats, Indices, Mask, cheapest, connected, neighbours, quantile
 from netwright.pages.layout.separators import Gutters
 from netwright.pages.lines.dewarp import Shape, fitted, with_room_for_ascenders
 
@@ -143,6 +143,12 @@ def _merged(group: list[Fragment]) -> Fragment:
     return Fragment(letters, fitted(letters, left, right))
 
 
+def is_dash(marks: Boxes, base: Floats | float, ascent: Floats | float) -> Mask:
+    """For a row with this baseline and ascent."""
+    is_level = (marks.y < base - 0.15 * ascent) & (marks.y > base - 0.65 * ascent)
+    return is_level & (marks.width > np.maximum(2.5 * marks.height, 0.25 * ascent)) & (marks.width < 3 * ascent)
+
+
 def _punctuated(shapes: list[Shape], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
     rows = _Shapes(shapes)
     boxes = rows.boxes + small
@@ -153,11 +159,14 @@ def _punctuated(shapes: list[Shape], small: Boxes, gutters: Gutters, size: float
     row, marks = row[mixed], small[mark[mixed]]
     ascent, base = rows.ascent[row], rows.baseline(row, marks.x)
     fits = (marks.y > base - 1.1 * ascent) & (marks.y < base + 0.2 * ascent)
-    fits &= np.maximum(marks.width, marks.height) > 0.15 * ascent
+    extents = np.maximum(marks.width, marks.height) / ascent
+    is_stop = (np.abs(marks.bottom - base) < 0.08 * ascent + 1) & (marks.left - rows.boxes.right[row] < 0.35 * ascent)
+    fits &= extents > np.where(is_stop & (marks.x > rows.boxes.x[row]), 0.07, 0.15)
+    dashes = is_dash(marks, base, ascent)
     left, right = rows.boxes.left.copy(), rows.boxes.right.copy()
     for reach in (_WIDEST_GAP_TO_PUNCTUATION, 0.5):
         start, end = np.minimum(right[row], marks.right), np.maximum(left[row], marks.left)
-        near = np.flatnonzero(fits & (end - start < reach * ascent))
+        near = np.flatnonzero(fits & (end - start < np.where(dashes, _WIDEST_GAP, reach) * ascent))
         is_wide = (end - start > 0.7 * ascent)[near]
         near = near[~(is_wide & gutters.cross(start[near], end[near], marks.y[near]))]
         np.minimum.at(left, row[near], marks.left[near])

@@ -1,4 +1,4 @@
-"""From a scan or a photograph to dark ink on evenly white paper."""
+"""From a scan or a photograph to dark ink on evenly white paper. Ink is contrast with its own surroundings."""
 
 from collections.abc import Callable
 
@@ -7,24 +7,29 @@ import numpy as np
 
 from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import Ink
+from netwright.pages.boxes import Marks, Mask, grown, quantile
 from netwright.pages.preprocess.polarity import dark_panels, reduced
 
 Threshold = Callable[[Pixels], Ink]
 
 _PAPER_CELLS = 600  # along the longer side of the small image in which the paper's brightness is judged
-_PAPER_WINDOW = 15  # cells; it must be wider than the strokes of a headline
+_PAPER_WINDOW = 15  # cells; what is dark and wider than this is a shadow, a tint or the stroke of a huge letter
 _LEAST_WINDOW = 31  # pixels
 _DARKEST_PAPER = 0.3  # of the brightest; what is darker is not brightened further, since it would be all noise
-_FAINTEST_INK = 215
+_FAINTEST_INK = 215  # what is paler may be the grain of the paper, and is left to `pale_ink`
+_STROKE = 0.7  # of the paper's brightness, below which an even patch is a thick stroke
+_EVEN = 35  # grey levels within such a patch
+_VISIBLE = 10  # grey levels below the paper's grain
+_CRISP = 0.45  # of its darkness, by which print changes within a pixel or two. What shows through is blurred.
 
 
 def evenly_lit(grey: Pixels) -> Pixels:
     """Panels of light text on a dark ground, up to the whole page, are inverted."""
-    flat = _flattened(grey, max(grey.shape))
-    for place, inside in dark_panels(grey):
-        # Black beyond the panel, so that only its own ground counts as paper.
-        negative = _flattened(np.where(inside, ~grey[place], 0), max(grey.shape))
-        np.copyto(flat[place], negative, where=inside)
+    flat = flattened(grey, max(grey.shape))
+    for panel in dark_panels(grey):
+        # Whatever is darker than the ground, such as the letters' outline, is ground too.
+        negative = ~np.where(panel.inside, np.maximum(grey[panel.place], panel.ground), np.uint8(panel.ground))
+        np.copyto(flat[panel.place], flattened(negative, max(grey.shape)), where=panel.inside | panel.rim)
     return flat
 
 
@@ -38,13 +43,76 @@ def find_ink(flat: Pixels, threshold: Threshold) -> Ink:
     return ink
 
 
-def _flattened(grey: Pixels, page_side: int) -> Pixels:
+def flattened(grey: Pixels, page_side: int) -> Pixels:
     if not cv2.countNonZero(cv2.inRange(grey, np.array(1), np.array(254))):
         return grey.copy()
     cell = max(1, round(page_side / _PAPER_CELLS))
     window = max(_PAPER_WINDOW, _LEAST_WINDOW // cell) | 1
-    small = cv2.morphologyEx(reduced(grey, cell), cv2.MORPH_CLOSE, np.ones((window, window), np.uint8))
+    small = _paper(reduced(grey, cell), window)
     paper = cv2.resize(small, grey.shape[::-1], interpolation=cv2.INTER_LINEAR)
     darker = cv2.subtract(paper, grey)
     np.maximum(paper, max(1, int(_DARKEST_PAPER * small.max())), out=paper)
     return np.asarray(cv2.bitwise_not(cv2.divide(darker, paper, scale=255, dst=darker), dst=darker))
+
+
+def _paper(small: Pixels, window: int) -> Pixels:
+    """The brightness round each place. A dark patch with nothing on it is ink itself, unless it lies at the edge."""
+    near = np.asarray(cv2.morphologyEx(small, cv2.MORPH_CLOSE, np.ones((window, window), np.uint8)))
+    if near.min() >= _STROKE * near.max():
+        return near
+    side = max(min(small.shape) // 2, window) | 1
+    far = cv2.morphologyEx(near, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
+    patches = Marks.of(near < _STROKE * far)
+    boxes, (height, width) = patches.boxes, small.shape
+    core = ~grown(patches.labels == 0, 5, 5)
+    owners, count = patches.labels[core], len(boxes) + 1
+    means = (np.bincount(owners, small[core], count) / np.bincount(owners, minlength=count).clip(1))[1:]
+    is_stroke = means - (255 - patches.maxima(~small * core)) < _EVEN
+    is_stroke &= (boxes.left > 0) & (boxes.top > 0) & (boxes.right < width) & (boxes.bottom < height)
+    return np.where(grown(patches.mask(is_stroke), 5, 5), far, near)
+
+
+def pale_ink(flat: Pixels, explained: Mask, size: float) -> Pixels | None:
+    """What is printed too faintly for the page's threshold, with its contrast raised, and all else painted out.
+
+    `explained` covers every other pixel of every other row. `size` is the height of the page's letters.
+    """
+    darkness = np.ascontiguousarray(~flat[::2, ::2])
+    paper = quantile(darkness[::4, ::4].ravel(), 0.5)
+    floor = 2.5 * paper + _VISIBLE
+    if floor >= darkness.max():
+        return None
+    sample = darkness[::2, ::2]
+    full = quantile(sample[sample > floor], 0.9) if (sample > floor).any() else 0
+    reach = int(0.3 * size) | 3
+    # If all the ink is pale, none is painted out for being dark.
+    taken = grown(explained | (darkness > max(0.75 * full, 255 - _FAINTEST_INK + floor)), reach, reach)
+    darkness[taken] = 0
+    marks = Marks.of(darkness > floor)
+    peaks = marks.maxima(darkness)
+    steps = marks.maxima(
+        cv2.morphologyEx(darkness, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) * ~grown(taken, 3, 3)
+    )
+    is_print = (steps > _CRISP * peaks) & (marks.boxes.height >= 3) & (peaks > 1.3 * floor)
+    if is_print.sum() < 3:
+        return None
+    # Each mark is judged against the darkest near it, so that its own fringe stays pale.
+    nearby = cv2.dilate(darkness * marks.mask(is_print), np.ones((2 * reach + 1, 4 * reach + 1), np.uint8))
+    nearby[taken] = 0
+    strongest = cv2.resize(nearby, flat.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    return np.asarray(~cv2.divide(cv2.subtract(~flat, np.array([paper])), strongest, scale=255), np.uint8)
+
+
+def mended(flat: Pixels, marks: Marks) -> Pixels | None:
+    """Blurred until the dots of a matrix printer or the pieces of worn letters run together. None if there are few."""
+    columns = marks.labels[:, :: max(1, flat.shape[1] // 400)].T.ravel()
+    changes = np.flatnonzero(np.diff(columns)) + 1
+    labels, lengths = columns[changes[:-1]], np.diff(changes)
+    if np.count_nonzero(labels) < 20:
+        return None
+    stroke = quantile(lengths[labels > 0], 0.4)
+    is_break = (labels[1:-1] == 0) & (labels[:-2] != labels[2:]) & (lengths[1:-1] <= 2 * stroke + 1)
+    if is_break.sum() < 0.08 * np.count_nonzero(labels):
+        return None
+    blurred = ~cv2.GaussianBlur(flat, (0, 0), 0.4 * (stroke + quantile(lengths[1:-1][is_break], 0.5)))
+    return np.asarray(~cv2.convertScaleAbs(blurred, alpha=255 / max(quantile(blurred[marks.labels > 0], 0.8), 1)))

@@ -1,21 +1,38 @@
-"""Finding where light text stands on a dark ground: a bar, a box, or the whole page."""
+"""Finding where light text stands on a darker ground: a button, a bar, a selection, or the whole page.
 
+Such a panel is a dark area whose holes are letters. The holes of a dark letter are convex, and a letter is not.
+"""
+
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
-from netwright.imaging.thresholding import Ink
-from netwright.pages.boxes import Marks, neighbours
+from netwright.pages.boxes import Marks, Mask, grown, quantile
 
-_SIDE = 1400  # pixels along the longer side of the image in which panels are sought
-_CELL = 4  # of those pixels
-_WINDOW = 7  # cells
-_CONTRAST = 30
-_MOST_SEEDS = 300
+_PIXELS = 2_500_000  # of the image in which panels are sought
+_LEVELS = (0.3, 0.6, 0.88)  # from the darkest tone to the lightest; one of them parts a ground from its letters
+_CONTRAST = 30  # grey levels
+_MOST_PANELS = 300  # at one level
+_CONVEX = 0.8  # of its hull, that a counter or a table's cell fills
+_MOST_COUNTERS = 30  # in a letter or a joined word; a sheet of paper has more marks on it
+_STRAIGHT = 0.85  # of a panel's outline is dark. Bold letters that touch have a ragged one.
+_MANY_LETTERS = 12  # which make a panel of any shape
 
 Place = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`inside` says which pixels of the box belong to it, and `rim` which are in doubt. `ground` is its tone."""
+
+    place: Place
+    inside: Mask
+    rim: Mask
+    ground: int
 
 
 def reduced(grey: Pixels, factor: int) -> Pixels:
@@ -27,101 +44,124 @@ def reduced(grey: Pixels, factor: int) -> Pixels:
     return np.asarray(cv2.resize(whole_cells, (width, height), interpolation=cv2.INTER_AREA))
 
 
-def dark_panels(grey: Pixels) -> Iterator[tuple[Place, Ink]]:
-    """Each as a box, and which of its pixels belong."""
-    small = np.array(reduced(grey, max(1, round(max(grey.shape) / _SIDE))))  # OpenCV floods only what it may write to
-    usual = np.asarray(cv2.medianBlur(np.ascontiguousarray(small[::_CELL, ::_CELL]), _WINDOW), np.uint8)
-    flooded = np.zeros((small.shape[0] + 2, small.shape[1] + 2), np.uint8)
-    for (x, y), level, contrast in _seeds(small, usual):
-        if flooded[y + 1, x + 1]:
-            continue
-        rise = max(level + 0.4 * contrast - int(small[y, x]), 0)
-        flags = 4 | cv2.FLOODFILL_FIXED_RANGE | cv2.FLOODFILL_MASK_ONLY | 2 << 8
-        left, top, width, height = cv2.floodFill(small, flooded, (x, y), (0,), (255,), (rise,), flags)[3]
-        box = np.s_[top : top + height, left : left + width]
-        ground = flooded[1:-1, 1:-1][box] == 2
-        flooded[1:-1, 1:-1][box] -= ground
-        if min(width, height) < 8:
-            continue
-        is_whole_page = ground.size > 0.9 * small.size and ground.mean() > 0.7
-        filled = np.ones_like(ground) if is_whole_page else _filled(ground)
-        around = usual[np.arange(top, top + height) // _CELL][:, np.arange(left, left + width) // _CELL]
-        light = filled & (cv2.subtract(small[box], around) > 0.5 * contrast)
-        dark = filled & (cv2.subtract(around, small[box]) > 0.5 * contrast)
-        if not light.any() or 2 * np.count_nonzero(light) < np.count_nonzero(dark):
-            continue
-        panel = ~_paper(~ground) if is_whole_page else _with_letters(ground, filled, light)
-        if panel is not None:
-            yield _enlarged(box, panel & ~_dark_text(small[box], level), grey.shape[0] // small.shape[0], grey.shape)
+def dark_panels(grey: Pixels) -> Iterator[Panel]:
+    small = reduced(grey, math.ceil(math.sqrt(grey.size / _PIXELS)))
+    factor, darkest, lightest = grey.shape[0] // small.shape[0], int(small.min()), int(small.max())
+    # A border in the tone of the edge closes the letters that a tight crop has cut open.
+    edge = np.median(np.concatenate([small[0], small[-1], small[:, 0], small[:, -1]]))
+    small = np.pad(small, 1, constant_values=edge)
+    free = np.ones(small.shape, np.bool_)
+    for level in _LEVELS if lightest - darkest >= _CONTRAST else ():
+        marks = Marks.of((small < darkest + level * (lightest - darkest)) & free)
+        for index in _candidates(marks):
+            rows, columns = place = marks.place(index)
+            for (top, left), inside, ground in _panels_in(marks.labels[place] == index + 1, small[place]):
+                top, left = top + rows.start, left + columns.start
+                free[top : top + inside.shape[0], left : left + inside.shape[1]] &= ~inside
+                yield _enlarged(top - 1, left - 1, inside, ground, factor, grey.shape)
 
 
-def _seeds(small: Pixels, usual: Pixels) -> Iterator[tuple[tuple[int, int], int, int]]:
-    """Places where most pixels are as dark as any near by, and some far lighter, with that level and contrast."""
-    block, window = np.ones((_CELL, _CELL), np.uint8), np.ones((_WINDOW, _WINDOW), np.uint8)
-    cells, level = np.s_[::_CELL, ::_CELL], usual.astype(np.int16)
-    lightest = cv2.morphologyEx(np.ascontiguousarray(cv2.dilate(small, block)[cells]), cv2.MORPH_CLOSE, window)
-    darkest = cv2.morphologyEx(np.ascontiguousarray(cv2.erode(small, block)[cells]), cv2.MORPH_OPEN, window)
-    contrast = lightest - level
-    stands_out = contrast > np.maximum(np.maximum(_CONTRAST, 0.3 * level), 1.5 * (level - darkest))
-    seeds = Marks.of(stands_out & (small[cells] < level + contrast / 8))
-    for index in np.argsort(-seeds.areas)[: min(_MOST_SEEDS, np.count_nonzero(seeds.areas >= 6))]:
-        left, top, right, bottom = (int(side[index]) for side in seeds.boxes.sides)
-        ys, xs = np.nonzero(seeds.labels[top:bottom, left:right] == index + 1)
-        seed = ys + top, xs + left
-        y, x = (int(axis[len(ys) // 2]) * _CELL for axis in seed)
-        yield (x, y), int(np.median(level[seed])), int(np.median(contrast[seed]))
+def _candidates(marks: Marks) -> list[int]:
+    """Dark areas that are solid and larger than a letter, or huge, like a table with a dark head."""
+    boxes, areas = marks.boxes, marks.areas
+    is_visible = np.minimum(boxes.width, boxes.height) >= 4
+    letter = quantile(areas[is_visible], 0.5) if is_visible.sum() > 20 else 0
+    is_solid = areas > 0.5 * boxes.width * boxes.height
+    (chosen,) = np.nonzero((np.minimum(boxes.width, boxes.height) >= 9) & (areas > np.where(is_solid, 4, 30) * letter))
+    return list(chosen[np.argsort(-areas[chosen])[:_MOST_PANELS]].tolist())
 
 
-def _filled(ground: Ink) -> Ink:
-    outlines, _ = cv2.findContours(ground.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.drawContours(np.zeros(ground.shape, np.uint8), outlines, -1, (1,), cv2.FILLED).view(np.bool_)
+def _panels_in(dark: Mask, grey: Pixels) -> Iterator[tuple[tuple[int, int], Mask, int]]:
+    """Within one dark area: the top left corner of each, its pixels, and its tone."""
+    outlines, _ = cv2.findContours(dark.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    filled = cv2.drawContours(np.zeros(dark.shape, np.uint8), outlines, -1, (1,), cv2.FILLED).view(np.bool_)
+    if np.count_nonzero(filled) - np.count_nonzero(dark) < 8:
+        return
+    holes = Marks.of(filled & ~dark)
+    letters = _letters(holes)
+    if not len(letters):
+        return
+    size = quantile(holes.boxes.height[letters], 0.5)
+    is_paper = holes.areas > 4 * size**2
+    is_paper[letters] = False
+    paper = holes.mask(is_paper)
+    square = np.ones((int(0.7 * size) | 1,) * 2, np.uint8)  # Rules and letters that touch the panel are thinner.
+    bodies = Marks.of(cv2.morphologyEx((filled & ~paper).view(np.uint8), cv2.MORPH_OPEN, square).view(np.bool_))
+    spots = holes.boxes[letters]
+    counts = np.bincount(bodies.labels[spots.y.astype(np.intp), spots.x.astype(np.intp)])[1:]
+    for index in np.flatnonzero(counts).tolist():
+        place = bodies.place(index)
+        body = bodies.labels[place] == index + 1
+        inside = _outline(body, dark[place], paper[place], counts[index], size)
+        if inside is not None and (found := _with_light_text(inside, grey[place], size)):
+            yield (place[0].start, place[1].start), *found
 
 
-def _paper(light: Ink) -> Ink:
-    """The light areas that are large and fill their boxes."""
-    marks = Marks.of(light)
-    is_paper = marks.areas > np.maximum(0.05 * light.size, 0.7 * marks.boxes.width * marks.boxes.height)
-    return np.concatenate([[False], is_paper])[marks.labels]
-
-
-def _with_letters(ground: Ink, filled: Ink, light: Ink) -> Ink | None:
-    """The ground with its holes filled in, if they stand in rows. Holes that are too large for letters stay out."""
-    holes = Marks.of(filled & ~ground)
-    first, second = neighbours(holes.boxes, band=2)
-    sideways = holes.boxes.transposed  # The page may lie on its side.
-    down_first, down_second = neighbours(sideways, band=2)
-    a, b = holes.boxes[first] + sideways[down_first], holes.boxes[second] + sideways[down_second]
-    taller, shorter = np.maximum(a.height, b.height), np.minimum(a.height, b.height)
-    beside = (a.shared_height(b) > 0.45 * taller) & (shorter >= 4) & (-a.shared_width(b) < taller)
-    first, second = np.r_[first, down_first], np.r_[second, down_second]
-    is_light = np.bincount(holes.labels[light], minlength=len(holes.areas) + 1)[1:] > 0.3 * holes.areas
-    beside &= is_light[first] & is_light[second]
-    letters = np.unique(np.r_[first[beside], second[beside]])
-    if len(letters) < 3:
-        return None
-    is_paper = holes.areas > 60 * np.median(shorter[beside]) ** 2
-    inside = filled & ~np.concatenate([[False], is_paper])[holes.labels]
-    is_solid = cv2.contourArea(cv2.convexHull(cv2.findNonZero(ground.view(np.uint8)))) < 1.15 * filled.sum()
-    is_text = holes.areas[letters].sum() > 0.5 * holes.areas[~is_paper].sum() and 0.5 * inside.sum() < ground.sum()
-    # Bold letters that touch also have holes in a row, but a ragged outline.
-    return inside if is_text and (is_solid or len(letters) >= 30) else None
-
-
-def _dark_text(grey: Pixels, level: int) -> Ink:
-    """A ground of middle tone may bear both kinds."""
-    marks = cv2.medianBlur(np.ascontiguousarray(grey), 3) < min(0.55 * level, level - _CONTRAST)
-    if marks.any():
-        # Against the ground near by, which a shadow darkens too.
-        usual = cv2.medianBlur(np.ascontiguousarray(grey[::_CELL, ::_CELL]), 2 * _WINDOW + 1)
-        marks &= grey < 0.55 * cv2.resize(usual, grey.shape[::-1])
-    return cv2.dilate(marks.view(np.uint8), np.ones((19, 19), np.uint8)).view(np.bool_)
-
-
-def _enlarged(box: Place, panel: Ink, factor: int, shape: tuple[int, ...]) -> tuple[Place, Ink]:
-    """In the page's own pixels. At its right and bottom edges, the last cell takes in those that were left over."""
-    rows, columns = (
-        slice(part.start * factor, part.stop * factor if (part.stop + 1) * factor <= size else size)
-        for part, size in zip(box, shape, strict=True)
+def _letters(holes: Marks) -> np.ndarray:
+    boxes, found = holes.boxes, []
+    (tall,) = np.nonzero(
+        (boxes.height >= 5) & (boxes.width >= 2) & (holes.areas < _CONVEX * boxes.width * boxes.height)
     )
-    size = columns.stop - columns.start, rows.stop - rows.start
-    return (rows, columns), cv2.resize(panel.view(np.uint8), size, interpolation=cv2.INTER_NEAREST).view(np.bool_)
+    for index in tall[np.argsort(-holes.areas[tall])[:_MOST_PANELS]].tolist():
+        hole = (holes.labels[holes.place(index)] == index + 1).view(np.uint8)
+        contours, _ = cv2.findContours(hole, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        if len(contours) <= _MOST_COUNTERS and holes.areas[index] < _CONVEX * np.count_nonzero(_hull(hole)):
+            found.append(index)
+    return np.array(found, np.intp)
+
+
+def _hull(shape: np.ndarray) -> Mask:
+    contours, _ = cv2.findContours(shape.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    hull = cv2.convexHull(np.concatenate(contours))
+    return cv2.fillConvexPoly(np.zeros(shape.shape, np.uint8), hull, (1,)).view(np.bool_)
+
+
+def _outline(body: Mask, dark: Mask, paper: Mask, letters: int, size: float) -> Mask | None:
+    """Which pixels belong to the panel, if it has the shape of one."""
+    hull, (height, width) = _hull(body), body.shape
+    border = hull & grown(np.pad(~hull, 1, constant_values=True), 5, 5)[1:-1, 1:-1]
+    inside = hull & ~paper
+    share = dark[inside].mean()
+    if letters < 3 and width < 1.5 * height and (share < 0.68 or (height > 1.15 * width and hull.mean() < 0.93)):
+        return None  # a zero with a dot in it, or a square Chinese character
+    if dark[border].mean() > _STRAIGHT and share > 0.5:
+        return inside
+    return body if letters >= _MANY_LETTERS and height > 2 * size and dark[body].mean() > 0.6 else None
+
+
+def _with_light_text(inside: Mask, grey: Pixels, size: float) -> tuple[Mask, int] | None:
+    """A panel has an even tone. One of middle tone may bear dark text too, which is left out of it."""
+    tones = grey[inside]
+    tones = np.sort(tones[:: len(tones) // 50_000 + 1])
+    ground = int(tones[len(tones) // 2])
+    contrast = int(tones[-1 - len(tones) // 2000]) - ground
+    if contrast < max(_CONTRAST, 0.5 * (ground - int(tones[len(tones) // 200]))):
+        return None
+    if (np.abs(tones.astype(np.int16) - ground) < 0.2 * contrast).mean() < 0.5:
+        return None
+    light, dark = inside & (grey > ground + contrast / 2), inside & (grey < min(0.6 * ground, ground - _CONTRAST))
+    if not dark.any():
+        return inside, ground
+    # An outline or a halo lies round its letter, whichever of them is the dark one.
+    outlines, _ = cv2.findContours(light.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    enclosed = cv2.drawContours(np.zeros(light.shape, np.uint8), outlines, -1, (1,), cv2.FILLED).view(np.bool_) & dark
+    reach = int(0.5 * size) | 1
+    apart, amount = dark & ~grown(light, reach, reach), np.count_nonzero(light)
+    if np.count_nonzero(enclosed) > 0.5 * amount or np.count_nonzero(dark) > 4 * amount:
+        return None
+    return inside & ~grown(apart, reach, reach), ground
+
+
+def _enlarged(top: int, left: int, inside: Mask, ground: int, factor: int, shape: tuple[int, ...]) -> Panel:
+    """In the page's own pixels, with room for its rim. At the page's edge it has none."""
+    margin = 2
+    padded = np.pad(inside, margin)
+    rows, columns = (
+        np.arange(max((start - margin) * factor, 0), min((start - margin + length) * factor, side))
+        for start, length, side in zip((top, left), padded.shape, shape, strict=True)
+    )
+    large = padded[rows // factor - top + margin][:, columns // factor - left + margin]
+    reach = 2 * factor + 1
+    core = ~grown(~large, reach, reach)
+    place = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    return Panel(place, core, grown(large, reach, reach) & ~core, ground)

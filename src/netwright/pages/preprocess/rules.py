@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
-from netwright.pages.boxes import Boxes, Floats, Indices, Marks, Mask, cheapest, connected, members, neighbours
+from netwright.pages.boxes import Boxes, Floats, Indices, Marks, Mask, cheapest, connected, grown, members, neighbours
 
 _LONG_ACROSS, _LONG_DOWN = 4.5, 3  # letter heights; a double dash and a tall bracket are shorter
 _CROSSBAR = 1.1  # letter heights of a line that is a rule because it joins two others
@@ -63,7 +63,7 @@ def without_rules(flat: Pixels, marks: Marks, size: float) -> tuple[Pixels, Rule
     for index in np.flatnonzero(is_gone).tolist():
         place = marks.place(index, margin=1)
         labels = marks.labels[place]
-        clean[place][_grown(labels == index + 1, 3, 3) & ((labels == 0) | (labels == index + 1))] = 255
+        clean[place][grown(labels == index + 1, 3, 3) & ((labels == 0) | (labels == index + 1))] = 255
     if not (across or down or is_gone.any()):
         return flat, Rules()
     swapped = [1, 0, 3, 2]
@@ -88,8 +88,8 @@ def _rules_in(ink: Pixels, size: float) -> tuple[Mask, list[Segment], list[Segme
     letters = rest.mask(is_letter)
     # Where a stroke meets a rule, the rule's pixels may be the stroke's too.
     reach = 2 * round(np.count_nonzero(ruled) / sum(max(x1 - x0, y1 - y0) for x0, y0, x1, y1 in across + down)) + 1
-    letters |= level & ~upright & _grown(letters, reach, 1)
-    erased = _grown(ink.view(np.bool_) & ~letters, 3, 3) & ~letters & _grown(ruled, 7, 7)
+    letters |= level & ~upright & grown(letters, reach, 1)
+    erased = grown(ink.view(np.bool_) & ~letters, 3, 3) & ~letters & grown(ruled, 7, 7)
     return erased, across, [(y0, x0, y1, x1) for x0, y0, x1, y1 in down]
 
 
@@ -100,7 +100,7 @@ def _level_rules(ink: Pixels, size: float, least: float, uprights: Mask) -> tupl
     if ink.shape[1] < shortest:
         return ruled, segments
     # A thin rule that slopes a little has only short runs in any one row of pixels.
-    thick = _grown(ink.view(np.bool_), 3, 1).view(np.uint8)
+    thick = grown(ink.view(np.bool_), 3, 1).view(np.uint8)
     kernel = np.ones((1, shortest), np.uint8)
     runs = cv2.morphologyEx(thick, cv2.MORPH_OPEN, kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     if not runs.any():
@@ -125,7 +125,7 @@ def _level_rules(ink: Pixels, size: float, least: float, uprights: Mask) -> tupl
 def _is_rule(run: Mask, ink: Pixels, thickness: float, size: float) -> bool:
     """Or else it is part of a word: of Devanagari's headline, Arabic's baseline or a row of serifs."""
     inked = run.any(axis=0)
-    touched = (_grown(run, 7, 1) & ~_grown(run, 5, 1) & ink.view(np.bool_)).any(axis=0)[inked]
+    touched = (grown(run, 7, 1) & ~grown(run, 5, 1) & ink.view(np.bool_)).any(axis=0)[inked]
     length, letter = len(touched), max(size, _STROKES_IN_A_LETTER * thickness)
     if length < _SLENDER * thickness:
         return False
@@ -151,7 +151,8 @@ def _frames(marks: Marks, size: float) -> Mask:
     boxes = marks.boxes
     thickness = marks.areas / (2 * (boxes.width + boxes.height))
     is_wide = boxes.width > 2 * boxes.height
-    is_frame = np.minimum(boxes.width, boxes.height) > np.where(is_wide, 0.6, 1.2) * _SLENDER * thickness
+    is_frame = np.minimum(boxes.width, boxes.height) > _SLENDER * thickness * np.where(is_wide, 0.6, 1.2)
+    is_frame |= is_wide & (boxes.height > np.maximum(1.5 * size, 4 * thickness))  # with the dark round a plate
     is_frame &= (boxes.height >= 0.9 * size) & (np.minimum(boxes.width, boxes.height) >= 12) & (thickness > 0.8)
     for index in np.flatnonzero(is_frame).tolist():
         labels, rim = marks.labels[marks.place(index)], int(1.5 * thickness[index]) + 2
@@ -211,8 +212,3 @@ def _joined(rules: Floats, size: float) -> Floats:
     groups = members(connected(len(rules), first[best], second[best]))
     ends = [(*rules[group[left[group].argmin()], :2], *rules[group[right[group].argmax()], 2:]) for group in groups]
     return np.array(ends, np.float64).reshape(-1, 4)
-
-
-def _grown(mask: Mask, height: int, width: int) -> Mask:
-    kernel = np.ones((height, width), np.uint8)
-    return cv2.dilate(np.ascontiguousarray(mask).view(np.uint8), kernel).view(np.bool_)

@@ -1,27 +1,34 @@
 """A page made ready for layout: grey, evenly lit, upright and level, with the way back to the input's pixels."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
-from netwright.pages.boxes import Floats, Marks
+from netwright.pages.boxes import Boxes, Floats, Marks, grown, quantile
 from netwright.pages.document import Point
-from netwright.pages.lines.find import letter_size
+from netwright.pages.lines.dewarp import Shape
+from netwright.pages.lines.find import letter_size, standing_in_rows
+from netwright.pages.preprocess.colour import as_grey, coloured_ink
 from netwright.pages.preprocess.despeckle import despeckled
-from netwright.pages.preprocess.lighting import Threshold, evenly_lit, find_ink
+from netwright.pages.preprocess.lighting import Threshold, evenly_lit, find_ink, flattened, mended, pale_ink
 from netwright.pages.preprocess.rules import Rules, without_rules
 
 MAX_WORKING_PIXELS = 64_000_000  # A0 at 200 dpi. Larger pages are read at this size.
 _LEAST_SKEW = 0.6  # degrees; rows follow less by themselves, and are spared the resampling
+_SMALL_PRINT = 12  # pixels of a letter's height
+_MOST_ENLARGED = 16_000_000  # pixels
+_FEW_LETTERS = 20
 _LONGEST_SIDE = 32_000  # that OpenCV can turn
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`to_input` is a 3 x 3 matrix. `input_size` is (width, height)."""
+    """`to_input` is a 3 x 3 matrix. `input_size` is (width, height). `grey` is the scan, until that is turned."""
 
     flat: Pixels
     marks: Marks
@@ -29,18 +36,76 @@ class Sheet:
     input_size: tuple[int, int]
     threshold: Threshold
     rules: Rules = field(default_factory=Rules)
+    grey: Pixels | None = None
 
     @classmethod
     def of(cls, pixels: Pixels, threshold: Threshold, stretch: float = 1) -> "Sheet":
         """`stretch` is how many times taller a pixel is than wide, as in a fax."""
         height, width = pixels.shape[:2]
-        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
         zoom = min(1, math.sqrt(MAX_WORKING_PIXELS / (width * height * stretch)))
         if (size := (max(1, int(width * zoom)), max(1, int(height * zoom * stretch)))) != (width, height):
-            grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
-        flat = evenly_lit(np.ascontiguousarray(grey))
+            pixels = np.asarray(
+                cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+            )
+        grey = as_grey(pixels)
+        flat = evenly_lit(grey)
+        if coloured := coloured_ink(pixels):
+            where, ink = coloured
+            np.copyto(flat, ink, where=grown(where, 5, 5))
         to_input = np.diag([width / flat.shape[1], height / flat.shape[0], 1])
-        return cls(flat, Marks.of(find_ink(flat, threshold)), to_input, (width, height), threshold)
+        return cls(flat, Marks.of(find_ink(flat, threshold)), to_input, (width, height), threshold, grey=grey)
+
+    def alternatives(self) -> Iterator["Sheet"]:
+        """Other ideas of what is ink, for a sheet that reads badly. Each is given only if the pixels allow it."""
+        if (flat := mended(self.flat, self.marks)) is not None:
+            yield self._with(flat, self.to_input)
+        if negative := self.negative():
+            yield negative
+        if len(standing_in_rows(self.marks.boxes, self.marks.areas, 4)) < _FEW_LETTERS and (pale := self.pale([])):
+            yield pale
+
+    def negative(self) -> "Sheet | None":
+        """With all that is lighter than the ground for ink, if most of the image is dark."""
+        if self.grey is None:
+            return None
+        tones = self.grey[:: len(self.grey) // 200 + 1, :: self.grey.shape[1] // 200 + 1].ravel()
+        darkest, ground, lightest = (quantile(tones, share) for share in (0.002, 0.5, 0.998))
+        if lightest - ground <= 0.7 * (ground - darkest):
+            return None
+        flat = flattened(~np.maximum(self.grey, int(ground)), max(self.grey.shape))
+        return self._with(flat, self.to_input)
+
+    def pale(self, explained: Sequence[Shape]) -> "Sheet | None":
+        """The print outside these rows that is too faint for the threshold."""
+        rows = _painted(np.zeros(self.flat[::2, ::2].shape, np.uint8), explained, 1, zoom=0.5)
+        flat = pale_ink(self.flat, rows.view(np.bool_), self.letter_size or 2 * _SMALL_PRINT)
+        return None if flat is None else self._with(flat, self.to_input)
+
+    def around(self, boxes: Boxes, margin: float, explained: Sequence[Shape]) -> "Sheet":
+        """The part that holds these boxes, with nothing in it that is far from them or in the `explained` rows."""
+        flat = np.full_like(self.flat, 255)
+        near = (np.column_stack(boxes.sides) + np.array([-1, -2, 1, 2]) * margin).clip(0).astype(int)
+        for left, top, right, bottom in near.tolist():
+            flat[top:bottom, left:right] = self.flat[top:bottom, left:right]
+        (left, top), (right, bottom) = near[:, :2].min(axis=0), near[:, 2:].max(axis=0)
+        part = np.ascontiguousarray(_painted(flat, explained, 255)[top:bottom, left:right])
+        return self._with(part, self.to_input @ np.array([[1, 0, left], [0, 1, top], [0, 0, 1]]))
+
+    def legible(self) -> "Sheet":
+        """Enlarged if its print is so small that a full stop is lost among the pixels."""
+        boxes, areas = self.marks.boxes, self.marks.areas
+        size = self.letter_size or letter_size(boxes.transposed, areas)
+        if not 0 < size < _SMALL_PRINT:
+            return self
+        factor = min(math.ceil(1.5 * _SMALL_PRINT / size), int(math.sqrt(_MOST_ENLARGED / self.flat.size)))
+        if factor < 2:
+            return self
+        flat = cv2.resize(self.flat, None, fx=factor, fy=factor, interpolation=cv2.INTER_CUBIC)
+        return self._with(np.asarray(flat, np.uint8), self.to_input @ np.diag([1 / factor, 1 / factor, 1]))
+
+    @cached_property
+    def letter_size(self) -> float:
+        return letter_size(self.marks.boxes, self.marks.areas)
 
     @property
     def zoom(self) -> float:
@@ -59,6 +124,12 @@ class Sheet:
     def located_rules(self) -> tuple[tuple[Point, Point], ...]:
         ends = [self.located(rule[:2], rule[2:]) for rule in (*self.rules.across.tolist(), *self.rules.down.tolist())]
         return tuple((start, end) for start, end in ends)
+
+    def box_from(self, other: "Sheet", box: Sequence[float]) -> tuple[float, ...]:
+        """Where a box on another sheet of the same page lies on this one."""
+        left, top, right, bottom = box
+        corners = self.from_input(np.array(other.located((left, top), (right, top), (right, bottom), (left, bottom))))
+        return (*corners.min(axis=0), *corners.max(axis=0))
 
     def from_input(self, points: Floats) -> Floats:
         """For an array of (x, y)."""
@@ -91,8 +162,7 @@ class Sheet:
 
     def cleaned(self) -> "Sheet":
         """Without specks and rules. The sheet must be level."""
-        size = letter_size(self.marks.boxes, self.marks.areas)
-        if not size:
+        if not (size := self.letter_size):
             return self
         sheet = self._with(despeckled(self.flat, self.marks, size), self.to_input)
         flat, rules = without_rules(sheet.flat, sheet.marks, size)
@@ -102,3 +172,10 @@ class Sheet:
         if flat is self.flat:
             return self
         return Sheet(flat, Marks.of(find_ink(flat, self.threshold)), to_input, self.input_size, self.threshold)
+
+
+def _painted(image: Pixels, rows: Sequence[Shape], value: int, zoom: float = 1) -> Pixels:
+    for shape in rows:
+        left, top, right, bottom = (max(round(side * zoom), 0) for side in shape.bounds)
+        image[top:bottom, left:right] = value
+    return image

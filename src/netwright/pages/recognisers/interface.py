@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from netwright.imaging.decoding import Pixels
 
@@ -36,6 +36,13 @@ class Spelled:
         return max(0.0, 1 - _CONFIDENCE_SLOPE * loss)
 
 
+class Look(NamedTuple):
+    """How a row's image is shown to a model: `padding` above and below as a share of its height, and how much wider."""
+
+    padding: float = 0.0
+    stretch: float = 1.0
+
+
 class Recogniser(Protocol):
     """Threads may share one."""
 
@@ -45,6 +52,8 @@ class Recogniser(Protocol):
     """The user's words that it cannot spell."""
     prefers_cropped_lines: bool
     """Whether it reads a single line better when that is cropped and cleaned as on a page, than as it came."""
+    looks: Sequence[Look]
+    """The first is for every row, and the others for one that it is still unsure of."""
 
     def read(self, lines: Sequence[Pixels]) -> list[list[Spelled]]:
         """The words of each line, from left to right. The lines are grey, dark on light, and closely cropped."""

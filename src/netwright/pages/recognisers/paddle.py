@@ -19,7 +19,7 @@ from netwright.formats.tesseract import config
 from netwright.formats.tesseract.unicharset import bidi_class
 from netwright.graph.model import Array
 from netwright.imaging.decoding import Pixels
-from netwright.pages.recognisers.interface import Spelled
+from netwright.pages.recognisers.interface import Look, Spelled
 
 MAX_BYTES = 1 << 30
 _MAX_DICTIONARY_BYTES = 1 << 24
@@ -119,6 +119,7 @@ class PaddleModel:
 
 class PaddleRecogniser:
     prefers_cropped_lines = True
+    looks: Sequence[Look] = (Look(), Look(padding=0.07))
 
     def __init__(self, model: PaddleModel, user_words: Sequence[str], variables: Mapping[str, str]) -> None:
         self._model, self.language = model, model.path.stem

@@ -1,6 +1,5 @@
 """Tesseract's LSTM models, with their dictionaries."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -20,9 +19,12 @@ from netwright.ocr.dictionary import users_dictionary
 from netwright.ocr.geometry import MAX_SCALED_WIDTH
 from netwright.ocr.recognition import LineNetwork
 from netwright.pages.boxes import quantile
-from netwright.pages.recognisers.interface import Spelled
+from netwright.pages.recognisers.interface import Look, Spelled
 
-_SQUEEZE = 0.88  # of a line's width; chosen on pages made of the shared training lines and of rendered text
+# The published models like some room in most scripts, but Devanagari, Fraktur and condensed type often read better
+# close and wide. A user's model has learnt from close crops.
+_PUBLISHED_LOOKS = (Look(padding=0.07), Look(stretch=1.14))
+_USERS_LOOKS = (Look(), Look(padding=0.07))
 _PUBLISHED = b":synth"  # in the version of the models that were trained on rendered text for tessdata
 _SHORT = 5  # heights
 _STEPS_BEFORE, _STEPS_AFTER = 1, 2  # a glyph reaches so far from the step at which its symbol appears
@@ -62,8 +64,7 @@ class TesseractRecogniser:
         self.prefers_cropped_lines = is_published
         # Inherited dictionaries lack the letters that fine-tuning has added, and would correct them away.
         self._dictionaries_fit = is_published or lexicon.has_users_words or lexicon.has_every_letter(alphabet)
-        # It was measured on the published fast models. A user's model reads worse so, and keeps its proportions.
-        self._squeeze = _SQUEEZE if is_published and model.require_recogniser().is_int8 else 1
+        self.looks: Sequence[Look] = _PUBLISHED_LOOKS if is_published else _USERS_LOOKS
 
     def read(self, lines: Sequence[Pixels]) -> list[list[Spelled]]:
         scaled = {index: self._scaled(line) for index, line in enumerate(lines)}
@@ -89,7 +90,7 @@ class TesseractRecogniser:
     def _scaled(self, pixels: Pixels) -> Pixels | None:
         """Not by Leptonica's filter, which on pages reads no better and takes far longer."""
         scaling = self._network.geometry.scaling
-        height, width = scaling.size((len(pixels), math.ceil(self._squeeze * pixels.shape[1])))
+        height, width = scaling.size(pixels.shape)
         if width > MAX_SCALED_WIDTH or not self._network.geometry.steps((height, width)):
             return None
         method = cv2.INTER_AREA if height < len(pixels) else cv2.INTER_CUBIC

@@ -1,0 +1,59 @@
+"""Why a page deserves a look: nothing on it may be lost without a word."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from netwright.diagnostics.findings import Finding, counted, warning
+from netwright.pages.boxes import Boxes
+from netwright.pages.document import Box, Doubt, Page
+from netwright.pages.lines.dewarp import Shape, covered
+from netwright.pages.preprocess.sheet import Sheet
+from netwright.pages.recognition import Row
+
+_UNFIT = 0.6  # the mean confidence of a page's words
+_ENOUGH_WORDS = 3
+_LETTERS = 6  # in a row that looks like text
+_REGULAR = 0.7  # of them stand on its baseline
+_BLANK = 0.001  # of a page may be dust
+_MARGIN = 0.04  # of a page's sides, where the scanner leaves its shadows
+_ADVICE = {
+    "unread": "Look at the page, or at the lines that --overlay draws.",
+    "empty": "If it has text, check the model, or try --layout sparse.",
+    "unsure": "Check that the model is for this script and language. If it is, fine-tuning may help.",
+}
+
+
+def doubts_about(page: Page, sheet: Sheet, found: Sequence[Shape], kept: Sequence[Row]) -> Iterator[Doubt]:
+    """`found` are all the rows on the sheet, also those that were not `kept`."""
+    if not page.words:
+        if _has_ink(sheet) or any(map(_looks_like_text, found)):
+            yield Doubt("empty", "nothing was read, but the page is not blank")
+        return
+    if len(page.words) >= _ENOUGH_WORDS and page.confidence < _UNFIT:
+        yield Doubt("unsure", f"the model does not seem to fit the page: its confidence is {page.confidence:.0%}")
+    boxes = Boxes.of(shape.bounds for shape in found if _looks_like_text(shape))
+    if len(unread := boxes[~covered(boxes, [row.shape for row in kept])]):
+        corners = (sheet.located((x0, y0), (x1, y0), (x1, y1), (x0, y1)) for x0, y0, x1, y1 in np.array(unread.sides).T)
+        places = tuple(map(Box.around, corners))
+        where = f"x {places[0].left}, y {places[0].top}"
+        yield Doubt("unread", f"{counted(len(places), 'line')} of what looks like text not read, as at {where}", places)
+
+
+def findings_of(page: Page, is_one_of_many: bool) -> list[Finding]:
+    position = f"page {page.number}" if is_one_of_many else None
+    return [warning(page.source or None, position, doubt.message, _ADVICE[doubt.kind]) for doubt in page.doubts]
+
+
+def _looks_like_text(shape: Shape) -> bool:
+    pitch = (shape.right - shape.left) / max(shape.letters, 1) / shape.ascent
+    return shape.letters >= _LETTERS and shape.regularity >= _REGULAR and 0.4 < pitch < 3
+
+
+def _has_ink(sheet: Sheet) -> bool:
+    height, width = sheet.flat.shape
+    boxes = sheet.marks.boxes
+    is_inside = (np.minimum(boxes.x, width - boxes.x) > _MARGIN * width) & (boxes.height >= 5)
+    is_inside &= np.minimum(boxes.y, height - boxes.y) > _MARGIN * height
+    is_inside &= (boxes.width < (1 - _MARGIN) * width) | (boxes.height < (1 - _MARGIN) * height)
+    return bool(sheet.marks.areas[is_inside].sum() > _BLANK * width * height)
