@@ -11,6 +11,8 @@ from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.dawg import build_dawg
 from netwright.formats.tesseract.model import Model
 from netwright.ocr.dictionary import build_dictionaries
+from netwright.ocr.rendering.fonts import embedded_font
+from netwright.ocr.training import corpus
 from netwright.ocr.training.conventions import find_conventions, find_stand_ins
 from netwright.ocr.training.general_text import GeneralText, dictionary_words
 from netwright.ocr.training.replay import Replay
@@ -58,5 +60,13 @@ def test_general_text_is_transcribed_as_the_user_does_it(typed, read, printed, t
 
 
 def test_a_new_character_starts_from_what_is_read_in_its_place():
-    readings = [("ſo ſa", "fo fa"), ("aſ õ", "al o")]
-    assert find_stand_ins(readings, Alphabet.build("afol")) == {"ſ": "f", "õ": "o"}
+    readings = [("ſo ſa", "fo fa"), ("aſ õ ﬁ", "al o f")]
+    assert find_stand_ins(readings, Alphabet.build("afol"), Alphabet.build("afoliſõ")) == {"ſ": "f", "õ": "o"}
+
+
+def test_a_long_text_is_sampled_without_losing_a_character(tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus, "_MOST_CHARACTERS", 4000)
+    (tmp_path / "text.txt").write_text("some words " * 500 + "rare Q " + "more words " * 5000)
+    (tmp_path / "font.otf").write_bytes(embedded_font().data)
+    read = corpus.Corpus.read([tmp_path / "text.txt"], [tmp_path / "font.otf"])
+    assert read.characters["Q"] == 1 and read.characters.total() < 7000

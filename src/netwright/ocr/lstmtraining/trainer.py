@@ -70,7 +70,7 @@ def _train_on(cache: LineCache, job: LstmtrainingJob, session: Session) -> Train
     # A checkpoint of the same job has no wider range to keep.
     forgets = session.resolve("forget", beginning.start_model is None)
     recipe = choose_recipe(session, data, start, network, beginning.start_model, augment=True, forget=forgets)
-    fitted = choose_schedule(session, recipe, _peak_rate(beginning.rate), not start.has_new_output)
+    fitted = choose_schedule(session, recipe, _peak_rate(beginning.rate))
     fitted = replace(fitted, epochs=last and (last - first) / data.epoch_size)
     schedule = TargetSchedule(fitted, arguments.target_error_rate)
     settings = Settings(

@@ -37,11 +37,12 @@ def find_conventions(readings: Readings) -> dict[str, str]:
     return conventions
 
 
-def find_stand_ins(readings: Readings, known: Alphabet) -> dict[str, str]:
+def find_stand_ins(readings: Readings, known: Alphabet, grown: Alphabet) -> dict[str, str]:
     """For each character that the start model lacks, the one that it most often reads in its place."""
     cases: dict[str, Counter[str]] = defaultdict(Counter)
     for typed, read, _ in _aligned(readings):
-        if known.missing(typed) and not known.missing(read) and read != " ":
+        is_new = known.missing(typed) and not grown.missing(typed)
+        if is_new and not known.missing(read) and not grown.missing(read) and read != " ":
             cases[typed][read] += 1
     return {typed: counts.most_common(1)[0][0] for typed, counts in cases.items()}
 

@@ -26,7 +26,8 @@ _WORDS_IN_A_PASSAGE = 8  # the unit that is held out
 _FEWEST_PASSAGES = 20  # to hold any out
 _RARE_LINES = 0.25  # the share of the lines that begin near a character drawn without regard to its frequency
 _PLACES_PER_CHARACTER = 50
-_SAMPLE_CHARACTERS = 100_000
+_SAMPLE_CHARACTERS = 100_000  # to choose fonts by
+_MOST_CHARACTERS, _STRETCH = 4_000_000, 2000  # of one text. A run of ten minutes renders about as many.
 
 
 class Passages:
@@ -68,7 +69,12 @@ class Corpus:
     @classmethod
     def read(cls, texts: Sequence[Path], font_paths: Sequence[Path]) -> "Corpus":
         """Without `font_paths`, the machine's fonts that cover the text are taken."""
-        text = " ".join(map(_folded_text, texts))
+        digest, samples = hashlib.sha256(), []
+        for path in texts:
+            whole = _plain_text(path)
+            digest.update(hashlib.sha256(whole.encode()).digest())
+            samples.append(fold(_sample_of(whole)))
+        text = " ".join(samples)
         if not font_paths:
             font_paths = fonts_covering(text[:: len(text) // _SAMPLE_CHARACTERS + 1], _MOST_INSTALLED_FONTS)
         fonts, findings = open_fonts(font_paths)
@@ -86,7 +92,6 @@ class Corpus:
         if not kept:
             raise failure(texts[0], None, "has no word to train on", "Give a UTF-8 file with running text.")
         training, held_out = _split([piece for word in kept for piece in _pieces(word)])
-        digest = hashlib.sha256(text.encode())
         for data in {font.path: font.data for font in fonts}.values():
             digest.update(data)
         checksum = digest.hexdigest()[:16]
@@ -96,12 +101,24 @@ class Corpus:
         return cls(Passages(training), Passages(held_out), words, characters, fonts, fingerprint, findings)
 
 
-def _folded_text(path: Path) -> str:
+def _plain_text(path: Path) -> str:
     text = read_text(path, MAX_TEXT_BYTES)
     if control := re.search(r"[\x00-\x08\x0e-\x1b]", text):
         position = f"line {text.count(chr(10), 0, control.start()) + 1}"
         raise failure(path, position, "has a control character, so it is no plain text", "Save it as UTF-8 text.")
-    return fold(text)
+    return text
+
+
+def _sample_of(text: str) -> str:
+    """Of a long text, stretches from all over it, and the places where its other characters first occur."""
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    stride = _STRETCH * len(text) // _MOST_CHARACTERS
+    sample = [text[start : start + _STRETCH] for start in range(0, len(text), stride)]
+    for character in sorted(set(text).difference(*sample)):
+        start = max(text.index(character) - _LONGEST_WORD, 0)
+        sample.append(text[start : start + 3 * _LONGEST_WORD])
+    return " ".join(sample)
 
 
 def _pieces(word: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Judging a line recogniser while it trains: on the user's held-out lines, and on general text."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,9 @@ _CLEARLY_FORGOTTEN = 0.01  # of CER on general text, beyond the uncertainty
 class Judge:
     """`read_codes` has the held-out lines' codes as they were last read."""
 
-    def __init__(self, network: Network, recipe: Recipe, is_fine_tuning: bool) -> None:
+    def __init__(self, network: Network, recipe: Recipe) -> None:
         self.read_codes: list[list[int]] = []
-        self._network, self._recipe, self._is_fine_tuning = network, recipe, is_fine_tuning
+        self._network, self._recipe = network, recipe
 
     def evaluate(self, state: RunState, everywhere: Map) -> Evaluation:
         """Of the weights in `network.plain`."""
@@ -36,7 +37,7 @@ class Judge:
         if recipe.general:
             general = self._tally(recipe.general, self._network.read(recipe.general, everywhere)[0])
             figures |= {"general_cer": general.cer, "general_cer_interval": general.cer_interval}
-        if self._is_fine_tuning and state.best is None:
+        if recipe.is_fine_tuning and state.best is None:
             figures |= {
                 "start_cer": tally.cer,
                 "start_loss": loss,
@@ -67,10 +68,9 @@ class LineGuard(Guard):
         results, is_best = self._run.results, super().is_best(evaluation)
         if not (evaluation.by_loss and evaluation.usable):
             return is_best
-        is_no_better = evaluation.score >= results.get("start_cer", 1) and evaluation.loss >= results.get(
-            "start_loss", 0
-        )
-        return not (self._state.evaluated_badly or is_no_better)
+        start_cer, start_loss = results.get("start_cer", math.inf), results.get("start_loss", math.inf)
+        is_worse = evaluation.score > start_cer and evaluation.loss > start_loss
+        return not (self._state.evaluated_badly or is_worse or evaluation.loss == start_loss)
 
     def conclude(self, folder: Path) -> None:
         super().conclude(folder)

@@ -34,6 +34,7 @@ _ALL_LINES_FRACTION = 0.7  # of a budget
 # For each of the user's lines, so many of general text. A large set is varied enough to need fewer.
 _REPLAY_SHARES, _LARGE_SET = (1.0, 0.34), 1000
 _PULL_WITH_REPLAY, _PULL_ALONE = 2.0, 4.0  # weight decay towards the start model
+_LINES_AT_FULL_PULL = 150  # more lines are better evidence against the start's weights, and the pull gives way
 _GENERAL_LINES, _GENERAL_LENGTH = 48, 40
 _FIRST_READINGS = 100
 
@@ -74,6 +75,10 @@ class Recipe:
     is_fine_tuning: bool = False
     forgets: bool = False
     pull_to_start: float = 0.0
+
+    @property
+    def closes_on_all(self) -> bool:
+        return len(self.lines.widths) > self.epoch_size
 
     @property
     def rendered_per_line(self) -> float:
@@ -123,7 +128,9 @@ def choose_recipe(
             recipe = _keeping_range(recipe, session, network, start_model, readings)
             if start_model and start_model.alphabet:
                 known = start_model.alphabet
-                stand_ins = session.resolve_lazily("stand_ins", lambda: find_stand_ins(readings(), known))
+                stand_ins = session.resolve_lazily(
+                    "stand_ins", lambda: find_stand_ins(readings(), known, start.alphabet)
+                )
                 recipe = replace(recipe, stand_ins=stand_ins)
     per_rank = _LINES_PER_THREAD * session.threads if session.device.type == "cpu" else _LINES_PER_GPU
     filling = min(min(per_rank, _LARGEST_BATCH) * session.ranks.size, data.epoch_size // _FEWEST_STEPS_PER_EPOCH)
@@ -131,14 +138,14 @@ def choose_recipe(
     return replace(recipe, batch_size=session.resolve("batch_size", batch_size))
 
 
-def choose_schedule(session: Session, recipe: Recipe, usual_rate: float, is_fine_tuning: bool) -> FittedSchedule:
+def choose_schedule(session: Session, recipe: Recipe, usual_rate: float) -> FittedSchedule:
     options, rate = session.options, session.resolve("learning_rate", usual_rate)
     between = _LINES_TRAINED_PER_LINE_READ * (len(recipe.held_out) + len(recipe.general)) // recipe.batch_size
     between = max(min(between, recipe.epoch_size // recipe.batch_size), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
-    kind = _ClosingOnAllLines if len(recipe.lines.widths) > recipe.epoch_size else FittedSchedule
+    kind = _ClosingOnAllLines if recipe.closes_on_all else FittedSchedule
     patience = max(_PATIENCE_STEPS, 3 * between)
     schedule = kind(rate, recipe.epoch_size, options.epochs, options.max_minutes, between, patience)
-    if is_fine_tuning and recipe.has_few_held_out:
+    if recipe.is_fine_tuning and recipe.has_few_held_out:
         return replace(
             schedule, patience=_SMALL_SET_PATIENCE, significant_gain=_SMALL_SET_GAIN, least_gain=_SMALL_SET_LEAST_GAIN
         )
@@ -163,10 +170,11 @@ def _keeping_range(
     if recipe.forgets:
         return recipe
     session.listener(described(plan, str(model.path) if model and model.path else None))
+    pull = min(_LINES_AT_FULL_PULL / recipe.epoch_size, 1) * (_PULL_WITH_REPLAY if supply else _PULL_ALONE)
     if not supply:
-        return replace(recipe, pull_to_start=_PULL_ALONE)
+        return replace(recipe, pull_to_start=pull)
     share = _REPLAY_SHARES[recipe.epoch_size >= _LARGE_SET]
-    return replace(recipe, rendered=[*recipe.rendered, (supply, share)], pull_to_start=_PULL_WITH_REPLAY)
+    return replace(recipe, rendered=[*recipe.rendered, (supply, share)], pull_to_start=pull)
 
 
 def _first_readings(recipe: Recipe, network: Network) -> Readings:

@@ -61,6 +61,7 @@ def plan_replay(model: Model | None, network: Network, readings: Readings, seed:
     if not (model and model.alphabet) or len(set(words)) < _FEWEST_WORDS:
         return "it has no dictionary of its language"
     characters = {character for text in model.alphabet.codes_by_text() for character in text}
+    characters &= {character for text in network.alphabet.codes_by_text() for character in text}
     fonts = [font for path in fonts_covering("".join(words), _MOST_FONTS) for font in _opened(str(path))]
     characters = {character for character in characters if not all(font.lacking({character}) for font in fonts)}
     words = [word for word in words if characters.issuperset(word)]

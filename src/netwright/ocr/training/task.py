@@ -40,7 +40,7 @@ _RENDERED_LENGTHS = (24, 60)  # characters
 _STAND_IN_HANDICAP = 2.0  # in logits
 _OUTPUT_RATE = 4.0  # in fine-tuning, against the other layers' rate: new characters have only this layer of their own
 _LINES_TO_FULL_AUGMENTATION = 6000
-_BARE_PAPER = 0.08  # boxes without text, for each line
+_BARE_PAPER = 0.05  # boxes without text, for each line
 
 
 @dataclass
@@ -63,7 +63,7 @@ class LineTask(Task):
         self.module = GraphModule(self._normalised.graph, self._normalised.weights)
         self._order = SampleOrder(widths[: recipe.epoch_size], recipe.batch_size, recipe.seed)
         self._closing_order = SampleOrder(widths, recipe.batch_size, recipe.seed)
-        self._judge = Judge(self.network, recipe, is_fine_tuning=not self.start.has_new_output)
+        self._judge = Judge(self.network, recipe)
         self._state = RunState()
 
     def follow(self, state: RunState) -> None:
@@ -82,9 +82,9 @@ class LineTask(Task):
 
     def batch_at(self, position: int) -> list[int]:
         closing = self._state.results.get(ALL_LINES_FROM, math.inf)
-        return (
-            self._order.batch_at(position) if position < closing else self._closing_order.batch_at(position - closing)
-        )
+        if position < closing:
+            return self._order.batch_at(position)
+        return self._closing_order.batch_at(position - closing)
 
     def split(self, samples: Sequence[int], parts: int) -> list[list[int]]:
         widths = self.recipe.lines.widths
@@ -100,7 +100,7 @@ class LineTask(Task):
     def load(self, samples: Sequence[int], position: int) -> MicroBatch:
         recipe, inputs, added = self.recipe, [], []
         # The closing passes do not keep to the epochs, so there the position tells one use of a line from the next.
-        use = position if ALL_LINES_FROM in self._state.results else position // recipe.epoch_size
+        use = position if recipe.closes_on_all else position // recipe.epoch_size
         for sample in samples:
             random = np.random.default_rng([recipe.seed, use, sample])
             line = recipe.lines.example(sample, random)

@@ -65,7 +65,7 @@ def _train_on(cache: LineCache, job: OcrJob, session: Session) -> TrainingResult
         start_at_frequencies(start, *_code_counts(checked.training, job, network))
     recipe = choose_recipe(session, data, start, network, model, job.augment, job.forget)
     rate = FINE_TUNING_RATE if start.trained_layers else SCRATCH_RATE
-    task = LineTask(start, network, recipe, choose_schedule(session, recipe, rate, not start.has_new_output), package)
+    task = LineTask(start, network, recipe, choose_schedule(session, recipe, rate), package)
     alphabet = hashlib.sha256("".join(sorted(characters)).encode()).hexdigest()[:16]
     fingerprints = {
         "training data": checked.training.fingerprint,
