@@ -78,3 +78,9 @@ def stock_cer(model: Path, listing: Path) -> float:
     for image, text in zip(images, pages, strict=True):
         tally.add(image.name, transcription(image), text)
     return tally.cer
+
+
+def stock_page_text(model: Path | str, image: Path) -> str:
+    """`model` is a file, or the name of an installed language."""
+    options = ["--tessdata-dir", model.parent, "-l", model.stem] if isinstance(model, Path) else ["-l", model]
+    return measure("tesseract", image, "-", *options, env=ONE_THREAD).stdout

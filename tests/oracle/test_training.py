@@ -90,3 +90,19 @@ def test_a_stock_checkpoint_is_checked_and_trained_from(tmp_path, tessdata):
     assert result.cer < 0.2 and read_lines(result.output, images) == load(result.output).read_lines(
         images, like_tesseract=True
     )
+
+
+@pytest.mark.parametrize(
+    ("language", "digits", "sentence", "font"),
+    [
+        ("eng", "0123456789", "The quick brown fox jumps over the lazy dog, twice", "NotoSerif-Regular.ttf"),
+        ("ara", "0123456789", "ذهب الطالب إلى المدرسة في الصباح الباكر", "NotoNaskhArabic-Regular.ttf"),
+        ("hin", "०१२३४५६७८९", "किसान सुबह अपने खेत में काम करता है", "NotoSerifDevanagari-Regular.ttf"),
+    ],
+)
+def test_a_model_tuned_on_numbers_alone_still_reads_its_language_in_stock(tmp_path, language, digits, sentence, font):
+    numbers = ["".join(random.Random(seed).choices(digits, k=4)) for seed in range(50)]
+    lines = rendered(tmp_path / "numbers", numbers, NOTO / font, 20, seed=0)
+    result = ocr.train(lines, tmp_path / "tuned.traineddata", from_model=language, epochs=10, threads=1)
+    assert result.general_cer < result.start_general_cer + 0.01
+    assert stock_cer(result.output, rendered(tmp_path / "words", sentence.split(), NOTO / font, 12, seed=1)) < 0.03
