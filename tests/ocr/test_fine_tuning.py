@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from toy import ALPHABET, write_lines
 from training.curve import Heard
 
@@ -152,3 +152,39 @@ def test_a_text_that_cannot_be_rendered_is_refused(tmp_path, content, words):
     with pytest.raises(NetwrightError, match=words):
         ocr.train([], tmp_path / "a.traineddata", text=tmp_path / "text.txt")
     assert [path.name for path in tmp_path.iterdir()] == ["text.txt"]
+
+
+def test_a_text_alone_adds_a_character_to_a_model(home, tmp_path):
+    (tmp_path / "text.txt").write_text("7 A7 77B BOX 7SEA")
+    options = {"from_model": home / "start.traineddata", "epochs": 0.3, "threads": 1}
+    result = ocr.train([], tmp_path / "a.traineddata", text=tmp_path / "text.txt", **options)
+    assert result.cer < 0.05 < 0.15 < result.start_cer
+
+
+def test_a_font_that_is_installed_later_does_not_stop_a_run(home, tmp_path, monkeypatch):
+    options = {"text": home / "words.txt", "spec": SPEC, "threads": 1}
+    ocr.train([], tmp_path / "a.traineddata", epochs=0.01, **options)
+    shutil.copytree(home / "fonts", tmp_path / "fonts")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    assert said(ocr.train([], tmp_path / "a.traineddata", epochs=0.02, **options), "continuing from")
+
+
+def test_light_lines_are_inverted_as_the_readers_invert_them(lines, tune):
+    dark = tune("dark", epochs=2)
+    for path in lines.glob("*.png"):
+        ImageOps.invert(Image.open(path)).save(path)
+    assert tune(epochs=2).start_cer == pytest.approx(dark.start_cer, abs=0.2) and dark.start_cer < 0.6
+    assert json.loads((lines.parent / "tuned.traineddata.run/run.json").read_text())["resolved"]["inverts"]
+
+
+def test_a_shorter_run_keeps_the_model_whose_run_folder_is_gone(tune):
+    first = tune(epochs=2)
+    trained = first.output.read_bytes()
+    shutil.rmtree(first.run_dir)
+    assert tune(epochs=0.5).output.with_suffix(".traineddata.~1~").read_bytes() == trained
+
+
+def test_a_run_cannot_start_from_the_model_in_its_own_folder(tune):
+    best = tune(epochs=0.5).run_dir / "best.traineddata"
+    with pytest.raises(NetwrightError, match="is an input"):
+        tune(from_model=best, restart=True)

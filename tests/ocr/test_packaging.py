@@ -7,9 +7,11 @@ from toy import write_lines
 from toy_model import write_toy_model
 
 from netwright import ocr
+from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.config import parse_config, write_config
 from netwright.formats.tesseract.container import CONFIG
 from netwright.formats.tesseract.model import read_model, write_model
+from netwright.ocr.training.packaging import keeping_spaces
 
 
 @pytest.mark.parametrize(
@@ -27,3 +29,9 @@ def test_only_settings_that_still_hold_are_inherited(tmp_path, before, after):
     lines = write_lines(tmp_path / "lines", 20)
     result = ocr.train(lines, tmp_path / "new.traineddata", from_model=path, epochs=0.5, threads=1)
     assert parse_config(read_model(result.output).parts.get(CONFIG, b"")) == after
+
+
+def test_a_script_without_spaces_keeps_them_out_unless_its_config_says_otherwise():
+    thai, choice = Alphabet.build("กข"), {CONFIG: b"preserve_interword_spaces 0"}
+    assert parse_config(keeping_spaces({}, thai)[CONFIG]) == {"preserve_interword_spaces": "1"}
+    assert keeping_spaces(choice, thai) == choice and keeping_spaces({}, Alphabet.build("ab")) == {}

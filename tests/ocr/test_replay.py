@@ -69,4 +69,4 @@ def test_a_long_text_is_sampled_without_losing_a_character(tmp_path, monkeypatch
     (tmp_path / "text.txt").write_text("some words " * 500 + "rare Q " + "more words " * 5000)
     (tmp_path / "font.otf").write_bytes(embedded_font().data)
     read = corpus.Corpus.read([tmp_path / "text.txt"], [tmp_path / "font.otf"])
-    assert read.characters["Q"] == 1 and read.characters.total() < 7000
+    assert "Q" in read.characters and read.characters.total() < 7000

@@ -36,7 +36,7 @@ def train(
     eval_data: Annotated[
         list[Path] | None,
         typer.Option(
-            "--eval", metavar="DATA", help="Lines to measure the error on; repeatable. By default 5% of DATA."
+            "--eval", metavar="DATA", help="Lines to measure the error on; repeatable. By default a share of DATA."
         ),
     ] = None,
     spec: Annotated[str | None, typer.Option(metavar="VGSL", help="The network; by default tesstrain's.")] = None,
@@ -47,7 +47,7 @@ def train(
     ] = None,
     wordlist: Annotated[Path | None, typer.Option(help="Words, one on each line, for a dictionary.")] = None,
     batch_size: Annotated[
-        int | None, typer.Option(min=1, help="Lines in a step; by default 4 for each thread.")
+        int | None, typer.Option(min=1, help="Lines in a step; by default up to 4 for each thread.")
     ] = None,
     augment: Annotated[bool, typer.Option(help="Change each line a little each time it is used.")] = True,
     json: options.Json = False,

@@ -85,7 +85,7 @@ def command(wants_json: bool) -> Iterator[Output]:
             yield output
     except NetwrightError as problem:
         output.report(problem.findings)
-        output.status = 1
+        output.status = output.status or 1  # after a signal, a summary that cannot be printed changes nothing
     except MemoryError:
         output.report([error(None, None, "there is not enough memory", "Use fewer --threads, or a smaller network.")])
     except SystemExit as stop:  # from a signal

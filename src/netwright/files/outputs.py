@@ -92,7 +92,7 @@ class Outputs:
         places = tuple(self._backups.pop(0) for _ in range(len(self._backups)))
         if not places:
             return []
-        message = f"{counted(len(places), 'file')} that this command did not write had to be kept aside"
+        message = f"{counted(len(places), 'file')} had been edited or came from elsewhere, and had to be kept aside"
         advice = "Delete what you no longer need. --overwrite replaces such files without keeping them."
         return [Finding("warning", places[0].path, None, message, advice, places)]
 

@@ -28,6 +28,8 @@ from netwright.training.run_folder import Values
 from netwright.training.state import Listener
 from netwright.training.task import Task
 
+_FIRST_BUDGET = "first_budget"
+
 
 @dataclass
 class Session:
@@ -78,8 +80,9 @@ class Session:
             )
 
     def outputs(self, data: Values) -> Outputs:
-        """Only a run with the same settings and data replaces a model without keeping it aside."""
-        return Outputs(json.dumps([self.job.name, self.settings, data], sort_keys=True), self.options.overwrite)
+        """Only a model's own run, or a repeat of its first command, replaces it without keeping it aside."""
+        author = [self.job.name, self.settings, data, self._resolved[_FIRST_BUDGET]]
+        return Outputs(json.dumps(author, sort_keys=True), self.options.overwrite)
 
     def describe_run(self, data: Values) -> None:
         """Writes run.json for a new run, and refuses to continue an old one on other data."""
@@ -128,6 +131,7 @@ def open_session(job: Job, rank_info: RankInfo, listener: Listener) -> Iterator[
             return run_folder.require_same_settings(options.run_dir, job.name, settings)
 
         resolved = ranks.from_leader(take_folder)
+        resolved.setdefault(_FIRST_BUDGET, [options.epochs, options.max_minutes])
         yield Session(job, settings, ranks, rank_info.local_size, device, threads, listener, resolved)
 
 

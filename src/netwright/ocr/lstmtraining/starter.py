@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from netwright.diagnostics.findings import Finding, counted, failure, note, warning
+from netwright.diagnostics.findings import Finding, failure, note, warning
 from netwright.formats.tesseract import surgery
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.checkpoint import Trainer, read_trainer
 from netwright.formats.tesseract.layers import with_bookkeeping
 from netwright.formats.tesseract.model import Model, read_model
 from netwright.formats.tesseract.network import Recogniser
+from netwright.ocr.training.packaging import keeping_spaces
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def packed(saved: Saved, starter: Model) -> Model:
     saved.require_fit(starter, "Give --traineddata the starter that it was trained with.")
     network = with_bookkeeping(saved.recogniser.network)
     recogniser = replace(saved.recogniser, network=network, trailer=b"")
-    return replace(Model.assemble(recogniser, starter.require_alphabet(), starter.parts), path=saved.path)
+    alphabet = starter.require_alphabet()
+    return replace(Model.assemble(recogniser, alphabet, keeping_spaces(starter.parts, alphabet)), path=saved.path)
 
 
 def adapted(saved: Saved, starter: Model, old: Model | None, advice: str) -> tuple[Recogniser, list[Finding]]:
@@ -73,7 +75,7 @@ def adapted(saved: Saved, starter: Model, old: Model | None, advice: str) -> tup
     sources = alphabet.sources_in(before)
     if sources != list(range(before.classes)):
         message = f"Code range changed from {before.classes} to {alphabet.classes}"
-        advice = f"Outputs are matched by their characters; {counted(sources.count(None), 'output')} start anew."
+        advice = f"Outputs are matched by their characters; new ones: {sources.count(None)}."
         findings.append(note(saved.path, None, message, advice))
     network = surgery.with_outputs(saved.recogniser.network, sources)
     return replace(saved.recogniser, network=network, null=alphabet.null), findings

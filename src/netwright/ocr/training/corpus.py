@@ -63,6 +63,7 @@ class Corpus:
     words: Counter[str]
     characters: Counter[str]
     fonts: list[Font]
+    font_files: Sequence[Path]
     fingerprint: str
     findings: list[Finding]
 
@@ -98,7 +99,7 @@ class Corpus:
         characters = Counter(" ".join(map(labels_of, kept)))
         fingerprint = f"{counted(len(kept), 'word')} in {counted(len(fonts), 'font')} with checksum {checksum}"
         words = count_words(kept)
-        return cls(Passages(training), Passages(held_out), words, characters, fonts, fingerprint, findings)
+        return cls(Passages(training), Passages(held_out), words, characters, fonts, font_paths, fingerprint, findings)
 
 
 def _plain_text(path: Path) -> str:

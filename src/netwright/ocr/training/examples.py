@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -59,6 +59,28 @@ class CachedLines:
     def example(self, index: int, random: Generator) -> Example:
         row = self.cache.row(int(self.ids[index]))
         return Example(str(row.place()), row.text, row.labels, self.cache.pixels(row), self.cache.surroundings(row))
+
+
+@dataclass(frozen=True)
+class DarkOnLight:
+    """Lines with those that are light on dark inverted, as both readers invert them."""
+
+    lines: Lines
+
+    @property
+    def widths(self) -> NDArray[np.uint32]:
+        return self.lines.widths
+
+    def example(self, index: int, random: Generator) -> Example:
+        return dark_on_light(self.lines.example(index, random))
+
+
+def dark_on_light(line: Example) -> Example:
+    """Most of a line is paper, so its median is nearer to the paper's end of the grey levels."""
+    darkest, median, lightest = np.percentile(line.pixels[:, ::2], (2, 50, 98))
+    if lightest - median <= 2 * (median - darkest):
+        return line
+    return replace(line, pixels=~line.pixels, surroundings=None if line.surroundings is None else ~line.surroundings)
 
 
 class Renderer:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from netwright.diagnostics.findings import Finding, Pathish, failure, warning
-from netwright.files.outputs import Outputs
+from netwright.files.outputs import Outputs, refuse_inputs
 from netwright.files.reading import as_paths
 from netwright.formats.tesseract.model import model_files, read_model
 from netwright.formats.tesseract.tessdata import find_model
@@ -17,6 +17,7 @@ from netwright.ocr.data.scanning import files_of, scan
 from netwright.ocr.dictionary import read_wordlist
 from netwright.ocr.initial_network import Start
 from netwright.ocr.training.corpus import Corpus
+from netwright.training import run_folder
 from netwright.training.options import RunOptions
 from netwright.training.run import Job, TrainingResult, run
 from netwright.training.state import Listener
@@ -25,8 +26,10 @@ if TYPE_CHECKING:
     from netwright.training.session import Session
 
 MAX_BATCH_SIZE = 4096
+BEST_MODEL = "best.traineddata"
 SCRATCH_RATE, FINE_TUNING_RATE = 0.007, 0.004
 RISKY_RATE = 0.05
+TEXT_FONTS = "text_fonts"  # in run.json: the machine's fonts that the run chose, whatever is installed later
 
 
 def train(
@@ -87,7 +90,12 @@ class OcrJob(Job):
 
     @cached_property
     def corpus(self) -> Corpus | None:
-        return Corpus.read(self.texts, self.fonts) if self.texts else None
+        if not self.texts:
+            return None
+        fonts, folder = self.fonts, self.options.run_dir
+        if not (fonts or self.options.restart) and (folder / run_folder.DESCRIPTION).exists():
+            fonts = as_paths(run_folder.read_description(folder)["resolved"].get(TEXT_FONTS, ()))
+        return Corpus.read(self.texts, fonts)
 
     def __getstate__(self) -> dict[str, Any]:
         """Each process opens the fonts for itself."""
@@ -124,6 +132,7 @@ class OcrJob(Job):
         for path in (*self.data, *self.held_out):
             next(scan(path))
         self.words()
+        refuse_inputs([self.options.run_dir / BEST_MODEL], [self.from_model])
         Outputs(self.name).claim(model_files(self.output), self._inputs())
         return [*ending_findings(self.output), *(self.corpus.findings if self.corpus else ())]
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from netwright.formats.tesseract.model import Model
 from netwright.ocr.initial_network import StartingNetwork
 from netwright.ocr.training.conventions import Readings, find_stand_ins
-from netwright.ocr.training.examples import Example, Lines, RenderedLines
+from netwright.ocr.training.examples import DarkOnLight, Example, Lines, RenderedLines, dark_on_light
 from netwright.ocr.training.network import Network
 from netwright.ocr.training.replay import Replay, described, plan_replay
 from netwright.training.schedule import FittedSchedule
@@ -124,6 +125,9 @@ def choose_recipe(
         )
         if session.resolve("fine_tuning", not start.has_new_output):
             recipe = replace(recipe, is_fine_tuning=True)
+            if session.resolve_lazily("inverts", lambda: _reads_better_inverted(recipe, network)):
+                held_out = list(map(dark_on_light, recipe.held_out))
+                recipe = replace(recipe, lines=DarkOnLight(recipe.lines), held_out=held_out)
             readings = cache(lambda: _first_readings(recipe, network))
             recipe = _keeping_range(recipe, session, network, start_model, readings)
             if start_model and start_model.alphabet:
@@ -177,9 +181,24 @@ def _keeping_range(
     return replace(recipe, rendered=[*recipe.rendered, (supply, share)], pull_to_start=pull)
 
 
+def _some_lines(recipe: Recipe, random: np.random.Generator) -> list[Example]:
+    return [recipe.lines.example(int(i), random) for i in random.permutation(recipe.epoch_size)[:_FIRST_READINGS]]
+
+
+def _reads_better_inverted(recipe: Recipe, network: Network) -> bool:
+    """Teaching a model both polarities makes it just sure enough of light text that Tesseract no longer inverts it."""
+
+    def errors(lines: Sequence[Example]) -> int:
+        return sum(map(Levenshtein.distance, (line.text for line in lines), network.texts(lines)))
+
+    lines = _some_lines(recipe, np.random.default_rng(recipe.seed))
+    light = [line for line in (*lines, *recipe.held_out[:_FIRST_READINGS]) if dark_on_light(line) is not line]
+    return errors(list(map(dark_on_light, light))) < errors(light)
+
+
 def _first_readings(recipe: Recipe, network: Network) -> Readings:
     random = np.random.default_rng(recipe.seed)
-    lines = [recipe.lines.example(int(i), random) for i in random.permutation(recipe.epoch_size)[:_FIRST_READINGS]]
+    lines = _some_lines(recipe, random)
     for supply, _ in recipe.rendered:
         lines += [supply.of_length(_GENERAL_LENGTH, random) for _ in range(_FIRST_READINGS // 2)]
     return list(zip((line.text for line in lines), network.texts(lines), strict=True))

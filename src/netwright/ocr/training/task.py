@@ -22,6 +22,7 @@ from netwright.ocr.initial_network import StartingNetwork
 from netwright.ocr.training.augmentation import as_on_a_page, augmented
 from netwright.ocr.training.evaluation import Judge
 from netwright.ocr.training.examples import CHARACTERS_PER_HEIGHT, Example
+from netwright.ocr.training.job import BEST_MODEL
 from netwright.ocr.training.network import Network
 from netwright.ocr.training.page_cuts import bare_paper
 from netwright.ocr.training.recipe import ALL_LINES_FROM, Recipe
@@ -53,7 +54,7 @@ class LineTask(Task):
     schedule: Schedule
     package: Callable[[Weights], Model]
 
-    terms = Terms(sample="line", score="CER", model_name="best.traineddata")
+    terms = Terms(sample="line", score="CER", model_name=BEST_MODEL)
 
     def __post_init__(self) -> None:
         recipe, widths = self.recipe, self.recipe.lines.widths

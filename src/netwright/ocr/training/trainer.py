@@ -18,7 +18,7 @@ from netwright.ocr.geometry import Geometry
 from netwright.ocr.training.corpus import Corpus
 from netwright.ocr.training.evaluation import LineGuard
 from netwright.ocr.training.examples import CHARACTERS_PER_HEIGHT, RenderedLines, Renderer
-from netwright.ocr.training.job import FINE_TUNING_RATE, SCRATCH_RATE, OcrJob, rate_findings
+from netwright.ocr.training.job import FINE_TUNING_RATE, SCRATCH_RATE, TEXT_FONTS, OcrJob, rate_findings
 from netwright.ocr.training.network import Network
 from netwright.ocr.training.packaging import packager
 from netwright.ocr.training.planning import (
@@ -94,6 +94,8 @@ def _seen_words(cache: LineCache, job: OcrJob) -> Counter[str]:
 
 def _data(cache: LineCache, checked: validate.CheckedLines, job: OcrJob, session: Session, network: Network) -> Data:
     corpus = job.corpus
+    if corpus and not job.fonts:
+        session.resolve_lazily(TEXT_FONTS, lambda: list(map(str, corpus.font_files)))
     renderer = Renderer(corpus.fonts if corpus else [], network.geometry, network.alphabet)
     if corpus and not job.data:
         data = _rendered_data(corpus, renderer)
@@ -112,7 +114,7 @@ def _data(cache: LineCache, checked: validate.CheckedLines, job: OcrJob, session
 
 def _rendered_data(corpus: Corpus, renderer: Renderer) -> Data:
     """An epoch has as many characters as the text, within limits."""
-    count = np.clip(2 * corpus.training.characters // sum(_RENDERED_LENGTHS), *_RENDERED_EPOCH)
+    count = int(np.clip(2 * corpus.training.characters // sum(_RENDERED_LENGTHS), *_RENDERED_EPOCH))
     lengths = np.linspace(*_RENDERED_LENGTHS, count).astype(int).tolist()
     unseen, random = RenderedLines(renderer, corpus.held_out), np.random.default_rng(0)
     held_out = [unseen.of_length(_HELD_OUT_LENGTH, random) for _ in range(_RENDERED_HELD_OUT)]

@@ -26,7 +26,9 @@ def render_report(task: Task, state: RunState, status: str, settings: Mapping[st
     layers = summarise(task.module.graph, defaultdict(int))
     network = [(layer.name, describe(layer.shape), layer.parameters) for layer in layers]
     given = [
-        (name.replace("_", " "), str(value)) for name, value in settings.items() if not isinstance(value, dict | None)
+        (name.replace("_", " "), str(value))
+        for name, value in settings.items()
+        if not isinstance(value, dict | list | None)
     ]
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -51,7 +53,7 @@ def _figures(task: Task, state: RunState) -> str:
         f"{noun} a second": f"{state.samples_per_second:,.0f}" if state.position else "none",
         "time": str(timedelta(seconds=round(state.seconds))),
         "skipped steps": f"{state.guard.skipped_steps:,}",
-        "returns": f"{state.guard.returns:,}",
+        "recoveries from divergence": f"{state.guard.returns:,}",
     }
     return f"<dl>{''.join(f'<div><dt>{escape(name)}<dd>{value}</div>' for name, value in figures.items())}</dl>"
 
