@@ -153,7 +153,8 @@ def spoilt(folder: Path, options: argparse.Namespace) -> None:
     model = options.model
     if options.epochs:
         output = folder.with_name("spoilt.traineddata")
-        model = ocr.train(folder, output, from_model=model, epochs=options.epochs, threads=options.threads).output
+        settings = {"epochs": options.epochs, "forget": True, "threads": options.threads}
+        model = ocr.train(folder, output, from_model=model, **settings).output
     with serving(folder, options, model=model) as (_, client):
         client.idle()
         first = {client.save(client.lines(1)[0])["name"] for _ in range(len(files) // 10)}
@@ -207,7 +208,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--orders", nargs="+", choices=["queue", "random"], default=["queue", "random"])
-    parser.add_argument("--epochs", type=float, default=2, help="of fine-tuning on the spoilt lines")
+    parser.add_argument("--epochs", type=float, default=1, help="of fine-tuning on the spoilt lines")
     parser.add_argument("--hyphen", default="¬", help="as the true text has it")
     parser.add_argument("--screenshot", type=Path)
     options = parser.parse_args()

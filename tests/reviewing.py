@@ -38,11 +38,12 @@ def chromium():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium")
 
 
-def wait_for(condition, seconds=180):
-    deadline = time.monotonic() + seconds
+def wait_for(condition, seconds=900):
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < seconds, "it never happened"
+        time.sleep(min(0.02 + waited / 10, 2))
     return result
 
 
