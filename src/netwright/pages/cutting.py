@@ -2,24 +2,29 @@
 
 import hashlib
 import io
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import pairwise
 from pathlib import Path
 
+import cv2
+import numpy as np
 from PIL import Image
 
 from netwright.diagnostics.findings import Pathish
+from netwright.formats.tesseract.pixels import to_grey
 from netwright.imaging.decoding import Pixels
-from netwright.pages.document import Box
+from netwright.pages.document import Box, Line, Word
 from netwright.pages.input.image import Scan
 from netwright.pages.input.scans import scans
 from netwright.pages.languages import load_languages
-from netwright.pages.layout.assembly import text_of
 from netwright.pages.reader import PageReader
 
 _PREVIEW_SIDE, _PREVIEW_QUALITY = 1800, 70
+_SIDE_MARGIN, _TOP_MARGIN = 1 / 8, 1 / 16  # of the height of a line's ink
+_WIDEST_GAP = 2.5  # in ascents
 
 Words = list[tuple[str, float]]
 """In reading order, each with its confidence."""
@@ -27,7 +32,7 @@ Words = list[tuple[str, float]]
 
 @dataclass(frozen=True)
 class Cut:
-    """A straightened line. `box` is where it stands on the page."""
+    """A line, in grey. `box` is where it stands on the page."""
 
     pixels: Pixels = field(repr=False)
     words: Words
@@ -65,21 +70,46 @@ class LineCutter:
         return [(word.text, word.confidence) for word in self._reader.read(Scan(pixels), layout="line").words]
 
     def _cut(self, scan: Scan) -> CutPage:
-        page, rows = self._reader.read_rows(scan, layout="auto", turn=True, dpi=None)
-        cuts, page_words = [], iter(page.words)
-        for row in rows:
-            # Rows and words are both in reading order. A line of the page may consist of several rows.
-            words = list(islice(page_words, len(row.words)))
-            confidences = {word.text: word.confidence for word in words}
-            read = [(text, confidences.get(text, 0.0)) for text in text_of(row).split()]
-            if words and read:
-                cuts.append(Cut(row.strip.pixels, read, Box.union(word.box for word in words)))
+        page, grey = self._reader.read(scan), to_grey(scan.pixels)
+        cuts = [_cut_out(grey, line, words) for line in page.lines for words in _runs_of_words(line)]
         digest = hashlib.sha256(scan.pixels.tobytes()).hexdigest()[:16]
         return CutPage(scan.number, (page.width, page.height), digest, _preview(scan.pixels), cuts)
 
 
 def text_of_words(words: Words) -> str:
     return " ".join(text for text, _ in words)
+
+
+def _runs_of_words(line: Line) -> list[list[Word]]:
+    """A row of a table, or a head with its page number, is cut at its wide gaps."""
+    runs = [[line.words[0]]]
+    for before, word in pairwise(line.words):
+        gap = min(math.dist(first, second) for first in before.outline for second in word.outline)
+        # Where directions are mixed, words that follow each other need not stand side by side.
+        if gap > _WIDEST_GAP * line.ascent and len({word.right_to_left for word in line.words}) == 1:
+            runs.append([])
+        runs[-1].append(word)
+    return runs
+
+
+def _cut_out(page: Pixels, line: Line, words: Sequence[Word]) -> Cut:
+    """From the page as it is, turned so that the baseline is level.
+
+    A model that learns from the reader's own cleaned lines reads other line images worse, as Tesseract gives them.
+    """
+    origin, end = np.array(line.baseline)
+    angle = math.atan2(*(end - origin)[::-1])
+    axes = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    along, down = ((np.array([corner for word in words for corner in word.outline]) - origin) @ axes).T
+    top, bottom = min(down.min(), -line.ascent), max(down.max(), line.descent)
+    margins = (bottom - top) * np.array([_SIDE_MARGIN, _TOP_MARGIN])
+    first, last = np.array([along.min(), top]) - margins, np.array([along.max(), bottom]) + margins
+    width, height = np.maximum(np.rint(last - first), 1).astype(int).tolist()
+    to_page = np.column_stack([axes, np.rint(origin + axes @ first)])
+    flags = cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC
+    pixels = cv2.warpAffine(page, to_page, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    read = [(word.text, word.confidence) for word in words]
+    return Cut(np.asarray(pixels, np.uint8), read, Box.union(word.box for word in words))
 
 
 def _preview(pixels: Pixels) -> bytes:

@@ -6,7 +6,6 @@ A text with rejoined words does not say whether the page has one, and models oft
 import cv2
 import numpy as np
 
-from netwright.formats.tesseract.pixels import to_grey
 from netwright.imaging.decoding import Pixels
 from netwright.pages.alignment.matching import HYPHENS
 from netwright.pages.cutting import Cut
@@ -24,7 +23,7 @@ def reading_with_hyphen(cut: Cut) -> str:
 
 
 def _ends_in_dash(pixels: Pixels) -> bool:
-    _, ink = cv2.threshold(to_grey(pixels), 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
+    _, ink = cv2.threshold(pixels, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
     boxes = np.asarray(cv2.connectedComponentsWithStats(ink)[2][1:, :4]) / len(pixels)
     marks = [
         (left + width, width, height)
