@@ -106,6 +106,17 @@ def test_a_line_of_any_length_is_read_in_pieces(width):
     assert read(write_recogniser("m.onnx", width=width), bars(text)) == text
 
 
+def test_a_lone_stroke_is_not_taken_for_chinese_on_a_page_without_any():
+    texts = ["oooo ooooo ooo ooooo oooo"] * 12
+    rows = [np.pad(bars(text), ((12, 12), (60, 60)), constant_values=255) for text in texts]
+    rows[0][:, 170:] = 255
+    rows[0][:, :170] = np.pad(bars("oI"), ((12, 12), (60, 70)), constant_values=255)
+    image = np.pad(np.vstack(rows + rows[1:4]), 40, constant_values=255)
+    model = netwright.load(write_recogniser("m.onnx", dictionary="o\n丨"))
+    assert "丨" in model.read(image, turn=False, layout="sparse").text
+    assert "丨" not in model.read(image, turn=False).text
+
+
 def test_character_lists_hold():
     assert "I" not in read("bars.onnx", bars("IoIo"), tessedit_char_blacklist="I")
 

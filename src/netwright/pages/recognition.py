@@ -75,7 +75,15 @@ def read_once(recogniser: Recogniser, strips: Sequence[Strip], look: Look) -> li
     readings = recogniser.read([_shown(strip.pixels, look) for strip in strips])
     if look.stretch != 1:
         readings = [[_unstretched(word, look.stretch) for word in words] for words in readings]
-    return [_placed(words, recogniser.language, strip) for words, strip in zip(readings, strips, strict=True)]
+    placed = (_placed(words, recogniser.language, strip) for words, strip in zip(readings, strips, strict=True))
+    return [
+        [word for word in words if not _is_made_up(word, strip)] for words, strip in zip(placed, strips, strict=True)
+    ]
+
+
+def _is_made_up(word: Placed, strip: Strip) -> bool:
+    """In a wide space, as between two cells, a model may see a dash or the like where there is no ink."""
+    return not any(map(str.isalnum, word.spelled.symbols)) and not strip.ink[:, word.left : word.right].any()
 
 
 def read_until_sure(recogniser: Recogniser, strips: Sequence[Strip]) -> list[list[Placed]]:

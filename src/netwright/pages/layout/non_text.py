@@ -1,5 +1,6 @@
 """Telling rows of text from what only looked like it: pieces of pictures, ornaments, stains and the page's edges."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,8 +41,17 @@ def without_non_text(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
     kept |= (among | (beside & (lengths > 0))) & (certainties > _IN_COMPANY * needed)
     kept |= beside & _among_text(cells, kept) & (certainties > np.where(lengths, 0, _IN_COMPANY))
     kept &= lenient | (certainties > _GOOD_PAGE) | _stand_clear(rows, is_regular)
+    kept &= lenient | ~_are_stray_strokes(rows, lengths)
     kept &= ~_within_others(rows, kept, lengths * certainties)
     return [row for row, keep in zip(rows, kept, strict=True) if keep]
+
+
+def _are_stray_strokes(rows: Sequence[Row], lengths: np.ndarray) -> Mask:
+    """A model that knows Chinese is sure that any stroke is one, such as 一. On a page with no such text, it is not."""
+    symbols = ("".join(symbol for word in row.words for symbol in word.spelled.symbols) for row in rows)
+    wide = np.array([sum(unicodedata.east_asian_width(letter) == "W" for letter in text) for text in symbols])
+    is_stray = (wide > 0) & (wide <= 2) & (lengths <= 3)
+    return is_stray & (not wide[~is_stray].any()) & (lengths.sum() > 20 * _LONG)
 
 
 def _stand_clear(rows: Sequence[Row], is_regular: Mask) -> Mask:
