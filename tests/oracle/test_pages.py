@@ -7,14 +7,16 @@ from functools import cache
 
 import numpy as np
 import page_toy
+import page_twins
 import pytest
 import stock
-from page_scores import error_rate, images_by_language, pooled, scores
+from page_scores import cases, error_rate, images_by_language, pooled, scores, true_text
 from page_toy import LAYOUTS, drawn, scanned
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import netwright
 from netwright.cli.main import run
+from netwright.pages.tesseract import layout_for
 
 model = cache(netwright.load)
 
@@ -26,7 +28,7 @@ def test_the_shared_pages_are_read_better_than_by_stock(shared_data, tmp_path):
         found |= scores(images, tmp_path)
     table = re.findall(r"^\| ([\w-]+)\.\w+ \|.*?\*\*([\d.]+)\*\*", (folder / "README.md").read_text("utf-8"), re.M)
     assert len(table) == len(found) == 20
-    assert pooled(found) < 0.025
+    assert pooled(found) < 0.02
     assert not [name for name, by_stock in table if 100 * found[name][0] / found[name][1] > float(by_stock) + 2]
 
 
@@ -113,3 +115,27 @@ def test_lone_characters_in_the_company_of_text_are_kept():
         for left, text in zip((60, 850), cells, strict=True):
             ImageDraw.Draw(image).text((left, 60 + 60 * at), text, 0, font)
     assert model("eng").read(image).text.split() == " ".join(map(" ".join, rows.items())).split()
+
+
+def test_the_shared_cases(shared_data):
+    rates = {}
+    for image, language, mode, score in cases(shared_data / "cases"):
+        rates[image.stem] = score(model(language).read(image, layout=layout_for(mode), turn=mode == 3).text)
+    assert sum(not rate for rate in rates.values()) >= 27 and max(rates.values()) <= 0.1, rates
+
+
+def test_a_newspaper_is_read_tier_by_tier(shared_data):
+    image = shared_data / "collections" / "newspapers" / "nzz_18600928_0_0_a1_p1_1.tif"
+    assert error_rate(true_text(image), model("frk").read(image).text) < 0.06
+
+
+def test_vertical_japanese_takes_the_vertical_model():
+    image, text = page_twins.script_page("jpn", 0, is_vertical=True)
+    page = model("jpn").read(image)
+    assert error_rate(text, page.text) < 0.04
+    assert (page.turn, page.words[0].language) == (0, "jpn_vert") and page.lines[0].box.left > page.lines[-1].box.right
+
+
+def test_a_model_for_another_script_is_doubted():
+    image, _ = page_twins.script_page("hin", 0)
+    assert [[doubt.kind for doubt in model(name).read(image).doubts][:1] for name in ("hin", "eng")] == [[], ["unsure"]]

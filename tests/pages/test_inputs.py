@@ -154,3 +154,17 @@ def test_folders_are_walked_in_natural_order_without_results_or_loops(tmp_path):
 def test_results_never_share_a_name(names, expected):
     inputs = [Input(Path(name), Path(Path(name).stem)) for name in names.split()]
     assert [each.stem.as_posix() for each in with_distinct_stems(inputs, [".xml", ".page.xml"])] == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "shape", "dpi"),
+    [("/CropBox", [0, 18, 72, 36], (150, 600), 600), ("/UserUnit", 2, (300, 600), 300)],
+)
+def test_a_scan_in_a_pdf_keeps_its_pixels_under_a_crop_or_a_unit(tmp_path, key, value, shape, dpi):
+    pikepdf = pytest.importorskip("pikepdf")
+    Image.new("L", (600, 300), 200).save(tmp_path / "a.pdf", resolution=600)
+    with pikepdf.open(tmp_path / "a.pdf") as pdf:
+        pdf.pages[0].obj[key] = value
+        pdf.save(tmp_path / "b.pdf")
+    (scan,) = scans(tmp_path / "b.pdf")
+    assert (scan.pixels.shape, scan.dpi) == (shape, dpi)

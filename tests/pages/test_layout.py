@@ -1,5 +1,9 @@
 """Layout without a model: where rows are found, and the order of boxes."""
 
+import itertools
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,12 +12,13 @@ from page_toy import close_ruled_columns, dark_panels, drawn, scanned, two_colum
 from PIL import ImageOps
 
 from netwright.imaging.thresholding import otsu
-from netwright.pages.boxes import Boxes, connected, neighbours
+from netwright.pages.boxes import Boxes, Marks, connected, neighbours
 from netwright.pages.layout.paragraphs import grouped
 from netwright.pages.layout.reading_order import in_reading_order
 from netwright.pages.layout.stacks import Cell
 from netwright.pages.lines.dewarp import cut_out
 from netwright.pages.lines.find import find_rows
+from netwright.pages.lines.vertical import find_columns
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.preprocess.skew import line_angle
 
@@ -47,6 +52,17 @@ ORDERS = {
     ],
     "table": [
         (left, left + width, 20 * row, 10) for row in range(8) for left, width in ((0, 150), (300, 30), (400, 50))
+    ],
+    "first column begins lower": column(0, 290, 6, 20) + column(310, 600, 0, 20),
+    "running head": column(0, 90, 0, 0) + column(560, 600, 0, 0) + column(0, 290, 2, 9) + column(310, 600, 2, 9),
+    "marginal note": column(0, 400, 0, 12) + column(420, 490, 4, 7, 8),
+    "items of two rows": [(300 * (row % 2), 300 * (row % 2) + 110 - 9 * row, 20 * row, 10) for row in range(8)],
+    "three tiers of white": [
+        box for top in (0, 17) for left in (0, 210, 420) for box in column(left, left + 190, top, top + 15)
+    ],
+    "one line across the gutter": [
+        *(column(0, 290, 0, 7) + column(0, 590, 8, 8) + column(0, 290, 9, 16)),
+        *(column(310, 600, 0, 7) + column(310, 600, 9, 16)),
     ],
     "addresses of a letter": column(400, 520, 0, 2) + column(0, 120, 5, 8) + column(0, 600, 11, 20),
 }
@@ -123,3 +139,58 @@ def test_any_image_gives_rows_that_can_be_cut_out(height, width, grain, darkness
     for shape in find_rows(sheet.marks, sheet.rules.down):
         strip = cut_out(shape, sheet.flat, sheet.marks)
         assert strip.pixels.size and strip.pixels.shape == strip.ink.shape
+
+
+@given(st.floats(0, 1), st.integers(0, 99))
+def test_the_boxes_of_marks_on_a_large_page(darkness, seed):
+    ink = np.kron(np.random.default_rng(seed).random((40, 41)) < darkness, np.ones((8, 8))) > 0
+    marks, stats = Marks.of(ink), cv2.connectedComponentsWithStats(ink.view(np.uint8), connectivity=8)[2][1:]
+    boxes = marks.boxes
+    assert np.column_stack([boxes.left, boxes.top, boxes.width, boxes.height, marks.areas]).tolist() == stats.tolist()
+
+
+def test_a_rule_across_the_columns_parts_two_tiers():
+    boxes = [box for top in (0, 8) for left in (0, 310) for box in column(left, left + 290, top, top + 7)]
+    lines = in_reading_order(cells(boxes), Boxes.of([(0, 145, 600, 145)]))
+    assert [cell.row for line in lines for cell in line] == list(range(len(boxes)))
+
+
+def test_an_index_is_read_in_columns_and_a_glossary_in_rows():
+    widths = [60, 95, 40, 80, 55, 98, 70, 45]
+    boxes = [(left, left + width, 20 * row, 10) for left in (0, 200) for row, width in enumerate(widths)]
+    for initials, count in (("aabbcdeffgghijkl", 16), ("aabbcdefzakdwbqc", 8)):
+        entries = [replace(cell, initial=initial) for cell, initial in zip(cells(boxes), initials, strict=True)]
+        assert len(in_reading_order(entries)) == count
+
+
+def test_chinese_keeps_its_squares_and_devanagari_its_headline():
+    image = np.full((200, 900), 255, np.uint8)
+    for left in range(20, 800, 50):
+        cv2.rectangle(image, (left, 20), (left + 40, 60), 0, 1)
+        cv2.putText(image, "E", (left + 6, 55), cv2.FONT_HERSHEY_SIMPLEX, 1.3, 0, 2)
+    cv2.line(image, (20, 120), (500, 120), 0, 3)
+    for left in range(30, 500, 18):
+        cv2.line(image, (left, 120), (left, 150), 0, 3)
+    sheet = Sheet.of(image, otsu)
+    assert np.array_equal(sheet.cleaned().flat, sheet.flat)
+
+
+def test_a_row_has_room_for_the_marks_above_its_letters():
+    image = np.full((120, 500), 255, np.uint8)
+    for number, left in enumerate(range(20, 460, 22)):
+        cv2.rectangle(image, (left, 60), (left + 15, 84), 0, 3)
+        image[46:54, left : left + 12] = image[34:42, left + 8 : left + 12] = 255 * bool(number % 3)
+    sheet = Sheet.of(image, otsu)
+    (shape,) = (shape for shape in find_rows(sheet.marks, sheet.rules.down) if shape.letters > 5)
+    assert cut_out(shape, sheet.flat, sheet.marks).ink.sum() == np.count_nonzero(image == 0)
+
+
+def test_vertical_columns_are_the_bands_that_their_pieces_fill():
+    image = np.full((160, 700), 255, np.uint8)
+    for top, left in itertools.product((20, 90), (*range(20, 280, 44), *range(420, 660, 44))):
+        image[top : top + 16, left : left + 36] = image[top + 22 : top + 40, left + 10 : left + 30] = 0
+        image[top : top + 40, left + 38 : left + 41] = 0
+    columns = find_columns(Sheet.of(image, otsu).marks, 30)
+    assert sorted((round(shape.bounds[1]), round(shape.bounds[3])) for shape in columns) == 2 * [(20, 60)] + 2 * [
+        (90, 130)
+    ]

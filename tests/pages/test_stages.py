@@ -1,14 +1,18 @@
 """Each stage of reading has a page that comes out wrong without it. Only the public reader is used."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import page_toy
+import page_twins
 import pytest
 from page_toy import Sheet, drawn, scanned
+from PIL import Image
 from rapidfuzz.distance import Levenshtein
 
 import netwright
+from netwright.cli.main import run
 
 MODEL = Path(__file__).parent / "fixtures" / "sans.traineddata"
 
@@ -118,3 +122,33 @@ def test_columns_are_read_in_order_between_heading_and_foot(read):
     sheet.column(25, 42, 5, 13)
     sheet.put(sheet.phrase(7), 22, 17, anchor="m")
     assert error_rate(read(sheet.image), sheet) < 0.03
+
+
+@pytest.mark.parametrize("trait", page_twins.TRAITS, ids=lambda trait: trait.__name__)
+def test_a_trait_loses_no_text(read, trait):
+    card = page_twins.twin(trait, 0, fonts=[None], bold=[None])
+    text = " ".join(read(card.image, layout={3: "auto", 6: "block", 7: "line"}[card.mode]))
+    # This small model knows few capitals and no dash, so little more than the presence of the text is asked.
+    truth, text = ("".join(filter(str.isalnum, each.lower())) for each in (card.text, text))
+    assert Levenshtein.distance(truth, text) <= max(1, 0.1 * len(truth))
+
+
+def test_a_few_digits_are_not_turned():
+    model = netwright.load(MODEL, threads=1)
+    for number in ("6909", "1806 9981", "88 609 116", "0669", "9", "106 901 6886"):
+        sheet = Sheet(9, 3)
+        sheet.put(number, 1, 2)
+        assert model.read(scanned(sheet.image, blur=1.3, noise=12)).turn == 0
+
+
+def test_doubtful_pages_are_named(tmp_path, capfd):
+    paragraph().image.save(tmp_path / "good.png")
+    paragraph().image.transpose(Image.Transpose.FLIP_TOP_BOTTOM).save(tmp_path / "strange.png")
+    (picture := Sheet(30, 16, seed=1)).picture(8, 9, 22, 15)
+    picture.image.save(tmp_path / "picture.png")
+    Sheet(30, 14).image.save(tmp_path / "blank.png")
+    assert run(["ocr", "read", str(tmp_path), "--model", str(MODEL), "--no-turn", "--threads", "1", "--json"]) == 0
+    result = json.loads(capfd.readouterr().out)
+    doubtful = {Path(page["path"]).stem: page for page in result["doubtful"]}
+    assert doubtful.keys() == {Path(f["path"]).stem for f in result["findings"]} == {"picture", "strange"}
+    assert doubtful["picture"]["reasons"][0]["kind"] == "empty" and doubtful["strange"]["confidence"] < 0.8

@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
+_MANY_PIXELS = 100_000
+
 
 @dataclass(frozen=True)
 class Boxes:
@@ -79,9 +81,22 @@ class Marks:
 
     @classmethod
     def of(cls, ink: Mask) -> "Marks":
-        _, labels, stats, _ = cv2.connectedComponentsWithStats(ink.view(np.uint8), connectivity=8)
-        left, top, width, height, areas = np.ascontiguousarray(stats[1:].T, np.float64)
-        return cls(Boxes(left, top, left + width, top + height), areas, labels.astype(np.int32, copy=False))
+        if ink.size < _MANY_PIXELS:
+            _, labels, stats, _ = cv2.connectedComponentsWithStats(ink.view(np.uint8), connectivity=8)
+            left, top, width, height, areas = np.ascontiguousarray(stats[1:].T, np.float64)
+            return cls(Boxes(left, top, left + width, top + height), areas, labels.astype(np.int32, copy=False))
+        # OpenCV's statistics visit every pixel, and take longer than these from the level runs of ink.
+        count, labels = cv2.connectedComponents(ink.view(np.uint8), connectivity=8)
+        padded = cv2.copyMakeBorder(ink.view(np.uint8), 0, 0, 1, 0, cv2.BORDER_CONSTANT, value=(0,)).ravel()
+        changes = np.flatnonzero(padded[1:] != padded[:-1])
+        changes = np.append(changes, len(padded) - 1) if len(changes) % 2 else changes
+        y, x = np.divmod(changes[::2], ink.shape[1] + 1)
+        owners, lengths = labels[y, x] - 1, changes[1::2] - changes[::2]
+        sides = np.full((4, count - 1), ink.size)
+        for side, values in zip(sides, (x, y, -x - lengths, -y - 1), strict=True):
+            np.minimum.at(side, owners, values)
+        areas = np.bincount(owners, lengths, count - 1).astype(np.float64)
+        return cls(Boxes(*np.abs(sides).astype(np.float64)), areas, labels.astype(np.int32, copy=False))
 
     def place(self, index: int, margin: int = 0) -> tuple[slice, slice]:
         """The rows and columns of a mark's box."""

@@ -9,10 +9,12 @@ from netwright.pages.boxes import Boxes
 from netwright.pages.document import Box, Doubt, Page
 from netwright.pages.lines.dewarp import Shape, covered
 from netwright.pages.preprocess.sheet import Sheet
-from netwright.pages.recognition import Row
+from netwright.pages.recognition import Row, certainty
 
-_UNFIT = 0.6  # the mean confidence of a page's words
-_ENOUGH_WORDS = 3
+# A model is fairly sure even of a script that it does not know: up to 0.92, against 0.94 and more on a poor scan.
+_LOST, _UNSURE = 0.85, 0.935  # the mean probability of the symbols
+_KNOWN = 0.35  # of the longer words are in the dictionary of a model that fits
+_ENOUGH_SYMBOLS = 12
 _LETTERS = 6  # in a row that looks like text
 _REGULAR = 0.7  # of them stand on its baseline
 _BLANK = 0.001  # of a page may be dust
@@ -30,7 +32,7 @@ def doubts_about(page: Page, sheet: Sheet, found: Sequence[Shape], kept: Sequenc
         if _has_ink(sheet) or any(map(_looks_like_text, found)):
             yield Doubt("empty", "nothing was read, but the page is not blank")
         return
-    if len(page.words) >= _ENOUGH_WORDS and page.confidence < _UNFIT:
+    if sum(row.length for row in kept) >= _ENOUGH_SYMBOLS and _is_unsure(kept):
         yield Doubt("unsure", f"the model does not seem to fit the page: its confidence is {page.confidence:.0%}")
     boxes = Boxes.of(shape.bounds for shape in found if _looks_like_text(shape))
     if len(unread := boxes[~covered(boxes, [row.shape for row in kept])]):
@@ -43,6 +45,12 @@ def doubts_about(page: Page, sheet: Sheet, found: Sequence[Shape], kept: Sequenc
 def findings_of(page: Page, is_one_of_many: bool) -> list[Finding]:
     position = f"page {page.number}" if is_one_of_many else None
     return [warning(page.source or None, position, doubt.message, _ADVICE[doubt.kind]) for doubt in page.doubts]
+
+
+def _is_unsure(rows: Sequence[Row]) -> bool:
+    words = [word for row in rows for word in row.words]
+    known = [word.spelled.is_known for word in words if sum(map(str.isalpha, word.spelled.symbols)) >= 4]
+    return certainty(words) < (_UNSURE if sum(known) < _KNOWN * len(known) else _LOST)
 
 
 def _looks_like_text(shape: Shape) -> bool:

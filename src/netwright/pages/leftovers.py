@@ -10,7 +10,7 @@ from netwright.pages.lines.find import standing_in_rows
 from netwright.pages.recognition import Row, RowReader, certainty
 from netwright.pages.views import View
 
-_SURE = 0.88  # the certainty of a row that needs no second reading, and that a second reading must have
+_SURE = 0.94  # the certainty of a row that needs no second reading, and that a second reading must have
 _LEAST_SYMBOLS = 4  # fewer may be read in anything
 _LEAST_LETTERS = 4  # marks in a row
 

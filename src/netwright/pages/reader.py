@@ -30,6 +30,7 @@ from netwright.pages.leftovers import sideways_rows, with_pale_rows
 from netwright.pages.lines.dewarp import Strip
 from netwright.pages.lines.find import letter_size, single_row
 from netwright.pages.lines.outlines import filling_box, shapes_within, without_slack
+from netwright.pages.lines.vertical import column_of
 from netwright.pages.preprocess.lighting import Threshold
 from netwright.pages.preprocess.rules import Rules
 from netwright.pages.preprocess.sheet import Sheet
@@ -162,7 +163,9 @@ class PageReader:
 
         def cropped(ink: Sheet | None = sheet) -> Row | None:
             ink = ink and ink.cleaned()
-            return next(iter(reader.rows(ink, single_row(ink.marks))), None) if ink else None
+            if not ink or not len(ink.marks.boxes):
+                return None
+            return reader.rows(ink, [column_of(ink.marks.boxes)] if degrees else single_row(ink.marks))[0]
 
         forms = [whole]
         if may_crop:

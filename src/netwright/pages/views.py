@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from netwright.pages.lines.dewarp import Shape
 from netwright.pages.lines.find import find_rows
+from netwright.pages.lines.vertical import find_columns
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.preprocess.skew import line_angle
 from netwright.pages.recognition import Row, RowReader, certainty
@@ -14,7 +15,7 @@ _SURE = 0.94  # the certainty at which nothing else is tried. Upside down, text 
 _SURE_OF_THE_AXIS = 0.88
 _LEGIBLE = 0.7  # the least certainty for which a page is turned
 _DOUBT_LEFT = 0.7  # of the doubt about a view, that another may have to replace it
-_FEW_SYMBOLS = 8  # count for less, since a speck may read well
+_FEW_SYMBOLS = 5  # in a row count for less, since a speck may read well
 _MANY_SYMBOLS = 60  # cannot all read better the wrong way up
 _KNOWN_LETTERS = 4  # in words of the dictionary, which are no accident
 _CLEAR_AXIS = 12  # letters in one row
@@ -33,7 +34,8 @@ class View:
     @classmethod
     def of(cls, sheet: Sheet, degrees: float, reader: RowReader) -> "View":
         sheet = sheet.turned(degrees).cleaned()
-        shapes = find_rows(sheet.marks, sheet.rules.down)
+        marks = sheet.marks
+        shapes = find_columns(marks, sheet.letter_size) if reader.is_vertical else find_rows(marks, sheet.rules.down)
         chosen = sorted(range(len(shapes)), key=lambda i: -shapes[i].letters * shapes[i].regularity)[:_SAMPLE_ROWS]
         rows = reader.rows(sheet, [shapes[index] for index in chosen])
         return cls(degrees, sheet, reader, shapes, dict(zip(chosen, rows, strict=True)))
@@ -48,7 +50,8 @@ class View:
 
     @property
     def merit(self) -> float:
-        return self.certainty * (0.8 + 0.2 * min(1, self.symbols / _FEW_SYMBOLS))
+        longest = max((row.length for row in self.sample.values()), default=0)
+        return self.certainty * (0.6 + 0.4 * min(1, longest / _FEW_SYMBOLS))
 
     @property
     def known_letters(self) -> int:

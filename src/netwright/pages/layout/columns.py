@@ -47,8 +47,9 @@ class Text:
         self.is_stacked = self.stack_sizes > 1
         a, b = self.boxes[upper], self.boxes[lower]
         self.leading = quantile((b.top - a.bottom) / a.height, 0.4) if len(upper) else 1.0
-        # The share of lines with a blank one under them.
-        self.blank_lines = ((b.top - a.bottom) / a.height > self.leading + BLANK).sum() / max(len(upper), 1)
+        is_close = (b.top - a.bottom) / a.height <= self.leading + BLANK
+        self.blank_lines = np.count_nonzero(~is_close) / max(len(upper), 1)  # for each line
+        self.blocks = connected(len(cells), upper[is_close], lower[is_close])  # stacks, cut at their blank lines
         is_long = np.minimum(self.widths[upper], self.widths[lower]) >= NARROW
         is_alike = a.shared_width(b) > _ALIKE * np.maximum(a.width, b.width)
         is_flush = np.maximum(np.abs(a.left - b.left), np.abs(a.right - b.right)) < 0.5 * a.height

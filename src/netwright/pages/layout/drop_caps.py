@@ -17,7 +17,8 @@ def with_drop_caps(rows: list[Row], read: Read) -> list[Row]:
     boxes = Boxes.of(row.shape.bounds for row in rows)
     ascents, letters = np.array([(row.shape.ascent, row.shape.letters) for row in rows]).reshape(-1, 2).T
     kept = dict(enumerate(rows))
-    for index in np.flatnonzero((letters <= 3) & (boxes.width < 1.6 * ascents) & (boxes.width > 0.15 * ascents)):
+    is_lone = (letters <= 3) & (boxes.width < 1.6 * ascents) & (boxes.width > 0.15 * ascents)
+    for index in np.flatnonzero(is_lone & (ascents > 1.7 * ascents[letters > 3].min(initial=np.inf))):
         initial = rows[index].shape
         gaps = (boxes.left - initial.right) / ascents
         is_smaller = (initial.ascent > 1.7 * ascents) & (initial.ascent < 12 * ascents)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netwright.pages.boxes import Boxes, Mask, quantile
+from netwright.pages.boxes import Boxes, Mask, neighbours, quantile
 from netwright.pages.layout.stacks import Cell, above_and_below, boxes_of, levelled
 from netwright.pages.recognition import Row, certainty
 
@@ -17,6 +17,7 @@ _LENIENCY = 0.6  # likewise
 _LEVEL = 0.15  # of a row's size
 _CROWDED = 0.15
 _MURKY = 20  # grey levels
+_MOST_WITHIN = 24  # rows that are sought within another
 _LONG = 12  # letters
 
 
@@ -40,6 +41,7 @@ def without_non_text(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
     # A lone digit, letter or sign: a table's cell, a page number in a list, a closing brace.
     kept |= (among | (beside & (lengths > 0))) & (certainties > _IN_COMPANY * needed)
     kept |= beside & _among_text(cells, kept) & (certainties > np.where(lengths, 0, _IN_COMPANY))
+    kept |= _close_beside(cells, kept & (certainties > _GOOD_PAGE)) & (certainties > 0.5 * needed) & (marks == 1)
     kept &= lenient | (certainties > _GOOD_PAGE) | _stand_clear(rows, is_regular)
     kept &= lenient | ~_are_stray_strokes(rows, lengths)
     kept &= ~_within_others(rows, kept, lengths * certainties)
@@ -84,15 +86,33 @@ def _beside_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
     return beside
 
 
+def _close_beside(cells: Sequence[Cell], is_text: Mask) -> Mask:
+    """Whether the next row on the same baseline is text of the same size, as with letters in boxes."""
+    boxes, beside = boxes_of(cells), np.zeros(len(cells), np.bool_)
+    first, second = neighbours(boxes, band=quantile(boxes.height, 0.5), reach=1)
+    a, b = boxes[first], boxes[second]
+    fits = (np.maximum(np.abs(a.bottom - b.bottom), np.abs(a.top - b.top)) < _LEVEL * a.height) & (
+        b.x - a.x < 3 * a.height
+    )
+    beside[first[fits & is_text[second]]] = beside[second[fits & is_text[first]]] = True
+    return beside
+
+
 def _within_others(rows: Sequence[Row], kept: Mask, strengths: np.ndarray) -> Mask:
     """Whether most of a row lies in a stronger one, which has then read its ink already."""
     shapes = [row.shape for row in rows]
     boxes = Boxes.of(shape.bounds for shape in shapes)
     within = np.zeros(len(rows), np.bool_)
-    for index in np.flatnonzero(kept):
-        box, shape = boxes[index], shapes[index]
-        rivals = kept & (strengths > strengths[index]) & (boxes.shared_width(box) > 0.6 * box.width)
-        for rival in (shapes[other] for other in np.flatnonzero(rivals & (boxes.shared_height(box) > 0))):
-            above_base = rival.baseline(box.x) - shape.curve[0] + shape.ascent / 2
-            within[index] |= -rival.descent < above_base < rival.ascent
+    (chosen,) = np.nonzero(kept)
+    if not len(chosen):
+        return within
+    some = boxes[chosen]
+    first, second = neighbours(some, band=quantile(some.height, 0.5), reach=_MOST_WITHIN)
+    weak, strong = chosen[np.r_[first, second]], chosen[np.r_[second, first]]
+    a, b = boxes[weak], boxes[strong]
+    overlaps = (strengths[strong] > strengths[weak]) & (a.shared_width(b) > 0.6 * a.width) & (a.shared_height(b) > 0)
+    for index, other in zip(weak[overlaps].tolist(), strong[overlaps].tolist(), strict=True):
+        shape, rival = shapes[index], shapes[other]
+        above_base = rival.baseline((shape.left + shape.right) / 2) - shape.curve[0] + shape.ascent / 2
+        within[index] |= -rival.below < above_base < rival.above
     return within

@@ -73,7 +73,7 @@ def _parted(text: Text, region: Indices, gutter: _Gutter) -> list[Indices]:
     # A column further off may run on past the gutter's end, and is not cut there.
     is_further = np.minimum(np.abs(boxes.left - gutter.x), np.abs(boxes.right - gutter.x)) > NARROW * boxes.height
     runs_on = is_further & text.is_prose[region] & (parts == below) & ~np.isin(stacks, stacks[is_across])
-    runs_on &= np.isin(stacks, stacks[is_beside])
+    runs_on &= np.isin(text.blocks[region], text.blocks[region[is_beside]])
     parts[runs_on] = sides[runs_on]
     return [region[parts == part] for part in range(5)]
 
@@ -188,12 +188,14 @@ class _Region:
         """Without running heads, feet and tables, which leave the channel free by chance. A new article begins one."""
         boxes = self._boxes[cells]
         white = np.minimum.accumulate(boxes.top[::-1])[::-1][1:] - np.maximum.accumulate(boxes.bottom)[:-1]
-        (starts,) = np.nonzero(white > (self._text.leading + BLANK) * self._size)
+        blank = np.full(len(white), BLANK)
+        blank[:2] = blank[-2:] = BLANK / 2  # A running head or foot may stand close.
+        (starts,) = np.nonzero(white > (self._text.leading + blank) * self._size)
         bands, gaps = np.split(cells, starts + 1), white[starts] / self._size
         first, last = 0, len(bands) - 1
         while first < last and self._is_head(x, bands[first], gaps[first], cells[cells > bands[first][-1]][:200]):
             first += 1
-        while first < last and self._is_foot(bands[last], gaps[last - 1]):
+        while first < last and self._is_foot(x, bands[last], gaps[last - 1], cells[cells < bands[last][0]]):
             last -= 1
         has_prose = self._is_prose[cells].any()
         section: list[Indices] = []
@@ -209,8 +211,8 @@ class _Region:
             yield np.concatenate(section)
 
     def _is_body(self, band: Indices) -> bool:
-        boxes = self._boxes[band]
-        return bool(self._is_prose[band].any() or np.ptp(boxes.bottom) > 2.5 * (1 + self._text.leading) * self._size)
+        pitches = np.ptp(self._boxes.bottom[band]) / ((1 + self._text.leading) * self._size)
+        return bool(pitches > (0.7 if self._is_prose[band].any() else 2.5))
 
     def _is_head(self, x: float, band: Indices, gap: float, rest: Indices) -> bool:
         """The headings of columns stand close above them, at their left edge or their middle."""
@@ -225,10 +227,12 @@ class _Region:
         is_caption = self._widths[band].max() >= WIDE and len(heads) == len(band)
         return not (is_aligned.any() and (gap < _PICTURE / 2 or is_caption))
 
-    def _is_foot(self, band: Indices, gap: float) -> bool:
-        is_paragraph = gap < _PICTURE / 2 and self._widths[band].max() >= WIDE
-        is_smaller = self._boxes.height[band].max() < 0.85 * self._size
-        return not (self._is_body(band) or (is_paragraph and not is_smaller))
+    def _is_foot(self, x: float, band: Indices, gap: float, rest: Indices) -> bool:
+        """A line close under a column that is longer than the next is still that column's."""
+        above = self._boxes[rest]
+        lead = above.bottom.max() - above.bottom[above.x >= x].max(initial=-np.inf)
+        is_paragraph = gap < _PICTURE / 2 and self._widths[band].max() >= NARROW and lead > 3 * self._size
+        return not (self._is_body(band) or is_paragraph)
 
     def _is_table(self, x: float, band: Indices) -> bool:
         if len(band) < 6 or self._is_prose[band].mean() > 0.5:

@@ -87,9 +87,9 @@ def letter_size(boxes: Boxes, areas: np.ndarray, least_letters: int = 1) -> floa
     return 0.0
 
 
-def standing_in_rows(boxes: Boxes, areas: np.ndarray, least_letters: int) -> Indices:
+def standing_in_rows(boxes: Boxes, areas: np.ndarray, least_letters: int, least_height: int = LEAST_HEIGHT) -> Indices:
     """Which of these marks do, as the letters of a word."""
-    (chosen,) = np.nonzero(_may_be_letters(boxes, areas, LEAST_HEIGHT))
+    (chosen,) = np.nonzero(_may_be_letters(boxes, areas, least_height))
     chains = _chains(boxes[chosen], *neighbours(boxes[chosen], band=LEAST_HEIGHT))
     return chosen[np.bincount(chains)[chains] >= least_letters]
 

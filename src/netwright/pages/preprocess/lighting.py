@@ -8,6 +8,7 @@ import numpy as np
 from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import Ink
 from netwright.pages.boxes import Marks, Mask, grown, quantile
+from netwright.pages.lines.find import standing_in_rows
 from netwright.pages.preprocess.polarity import dark_panels, reduced
 
 Threshold = Callable[[Pixels], Ink]
@@ -20,7 +21,7 @@ _FAINTEST_INK = 215  # what is paler may be the grain of the paper, and is left 
 _STROKE = 0.7  # of the paper's brightness, below which an even patch is a thick stroke
 _EVEN = 35  # grey levels within such a patch
 _VISIBLE = 10  # grey levels below the paper's grain
-_CRISP = 0.45  # of its darkness, by which print changes within a pixel or two. What shows through is blurred.
+_CRISP = 0.65  # of its darkness, by which print changes within a pixel or two. What shows through is blurred.
 
 
 def evenly_lit(grey: Pixels) -> Pixels:
@@ -93,8 +94,8 @@ def pale_ink(flat: Pixels, explained: Mask, size: float) -> Pixels | None:
     steps = marks.maxima(
         cv2.morphologyEx(darkness, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) * ~grown(taken, 3, 3)
     )
-    is_print = (steps > _CRISP * peaks) & (marks.boxes.height >= 3) & (peaks > 1.3 * floor)
-    if is_print.sum() < 3:
+    is_print = (steps > _CRISP * peaks) & (marks.boxes.height >= 3) & (peaks > 1.4 * floor)
+    if len(standing_in_rows(marks.boxes[is_print], marks.areas[is_print], 3, least_height=3)) < 3:
         return None
     # Each mark is judged against the darkest near it, so that its own fringe stays pale.
     nearby = cv2.dilate(darkness * marks.mask(is_print), np.ones((2 * reach + 1, 4 * reach + 1), np.uint8))

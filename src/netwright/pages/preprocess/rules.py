@@ -10,7 +10,19 @@ import cv2
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
-from netwright.pages.boxes import Boxes, Floats, Indices, Marks, Mask, cheapest, connected, grown, members, neighbours
+from netwright.pages.boxes import (
+    Boxes,
+    Floats,
+    Indices,
+    Marks,
+    Mask,
+    cheapest,
+    connected,
+    grown,
+    members,
+    neighbours,
+    quantile,
+)
 
 _LONG_ACROSS, _LONG_DOWN = 4.5, 3  # letter heights; a double dash and a tall bracket are shorter
 _CROSSBAR = 1.1  # letter heights of a line that is a rule because it joins two others
@@ -154,6 +166,8 @@ def _frames(marks: Marks, size: float) -> Mask:
     is_frame = np.minimum(boxes.width, boxes.height) > _SLENDER * thickness * np.where(is_wide, 0.6, 1.2)
     is_frame |= is_wide & (boxes.height > np.maximum(1.5 * size, 4 * thickness))  # with the dark round a plate
     is_frame &= (boxes.height >= 0.9 * size) & (np.minimum(boxes.width, boxes.height) >= 12) & (thickness > 0.8)
+    heights = boxes.height[~is_frame & (boxes.height > 0.3 * size)]
+    tall_letter = quantile(heights, 0.9) if len(heights) else 0
     for index in np.flatnonzero(is_frame).tolist():
         labels, rim = marks.labels[marks.place(index)], int(1.5 * thickness[index]) + 2
         line, corner = labels == index + 1, len(labels) // 3 if is_wide[index] else rim
@@ -161,8 +175,9 @@ def _frames(marks: Marks, size: float) -> Mask:
         sides += [line.T[:rim, corner:-corner], line.T[-rim:, corner:-corner]]
         is_closed = all(side.size and side.any(axis=0).mean() > 0.9 for side in sides)
         is_frame[index] = is_closed and not line[rim:-rim, corner:-corner].any()
-        # An empty square may be a letter, of Chinese or Korean.
-        is_frame[index] &= is_wide[index] or labels[rim:-rim, rim:-rim].any() or len(labels) > 1.5 * size
+        # A square that is full, or no larger than the other marks, is a character of Chinese or Korean.
+        is_full = labels[rim:-rim, rim:-rim].any(axis=1).sum() > 0.6 * len(labels)
+        is_frame[index] &= is_wide[index] or not (is_full or len(labels) < 1.2 * tall_letter)
     return is_frame
 
 
