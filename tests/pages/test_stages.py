@@ -144,7 +144,7 @@ def test_a_few_digits_are_not_turned():
 def test_doubtful_pages_are_named(tmp_path, capfd):
     paragraph().image.save(tmp_path / "good.png")
     paragraph().image.transpose(Image.Transpose.FLIP_TOP_BOTTOM).save(tmp_path / "strange.png")
-    (picture := Sheet(30, 16, seed=1)).picture(8, 9, 22, 15)
+    (picture := Sheet(30, 16)).draw.rectangle((100, 100, 620, 160), 0)
     picture.image.save(tmp_path / "picture.png")
     Sheet(30, 14).image.save(tmp_path / "blank.png")
     assert run(["ocr", "read", str(tmp_path), "--model", str(MODEL), "--no-turn", "--threads", "1", "--json"]) == 0
