@@ -89,7 +89,10 @@ def row_starts(rows: Sequence[Sequence[Phrase]], xs: Sequence[float], rules: Seq
         _holds_several_rows(entries[start:end], len(ruled)) for start, end in pairwise([*ruled, len(rows)])
     ):
         return ruled
-    full = [min(phrase.base for phrase in row) for row in rows if len(row) >= max(2, _FULL * (len(xs) - 1))]
+    # Further lines seldom fill a row, so the distance between rows is taken from the fuller ones.
+    counts = sorted(len(row) for row in rows if len(row) > 1) or [2]
+    least = max(2, min(_FULL * (len(xs) - 1), counts[len(counts) // 2]))
+    full = [min(phrase.base for phrase in row) for row in rows if len(row) >= least]
     distances = sorted(lower - upper for upper, lower in pairwise(full))
     pitch = distances[len(distances) // 4] if distances else 0
     widths = dict.fromkeys(range(len(xs)), 0.0)
