@@ -4,12 +4,15 @@ import json
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pytest
 from page_toy import Sheet
 from toy_model import write_toy_model
 
 import netwright
 from netwright.cli.main import run
+from netwright.diagnostics.findings import Place
+from netwright.ocr.data.lines import Line, laid_flat
 from netwright.ocr.data.page_and_alto import read_layout
 
 MODEL = Path(__file__).parent / "fixtures" / "sans.traineddata"
@@ -120,3 +123,9 @@ def test_a_hyphen_that_is_given_by_its_number(tmp_path):
     line = '<TextLine><String CONTENT="win"/><HYP CONTENT="172"/></TextLine>'
     (tmp_path / "a.xml").write_text(f"<alto><Layout><Page>{line}</Page></Layout></alto>")
     assert read_layout(tmp_path / "a.xml").lines[0].text == "win¬"
+
+
+def test_an_upright_column_is_laid_flat_for_training():
+    column = np.arange(300, dtype=np.uint8).reshape(30, 10)
+    flat, kept = (laid_flat(Line(Place("a.png"), text, column)).image for text in ("春は夜", "1"))
+    assert flat[:, 0].tolist() == column[0, ::-1].tolist() and kept is column

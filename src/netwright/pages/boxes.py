@@ -91,7 +91,7 @@ class Marks:
         changes = np.flatnonzero(padded[1:] != padded[:-1])
         changes = np.append(changes, len(padded) - 1) if len(changes) % 2 else changes
         y, x = np.divmod(changes[::2], ink.shape[1] + 1)
-        owners, lengths = labels[y, x] - 1, changes[1::2] - changes[::2]
+        owners, lengths = labels[y, x].astype(np.intp) - 1, changes[1::2] - changes[::2]
         sides = np.full((4, count - 1), ink.size)
         for side, values in zip(sides, (x, y, -x - lengths, -y - 1), strict=True):
             np.minimum.at(side, owners, values)

@@ -14,6 +14,7 @@ import numpy as np
 from netwright.diagnostics.findings import Pathish, counted, failure, warning
 from netwright.files.parallel import available_cores
 from netwright.imaging.thresholding import otsu
+from netwright.ocr.data.lines import COLUMN
 from netwright.ocr.dictionary import read_wordlist
 from netwright.ocr.geometry import MAX_SCALED_WIDTH
 from netwright.pages.document import Block, Page
@@ -50,7 +51,6 @@ Parts = list[tuple[Sheet, Blocks]]
 
 _ASCENT_INCHES = 0.1  # of ten-point type
 _CLEARLY_SURER = 0.05  # in the mean probability of a line's symbols
-_COLUMN = 1.5  # widths in the height of an image of one upright column
 _SURE_WITHOUT_INK = 0.9
 
 
@@ -148,7 +148,7 @@ class PageReader:
         reader = self._across or self._vertical
         assert reader
         degrees, pixels = 0, scan.pixels
-        if self._vertical and height > _COLUMN * width and not self._like_tesseract:
+        if self._vertical and height > COLUMN * width and not self._like_tesseract:
             reader, degrees, sheet = self._vertical, -90, sheet.turned(-90)
             pixels, height, width = np.ascontiguousarray(np.rot90(pixels)), width, height
         if self._main_model.scaled_width(pixels.shape) > MAX_SCALED_WIDTH:

@@ -21,7 +21,7 @@ from netwright.files.atomic import remove_partials, replacing, unwritable
 from netwright.files.parallel import chunked, parallel_map
 from netwright.formats.tesseract.pixels import to_grey
 from netwright.imaging.decoding import Pixels
-from netwright.ocr.data.lines import BadLine, Line, Source
+from netwright.ocr.data.lines import BadLine, Line, Source, laid_flat
 from netwright.ocr.data.scanning import scan
 from netwright.ocr.geometry import MAX_SCALED_WIDTH, Scaling
 from netwright.ocr.text import LABEL_VERSION, clean, labels_of
@@ -192,7 +192,7 @@ def _fill(
     connection: sqlite3.Connection, sources: Iterator[tuple[int, Source]], scaling: Scaling | None, threads: int | None
 ) -> None:
     def prepare(chunk: list[tuple[int, Source]]) -> list[tuple[int, _Prepared | BadLine]]:
-        lines = ((argument, line) for argument, source in chunk for line in source.read())
+        lines = ((argument, laid_flat(line)) for argument, source in chunk for line in source.read())
         return [(argument, line if isinstance(line, BadLine) else _prepared(line, scaling)) for argument, line in lines]
 
     connection.executescript(_SCHEMA)

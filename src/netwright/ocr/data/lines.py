@@ -1,10 +1,13 @@
 """What every form of data comes down to: good lines and bad lines, and what makes a transcription bad."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
+
+import numpy as np
 
 from netwright.diagnostics.faults import Fault
 from netwright.diagnostics.findings import NetwrightError, Place
@@ -12,6 +15,7 @@ from netwright.imaging.decoding import Pixels
 from netwright.ocr.text import REPLACEMENT_CHARACTER, fold
 
 MAX_CHARACTERS = 10_000
+COLUMN = 1.5  # widths in the height of an image of one upright column
 
 EMPTY = Fault("the transcription is empty", "Type the line's text, or remove the line.")
 SEVERAL_LINES = Fault(
@@ -74,6 +78,16 @@ class KnownBad:
 
     def read(self) -> Iterator[BadLine]:
         yield self.line
+
+
+def laid_flat(line: Line | BadLine) -> Line | BadLine:
+    """An upright column of Chinese, Japanese or Korean is turned top to the left, as the `_vert` models take it."""
+    if isinstance(line, BadLine) or len(line.image) <= COLUMN * line.image.shape[1]:
+        return line
+    squares = sum(unicodedata.east_asian_width(character) in "WF" for character in line.text)
+    if squares < max(2, len(line.text) / 2):
+        return line
+    return replace(line, image=np.ascontiguousarray(np.rot90(line.image)), surroundings=None)
 
 
 def bad_line(message: str, problem: NetwrightError) -> BadLine:

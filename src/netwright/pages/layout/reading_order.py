@@ -249,7 +249,7 @@ class _Region:
         ending = above[(boxes.bottom[above] > last - 3 * self._size) & self._is_prose[above]]
         beginning = band[boxes.top[band] < first + 3 * self._size]
         columns = min(len(np.unique(self._text.stacks[self._cells[cells]])) for cells in (ending, beginning))
-        return columns >= 3 and self._text.blank_lines < 0.05
+        return bool(columns >= 3 and self._text.blank_lines < 0.05)
 
     def _begins_article(self, x: float, cells: Indices) -> bool:
         """A heading on the left alone, under which both columns begin again."""

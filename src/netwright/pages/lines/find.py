@@ -67,8 +67,8 @@ def _lone_dashes(marks: Marks, shapes: list[Shape]) -> list[Shape]:
     for index, below in enumerate(np.searchsorted([shape.curve[0] for shape in rows], dashes.y).tolist()):
         dash = dashes[index]
         if below < len(rows) and is_dash(dash, rows[below].curve[0], rows[below].ascent):
-            row = rows[below]
-            found.append(Shape(dash.left, dash.right, (row.curve[0], 0, 0), row.x_height, row.ascent, row.descent, 1))
+            row, ends = rows[below], (float(dash.left), float(dash.right))
+            found.append(Shape(*ends, (row.curve[0], 0, 0), row.x_height, row.ascent, row.descent, 1))
     return found
 
 

@@ -25,8 +25,9 @@ def coloured_ink(pixels: Pixels) -> tuple[Mask, Pixels] | None:
     small = cv2.cvtColor(reduced(pixels, math.ceil(math.sqrt(pixels.size / 3 / _PIXELS))), cv2.COLOR_RGB2YCrCb)
     if max(np.ptp(small[..., channel]) for channel in (1, 2)) < _VIVID / 2:
         return None
-    ground = cv2.medianBlur(cv2.copyMakeBorder(small, *[_WINDOW // 2] * 4, cv2.BORDER_REFLECT), _WINDOW)
-    ground = np.ascontiguousarray(ground[_WINDOW // 2 : -(_WINDOW // 2), _WINDOW // 2 : -(_WINDOW // 2)])
+    half = _WINDOW // 2
+    ground = cv2.medianBlur(cv2.copyMakeBorder(small, half, half, half, half, cv2.BORDER_REFLECT), _WINDOW)
+    ground = np.ascontiguousarray(ground[half:-half, half:-half])
     brightness, hue = _differences(small, ground)
     if np.count_nonzero((hue > _VIVID / 3) & (hue > brightness)) < 20:
         return None
@@ -39,7 +40,7 @@ def coloured_ink(pixels: Pixels) -> tuple[Mask, Pixels] | None:
     if not is_ink.any():
         return None
     full = float(np.median(strongest_hue[is_ink]))
-    return marks.mask(is_ink), np.asarray(~cv2.convertScaleAbs(hue, alpha=255 / full), np.uint8)
+    return marks.mask(is_ink), ~np.asarray(cv2.convertScaleAbs(hue, alpha=255 / full), np.uint8)
 
 
 def _differences(colours: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -58,7 +58,7 @@ def flattened(grey: Pixels, page_side: int) -> Pixels:
 
 def _paper(small: Pixels, window: int) -> Pixels:
     """The brightness round each place. A dark patch with nothing on it is ink itself, unless it lies at the edge."""
-    near = np.asarray(cv2.morphologyEx(small, cv2.MORPH_CLOSE, np.ones((window, window), np.uint8)))
+    near = np.asarray(cv2.morphologyEx(small, cv2.MORPH_CLOSE, np.ones((window, window), np.uint8)), np.uint8)
     if near.min() >= _STROKE * near.max():
         return near
     side = max(min(small.shape) // 2, window) | 1
@@ -101,7 +101,7 @@ def pale_ink(flat: Pixels, explained: Mask, size: float) -> Pixels | None:
     nearby = cv2.dilate(darkness * marks.mask(is_print), np.ones((2 * reach + 1, 4 * reach + 1), np.uint8))
     nearby[taken] = 0
     strongest = cv2.resize(nearby, flat.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    return np.asarray(~cv2.divide(cv2.subtract(~flat, np.array([paper])), strongest, scale=255), np.uint8)
+    return ~np.asarray(cv2.divide(cv2.subtract(~flat, np.array([paper])), strongest, scale=255), np.uint8)
 
 
 def mended(flat: Pixels, marks: Marks) -> Pixels | None:
@@ -115,5 +115,6 @@ def mended(flat: Pixels, marks: Marks) -> Pixels | None:
     is_break = (labels[1:-1] == 0) & (labels[:-2] != labels[2:]) & (lengths[1:-1] <= 2 * stroke + 1)
     if is_break.sum() < 0.08 * np.count_nonzero(labels):
         return None
-    blurred = ~cv2.GaussianBlur(flat, (0, 0), 0.4 * (stroke + quantile(lengths[1:-1][is_break], 0.5)))
-    return np.asarray(~cv2.convertScaleAbs(blurred, alpha=255 / max(quantile(blurred[marks.labels > 0], 0.8), 1)))
+    blurred = cv2.GaussianBlur(~flat, (0, 0), 0.4 * (stroke + quantile(lengths[1:-1][is_break], 0.5)))
+    full = max(quantile(blurred[marks.labels > 0], 0.8), 1)
+    return ~np.asarray(cv2.convertScaleAbs(blurred, alpha=255 / full), np.uint8)

@@ -67,11 +67,11 @@ def without_rules(flat: Pixels, marks: Marks, size: float) -> tuple[Pixels, Rule
         is_gone[pieces] = True
         first, last = boxes[pieces[boxes.x[pieces].argmin()]], boxes[pieces[boxes.x[pieces].argmax()]]
         if np.median(boxes.width[pieces] / boxes.height[pieces]) > 2:
-            across.append((first.left, first.y, last.right, last.y))
+            across.append((float(first.left), float(first.y), float(last.right), float(last.y)))
     for pieces in _broken(boxes, size):
         is_gone[pieces] = True
         first, last = boxes[pieces[boxes.top[pieces].argmin()]], boxes[pieces[boxes.bottom[pieces].argmax()]]
-        down.append((first.x, first.top, last.x, last.bottom))
+        down.append((float(first.x), float(first.top), float(last.x), float(last.bottom)))
     for index in np.flatnonzero(is_gone).tolist():
         place = marks.place(index, margin=1)
         labels = marks.labels[place]
@@ -107,7 +107,8 @@ def _rules_in(ink: Pixels, size: float) -> tuple[Mask, list[Segment], list[Segme
 
 def _level_rules(ink: Pixels, size: float, least: float, uprights: Mask) -> tuple[Mask, list[Segment]]:
     """Those that are `least` letters long, or that run from one of the `uprights` to another."""
-    ruled, segments = np.zeros(ink.shape, np.bool_), []
+    ruled = np.zeros(ink.shape, np.bool_)
+    segments: list[Segment] = []
     shortest = int((_CROSSBAR if uprights.any() else least) * size) | 1
     if ink.shape[1] < shortest:
         return ruled, segments
@@ -137,7 +138,7 @@ def _level_rules(ink: Pixels, size: float, least: float, uprights: Mask) -> tupl
 def _is_rule(run: Mask, ink: Pixels, thickness: float, size: float) -> bool:
     """Or else it is part of a word: of Devanagari's headline, Arabic's baseline or a row of serifs."""
     inked = run.any(axis=0)
-    touched = (grown(run, 7, 1) & ~grown(run, 5, 1) & ink.view(np.bool_)).any(axis=0)[inked]
+    touched = (grown(run, 7, 1) & ~grown(run, 5, 1) & ink.view(np.bool_))[:, inked].max(axis=0)
     length, letter = len(touched), max(size, _STROKES_IN_A_LETTER * thickness)
     if length < _SLENDER * thickness:
         return False
