@@ -14,7 +14,7 @@ from netwright import NetwrightError, ocr
 from netwright.cli.main import run
 from netwright.formats.tesseract.model import read_model
 from netwright.ocr.rendering.fonts import embedded_font
-from netwright.ocr.training import evaluation
+from netwright.ocr.training import evaluation, task
 
 SPEC = "[1,16,0,1 Ct3,3,8 Mp2,2 S8,1 Lbx24 O1c]"
 WORDS = ["".join(letters) for letters in product(ALPHABET, repeat=3)]
@@ -105,10 +105,10 @@ def test_without_fonts_the_weights_stay_near_the_start_and_it_is_said(home, tune
 
 
 def test_a_small_set_stops_by_itself_ends_on_all_its_lines_and_gives_an_interval(tune, monkeypatch):
-    from netwright.ocr.training.task import LineTask
-
-    load, seen = LineTask.load, {}
-    monkeypatch.setattr(LineTask, "load", lambda *given: seen.update(dict.fromkeys(given[1], given[2])) or load(*given))
+    load, seen = task.LineTask.load, {}
+    monkeypatch.setattr(
+        task.LineTask, "load", lambda *given: seen.update(dict.fromkeys(given[1], given[2])) or load(*given)
+    )
     result = tune(epochs=None)
     assert sorted(seen) == list(range(30)) and min(seen.values()) > result.lines_seen - 2 * 30
     low, high = result.cer_interval
@@ -152,6 +152,19 @@ def test_a_text_that_cannot_be_rendered_is_refused(tmp_path, content, words):
     with pytest.raises(NetwrightError, match=words):
         ocr.train([], tmp_path / "a.traineddata", text=tmp_path / "text.txt")
     assert [path.name for path in tmp_path.iterdir()] == ["text.txt"]
+
+
+def test_lines_that_the_start_model_already_reads_change_it_less(home, tmp_path, monkeypatch):
+    def change(name):
+        result = ocr.train(known, tmp_path / f"{name}.traineddata", from_model=start, epochs=8, threads=1)
+        new, old = (read_model(path).recogniser.network.last.matrices[0].values() for path in (result.output, start))
+        return np.abs(new - old).mean()
+
+    (tmp_path / "known.txt").write_text("\n".join(WORDS[::20]))
+    start, known = home / "start.traineddata", ocr.render(tmp_path / "known.txt", tmp_path / "known", wear=0).output
+    blended = change("blended")
+    monkeypatch.setattr(task, "_BLEND_SHARES", ())
+    assert 0 < blended < 0.75 * change("unblended")
 
 
 def test_a_text_alone_adds_a_character_to_a_model(home, tmp_path):

@@ -31,6 +31,7 @@ class BatchInfo:
     samples: Sequence[int] = ()
     noise_seed: int = 0
     frozen_statistics: bool = True
+    dropout_share: float = 0.0
 
 
 class Network:
@@ -52,7 +53,8 @@ class Network:
 
     def new_pass(self, info: BatchInfo, training: bool, watch: Watch | None = None) -> Pass:
         lengths = {name: torch.tensor(values) for name, values in info.sizes.items()}
-        return Pass(lengths, training, torch.Generator().manual_seed(info.noise_seed), watch, info.frozen_statistics)
+        generator = torch.Generator().manual_seed(info.noise_seed)
+        return Pass(lengths, training, generator, watch, info.frozen_statistics, dropout_share=info.dropout_share)
 
     def summed_loss(self, logits: Tensor, batch: MicroBatch) -> Tensor:
         labels, null = batch.tensors["labels"], self.alphabet.null

@@ -58,7 +58,8 @@ class Recipe:
     """`rendered` has each supply of further lines, with how many it gives for one of `lines`.
 
     `general` are lines of the start model's language, to measure what it has kept. `stand_ins` has, for each new
-    character, the one that the start model reads in its place.
+    character, the one that the start model reads in its place. With `known_classes`, the number of the start
+    model's outputs, the result is blended with that model.
     """
 
     lines: Lines
@@ -74,8 +75,13 @@ class Recipe:
     general: Sequence[Example] = ()
     stand_ins: Mapping[str, str] = field(default_factory=dict)
     is_fine_tuning: bool = False
+    regularises: bool = False
+    known_classes: int = 0
     forgets: bool = False
     pull_to_start: float = 0.0
+
+    def some_lines(self, count: int, random: np.random.Generator) -> list[Example]:
+        return [self.lines.example(int(index), random) for index in random.permutation(self.epoch_size)[:count]]
 
     @property
     def closes_on_all(self) -> bool:
@@ -120,6 +126,7 @@ def choose_recipe(
             recipe,
             imitates_pages=not (geometry.scaling.colour or geometry.fixed_width) and geometry.uses_ctc,
             averages=True,
+            regularises=not start.trained_layers,
             has_few_held_out=len(data.held_out) < _ENOUGH_HELD_OUT,
             rendered=[(data.text, 1.0)] if data.text else [],
         )
@@ -181,24 +188,20 @@ def _keeping_range(
     return replace(recipe, rendered=[*recipe.rendered, (supply, share)], pull_to_start=pull)
 
 
-def _some_lines(recipe: Recipe, random: np.random.Generator) -> list[Example]:
-    return [recipe.lines.example(int(i), random) for i in random.permutation(recipe.epoch_size)[:_FIRST_READINGS]]
-
-
 def _reads_better_inverted(recipe: Recipe, network: Network) -> bool:
     """Teaching a model both polarities makes it just sure enough of light text that Tesseract no longer inverts it."""
 
     def errors(lines: Sequence[Example]) -> int:
         return sum(map(Levenshtein.distance, (line.text for line in lines), network.texts(lines)))
 
-    lines = _some_lines(recipe, np.random.default_rng(recipe.seed))
+    lines = recipe.some_lines(_FIRST_READINGS, np.random.default_rng(recipe.seed))
     light = [line for line in (*lines, *recipe.held_out[:_FIRST_READINGS]) if dark_on_light(line) is not line]
     return errors(list(map(dark_on_light, light))) < errors(light)
 
 
 def _first_readings(recipe: Recipe, network: Network) -> Readings:
     random = np.random.default_rng(recipe.seed)
-    lines = _some_lines(recipe, random)
+    lines = recipe.some_lines(_FIRST_READINGS, random)
     for supply, _ in recipe.rendered:
         lines += [supply.of_length(_GENERAL_LENGTH, random) for _ in range(_FIRST_READINGS // 2)]
     return list(zip((line.text for line in lines), network.texts(lines), strict=True))

@@ -1,6 +1,7 @@
 """Line recognition as a task of the shared loop."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from netwright.formats.tesseract.model import Model, write_model
 from netwright.formats.tesseract.pixels import normalise
 from netwright.graph.model import Array, Weights
 from netwright.graph.normalisation import normalised
+from netwright.graph.rewrites import with_dropout
 from netwright.ocr.initial_network import StartingNetwork
 from netwright.ocr.training.augmentation import as_on_a_page, augmented
 from netwright.ocr.training.evaluation import Judge
@@ -41,6 +43,11 @@ _RENDERED_LENGTHS = (24, 60)  # characters
 _STAND_IN_HANDICAP = 2.0  # in logits
 _OUTPUT_RATE = 4.0  # in fine-tuning, against the other layers' rate: new characters have only this layer of their own
 _LINES_TO_FULL_AUGMENTATION = 6000
+# Against learning the lines by heart. Both matter less the less often a line comes again.
+_DROPOUT, _EPOCHS_TO_FULL_DROPOUT = (0.1, 0.1, 0.3), 10
+_WEIGHT_DECAY, _LINES_AT_FULL_DECAY = 0.1, 1500
+_BLEND_SHARES, _LINES_FOR_BLENDING = (0.3, 0.5, 0.7), 80
+_BLEND_TOLERANCE = 0.006  # of loss for each character
 _BARE_PAPER = 0.05  # boxes without text, for each line
 
 
@@ -61,7 +68,8 @@ class LineTask(Task):
         weights = self._with_stand_ins(self.start.lowered.weights)
         # Trained layers are left as they are: their inputs already have the scale that their weights expect.
         self._normalised = normalised(self.network.plain.graph, weights, self.start.is_new)
-        self.module = GraphModule(self._normalised.graph, self._normalised.weights)
+        graph = with_dropout(self._normalised.graph, _DROPOUT if recipe.regularises else ())
+        self.module = GraphModule(graph, self._normalised.weights)
         self._order = SampleOrder(widths[: recipe.epoch_size], recipe.batch_size, recipe.seed)
         self._closing_order = SampleOrder(widths, recipe.batch_size, recipe.seed)
         self._judge = Judge(self.network, recipe)
@@ -73,7 +81,11 @@ class LineTask(Task):
     def new_optimiser(self, parallel: Map) -> Optimizer:
         self._optimiser = WhitenedAdam(layer_groups(self.module), parallel)
         if self.recipe.averages:
-            self._optimiser = AveragingAdam(self.module, parallel, USUAL_TUNING, _RECENCY)
+            tuning = USUAL_TUNING
+            if self.recipe.regularises:
+                decay = _WEIGHT_DECAY * min(_LINES_AT_FULL_DECAY / self.recipe.epoch_size, 1)
+                tuning = replace(tuning, weight_decay=max(decay, tuning.weight_decay))
+            self._optimiser = AveragingAdam(self.module, parallel, tuning, _RECENCY)
         if self.recipe.is_fine_tuning:
             *hidden, output = self._optimiser.param_groups
             output["rate_multiplier"] *= _OUTPUT_RATE
@@ -117,7 +129,8 @@ class LineTask(Task):
         batch = self.network.batch(images, list(codes))
         frozen = position >= STEPS_WITH_BATCH_STATISTICS * recipe.batch_size
         info = replace(batch.host, samples=samples, noise_seed=int(random.integers(1 << 62)), frozen_statistics=frozen)
-        return replace(batch, host=info)
+        dropout_share = min(position / max(_EPOCHS_TO_FULL_DROPOUT * recipe.epoch_size, _LINES_TO_FULL_AUGMENTATION), 1)
+        return replace(batch, host=replace(info, dropout_share=dropout_share))
 
     def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss:
         run = self.network.new_pass(batch.host, training=True, watch=watch)
@@ -130,7 +143,10 @@ class LineTask(Task):
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         weights = self._optimiser.averaged() if isinstance(self._optimiser, AveragingAdam) else self.module.weights()
-        self.network.plain.to(self._device).set_weights(self._normalised.fold(weights))
+        self.network.plain.to(self._device)
+        if self.recipe.known_classes and self.schedule.fraction(self._state) == 1:
+            weights = self._nearest_to_start(weights, everywhere)
+        self.network.plain.set_weights(self._normalised.fold(weights))
         return replace(self._judge.evaluate(self._state, everywhere), weights=weights)
 
     def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None:
@@ -142,6 +158,31 @@ class LineTask(Task):
     @property
     def _device(self) -> torch.device:
         return next(self.module.parameters()).device
+
+    def _nearest_to_start(self, tuned: Weights, everywhere: Map) -> Weights:
+        """The blend of the start's weights and the tuned ones that has least of the latter, and fits the lines as well.
+
+        Whatever change the user's lines do not need only costs skill on type that no rendered line has shown.
+        """
+        random = np.random.default_rng(self.recipe.seed)
+        lines = [*self.recipe.held_out[:_LINES_FOR_BLENDING], *self.recipe.some_lines(_LINES_FOR_BLENDING, random)]
+
+        def misfit(weights: Weights) -> tuple[int, float]:
+            """The lines that are misread, and the loss for each character."""
+            self.network.plain.set_weights(self._normalised.fold(weights))
+            readings, loss = self.network.read(lines, everywhere)
+            truths = [self.start.alphabet.encode(line.labels) for line in lines]
+            return sum(map(operator.ne, readings, truths)), loss / sum(map(len, truths))
+
+        tuned_errors, tuned_loss = misfit(tuned)
+        for share in _BLEND_SHARES:
+            blend = {name: start + share * (tuned[name] - start) for name, start in self._normalised.weights.items()}
+            for name in self._output_parameters:
+                blend[name][self.recipe.known_classes :] = tuned[name][self.recipe.known_classes :]
+            errors, loss = misfit(blend)
+            if errors <= tuned_errors and loss <= tuned_loss + _BLEND_TOLERANCE:
+                return blend
+        return tuned
 
     def _with_stand_ins(self, weights: Weights) -> Weights:
         """A new character's output starts as a fainter copy of its stand-in's, which already finds the right places.

@@ -64,6 +64,8 @@ def _train_on(cache: LineCache, job: OcrJob, session: Session) -> TrainingResult
     if start.has_new_output:
         start_at_frequencies(start, *_code_counts(checked.training, job, network))
     recipe = choose_recipe(session, data, start, network, model, job.augment, job.forget)
+    if recipe.is_fine_tuning and not job.forget and model and model.alphabet:
+        recipe = replace(recipe, known_classes=model.alphabet.classes)
     rate = FINE_TUNING_RATE if start.trained_layers else SCRATCH_RATE
     task = LineTask(start, network, recipe, choose_schedule(session, recipe, rate), package)
     alphabet = hashlib.sha256("".join(sorted(characters)).encode()).hexdigest()[:16]
