@@ -38,10 +38,16 @@ def train(
     units: Annotated[int | None, typer.Option(min=1, help="The width; by default 256, or 512 for much text.")] = None,
     layers: Annotated[int | None, typer.Option(min=1, help="The depth; by default 1, or 2 for much text.")] = None,
     tokenise: Annotated[
-        str | None, typer.Option("--tokenise", "--tokenize", metavar="de,en", help="For raw text: its two languages.")
+        str | None,
+        typer.Option(
+            "--tokenise", "--tokenize", metavar="de,en", help="Raw text's languages; by default as the files are named."
+        ),
     ] = None,
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Make all text lower case.")] = False,
-    bpe: Annotated[int | None, typer.Option(min=1, help="Learn this many merges, and split words by them.")] = None,
+    bpe: Annotated[
+        int | None, typer.Option(min=0, help="Merges to learn, or 0; raw text gets some by default.")
+    ] = None,
+    prepared: Annotated[bool, typer.Option("--prepared", help="Take the text as it is, even if it looks raw.")] = False,
     vocabulary_size: Annotated[int | None, typer.Option(min=4, help="Tokens of each language; at most 50,000.")] = None,
     min_count: Annotated[int | None, typer.Option(min=1, help="Rarer words are <unk>; 2, or 1 with BPE.")] = None,
     max_length: Annotated[int | None, typer.Option(min=1, help="Skip pairs with more tokens a side; 100.")] = None,
@@ -72,6 +78,7 @@ def train(
                 bpe=bpe,
                 tokenise=tokenise,
                 lowercase=lowercase,
+                prepared=prepared,
                 max_length=max_length,
                 batch_tokens=batch_tokens,
                 dropout=dropout,

@@ -13,7 +13,6 @@ from netwright.diagnostics.findings import Finding, NetwrightError, Place, error
 from netwright.formats.nmt import names
 from netwright.formats.nmt.blobs import read_blob
 from netwright.formats.nmt.folder import Folder, read_folder, size_findings
-from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import read_lines, tokens_of
 from netwright.formats.nmt.vocabulary import PUBLISHED, PUBLISHED_MD5, PUBLISHED_WORDS, read_merges, read_vocabulary
 from netwright.translation import compatibility
@@ -95,11 +94,10 @@ def _check_folder(path: Path, folders: list[Folder | None]) -> list[Finding]:
 def _check_texts(paths: Sequence[Path], folder: Folder | None, is_for_sample: bool) -> list[Finding]:
     """The sample prepares nothing itself."""
     findings, lengths = list[Finding](), []
-    steps = folder.record.steps if folder and folder.record and not is_for_sample else Steps()
     for side, path in enumerate(paths):
         split: Callable[[str], list[str]] = tokens_of
-        if folder and steps.is_needed:
-            split = Preparer.of(steps, side, folder.merges, folder.vocabularies[side].ids).tokens
+        if folder and not is_for_sample:
+            split = Preparer.for_model(folder, side).tokens
         counts, line_lengths, faults = Counter[str](), [], Faults()
         for number, line in enumerate(read_lines(path), 1):
             counts.update(tokens := split(line))

@@ -4,15 +4,17 @@ import io
 import re
 from collections.abc import Collection, Mapping
 from contextlib import redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
 from netwright.diagnostics.findings import missing_extra
+from netwright.formats.nmt.folder import Folder
 from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import CONTINUES, joined, tokens_of
 from netwright.formats.nmt.vocabulary import MERGES_HEADING
+from netwright.translation.spelling import Spelling
 
 LONGEST_WORD = 200  # characters; BPE takes quadratic time, so a longer one stays whole and becomes <unk>
 _TOKENISED = re.compile(r"@@ |(?:^| )(?:&apos;|&quot;(?: |$))")  # as only Moses and BPE write
@@ -32,20 +34,35 @@ class Preparer:
     lowercase: bool = False
     merges: str | None = None
     known: Collection[str] | None = None
+    spelling: Spelling | None = None
 
     @classmethod
-    def of(cls, steps: Steps, side: int, merges: str | None = None, known: Collection[str] | None = None) -> "Preparer":
+    def of(cls, steps: Steps, side: int, merges: str | None = None, spelling: Spelling | None = None) -> "Preparer":
         require_preparers(steps)
-        return cls(steps.languages[side] if steps.languages else None, steps.lowercase, merges, known)
+        return cls(steps.languages[side] if steps.languages else None, steps.lowercase, merges, None, spelling)
+
+    @classmethod
+    def for_model(cls, folder: Folder, side: int) -> "Preparer":
+        steps, known = folder.record.steps if folder.record else Steps(), folder.vocabularies[side].ids
+        return replace(cls.of(steps, side, folder.merges if steps.is_needed else None, Spelling.of(known)), known=known)
 
     def tokens(self, line: str) -> list[str]:
         """A line that is prepared already comes out as it is."""
-        tokens = tokens_of(line)
+        tokens = tokens_of(line := self._respelt(line))
         if self.known is not None and all(token in self.known for token in tokens):
             return tokens
-        return [piece for word in self.words(line) for piece in self.pieces(word)]
+        return [piece for word in self._words(line) for piece in self.pieces(word)]
 
     def words(self, line: str) -> list[str]:
+        return self._words(self._respelt(line))
+
+    def _respelt(self, line: str) -> str:
+        """A token that the model knows stays as it is: some vocabularies have no-break spaces inside tokens."""
+        if self.spelling is None or line.isascii():
+            return line
+        return " ".join(token if token in (self.known or ()) else self.spelling(token) for token in tokens_of(line))
+
+    def _words(self, line: str) -> list[str]:
         if self.language and not _TOKENISED.search(line):
             tokeniser, detokeniser = self._moses
             line = tokeniser.tokenize(detokeniser.unescape_xml(line), return_str=True)

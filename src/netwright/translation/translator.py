@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 from netwright.diagnostics.faults import Fault, Faults
@@ -80,9 +81,8 @@ class Translator:
         """Whether the text fits the model is checked on the first lines, so that it is said before the work."""
         folder, steps, longest = self._loaded.folder, self._loaded.steps, reading.max_input_length
         source = folder.vocabularies[0]
-        prepares = steps.is_needed and not reading.is_prepared
-        split = Preparer.of(steps, 0, folder.merges, source.ids).tokens if prepares else tokens_of
-        finish = Preparer.of(steps, 1).detokenised if prepares else str
+        split = tokens_of if reading.is_prepared else self._preparer.tokens
+        finish = str if reading.is_prepared else Preparer.of(steps, 1).detokenised
         advice = "Split them, or raise --max-input-length."
         too_long = Fault(f"only the first {longest:,} tokens were translated", advice)
         cut = Faults()
@@ -103,6 +103,10 @@ class Translator:
                 yield self._translation(found[at], len(tokens), finish) if tokens else _EMPTY
         for finding in cut.findings("warning", "cut short"):
             say(finding)
+
+    @cached_property
+    def _preparer(self) -> Preparer:
+        return Preparer.for_model(self._loaded.folder, 0)
 
     def _searched(self, sentences: Sequence[list[int]], batch_size: int | None) -> dict[int, list[Hypothesis]]:
         start, end = self._loaded.folder.vocabularies[1].encode((START, END))

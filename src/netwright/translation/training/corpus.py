@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from netwright.files.reading import file_hash
 from netwright.formats.nmt.text import is_compressed, read_lines
 from netwright.formats.nmt.vocabulary import Vocabulary
 from netwright.translation.preparation import Preparer
+
+_LINES_IN_HEAD = 10_000
 
 
 @dataclass(frozen=True)
@@ -81,14 +84,24 @@ def cached(folder: Path, key: Any, make: Callable[[], Side]) -> Side:
     return side
 
 
-def read_side(path: Path, preparer: Preparer, cache: Path) -> Side:
-    """In words, before any BPE."""
+class Text:
+    """A file whose first lines can be looked at before it is read, even if it is a pipe."""
 
-    def read() -> Side:
-        return Side.of(map(preparer.words, read_lines(path)))
+    def __init__(self, path: Path) -> None:
+        self.path, self._rest = path, read_lines(path)
 
-    if not path.is_file():
-        return read()
-    # By content: an edit may keep the size and the time, and hashing takes far less than tokenising.
-    tokeniser = version("sacremoses") if preparer.language else None
-    return cached(cache, (file_hash(path), is_compressed(path), preparer, tokeniser), read)
+    @cached_property
+    def head(self) -> list[str]:
+        return list(islice(self._rest, _LINES_IN_HEAD))
+
+    def side(self, preparer: Preparer, cache: Path) -> Side:
+        """In words, before any BPE."""
+
+        def read() -> Side:
+            return Side.of(map(preparer.words, chain(self.head, self._rest)))
+
+        if not self.path.is_file():
+            return read()
+        # By content: an edit may keep the size and the time, and hashing takes far less than tokenising.
+        tokeniser = version("sacremoses") if preparer.language else None
+        return cached(cache, (file_hash(self.path), is_compressed(self.path), preparer, tokeniser), read)

@@ -35,13 +35,13 @@ _RANGES = {
     "layers": (1, MAX_LAYERS),
     "vocabulary_size": (len(SPECIALS) + 1, MAX_WORDS),
     "min_count": (1, 1_000_000),
-    "bpe": (1, MAX_WORDS),
+    "bpe": (0, MAX_WORDS),
     "max_length": (1, MAX_LENGTH),
     "batch_tokens": (1, 10_000_000),
     "dropout": (0, 0.9),
     "label_smoothing": (0, 0.9),
 }
-_FIXED_BY_A_MODEL = ("units", "layers", "vocabulary_size", "min_count", "bpe", "tokenise", "lowercase")
+_FIXED_BY_A_MODEL = ("units", "layers", "vocabulary_size", "min_count", "bpe", "tokenise", "lowercase", "prepared")
 
 
 def train(
@@ -84,6 +84,7 @@ class Recipe:
     bpe: int | None = None
     tokenise: str | None = None
     lowercase: bool = False
+    prepared: bool = False
     max_length: int | None = None
     batch_tokens: int | None = None
     dropout: float | None = None
@@ -101,6 +102,8 @@ class Recipe:
         if self.tokenise is not None and not (len(codes) == 2 and all(map(LANGUAGE.fullmatch, codes))):
             wrong.append(("tokenise", "the codes of the two languages, such as de,en"))
         refuse_options(self, wrong)
+        if self.prepared and self.tokenise:
+            raise failure(None, None, "--prepared and --tokenise exclude each other", "Give only one of them.")
 
     @property
     def steps(self) -> Steps:
@@ -128,6 +131,7 @@ class TranslationJob(Job):
 
     @property
     def steps(self) -> Steps:
+        """Those that were asked for. Raw text gets more."""
         return self.start.steps if self.start else self.recipe.steps
 
     @property
@@ -137,7 +141,8 @@ class TranslationJob(Job):
     def settings(self) -> dict[str, Any]:
         start = hashlib.sha256(repr(self.start.folder.hashes()).encode()).hexdigest()[:12] if self.start else None
         shared = {"seed": self.options.seed, "learning_rate": self.options.learning_rate}
-        return {"from": start and f"the model {start}", **vars(self.recipe), **shared}
+        recipe = vars(self.recipe) | {"prepared": self.recipe.prepared or None}  # as in a run that does not record it
+        return {"from": start and f"the model {start}", **recipe, **shared}
 
     def check(self) -> list[Finding]:
         require_scorer()

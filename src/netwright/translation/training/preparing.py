@@ -10,12 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.diagnostics.faults import Fault, Faults
-from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, has_errors, warning
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, has_errors, note, warning
+from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import CONTINUES
 from netwright.formats.nmt.vocabulary import SPECIALS, Vocabulary
+from netwright.training.session import Session
 from netwright.translation import compatibility
 from netwright.translation.preparation import Preparer, learnt_merges
-from netwright.translation.training.corpus import Side, cached, read_side
+from netwright.translation.spelling import Spelling
+from netwright.translation.training import raw_text
+from netwright.translation.training.corpus import Side, Text, cached
 from netwright.translation.training.job import TranslationJob
 
 MAX_LENGTH, VOCABULARY_SIZE = 100, 50_000
@@ -56,6 +60,7 @@ class Pairs:
 class Prepared:
     """`texts` are the validation pairs' lines, with the words that the vocabularies lack."""
 
+    steps: Steps
     vocabularies: tuple[Vocabulary, Vocabulary]
     merges: str | None
     training: Pairs
@@ -64,16 +69,27 @@ class Prepared:
     findings: tuple[Finding, ...]
 
 
-def prepare(job: TranslationJob, cache: Path) -> Prepared:
-    recipe, start, findings = job.recipe, job.start, list[Finding]()
-    merges = start.folder.merges if start else None
-    readers = [Preparer.of(job.steps, side, "" if job.steps.bpe else None) for side in (0, 1)]
-    words, held_out = (_read(paths, readers, cache, findings) for paths in (job.training, job.validation))
-    if recipe.bpe:
-        merges = _merges(words, recipe.bpe, cache)
+def prepare(job: TranslationJob, session: Session) -> Prepared:
+    recipe, start, cache, findings = job.recipe, job.start, session.cache_folder, list[Finding]()
+    texts, held_out_texts = ([Text(path) for path in paths] for paths in (job.training, job.validation))
+    is_first_format = session.format_version == 1  # such a run took its text as it came, and goes on as it began
+    may_choose = not (start or recipe.prepared or is_first_format)
+    is_raw = may_choose and session.resolve_lazily("raw_text", lambda: raw_text.is_raw([own.head for own in texts]))
+    steps = _steps_for_raw_text(job, session) if is_raw else job.steps
+    readers = [_reader(job, steps, side, respells=bool(steps.languages) and not is_first_format) for side in (0, 1)]
+    words, held_out = (_read(own, readers, cache, findings) for own in (texts, held_out_texts))
+    merges, most = start.folder.merges if start else None, recipe.bpe
+    if is_raw and most is None:
+        most = session.resolve("bpe", raw_text.usual_merges(sum(len(own.ids) for own in words), recipe.vocabulary_size))
+    if most:
+        merges = _merges(words, most, cache)
+    if steps.languages and steps != job.steps:
+        message = f"is raw text, so it is prepared as by --tokenise {','.join(steps.languages)} --bpe {most}"
+        advice = "The model records that. Give those options to choose otherwise, or --prepared to take it as it is."
+        findings.append(note(job.training[0], None, message, advice))
     known = start.folder.vocabularies if start else None
     training = _usable(job.training, _split(words, merges, known), recipe.max_length or MAX_LENGTH, findings)
-    vocabularies = known or (_vocabulary(training.sides[0], job), _vocabulary(training.sides[1], job))
+    vocabularies = known or (_vocabulary(training.sides[0], job, steps), _vocabulary(training.sides[1], job, steps))
     longest = max(recipe.max_length or 0, compatibility.SAMPLES_LONGEST)
     validation = _usable(job.validation, _split(held_out, merges, vocabularies), longest, findings)
 
@@ -85,12 +101,24 @@ def prepare(job: TranslationJob, cache: Path) -> Prepared:
     source, target = ([side.line(at) for at in range(len(side))] for side in validation.sides)
     training, validation = training.encoded(vocabularies), validation.encoded(vocabularies)
     findings += _overlap_findings(training, validation)
-    return Prepared(vocabularies, merges, training, validation, (source, target), tuple(findings))
+    return Prepared(steps, vocabularies, merges, training, validation, (source, target), tuple(findings))
 
 
-def _read(paths: tuple[Path, Path], readers: list[Preparer], cache: Path, findings: list[Finding]) -> list[Side]:
-    sides = [read_side(path, reader, cache) for path, reader in zip(paths, readers, strict=True)]
-    count, problems = compatibility.paired(paths, [side.lengths for side in sides])
+def _steps_for_raw_text(job: TranslationJob, session: Session) -> Steps:
+    source, target = job.steps.languages or session.resolve_lazily(
+        "languages", lambda: [raw_text.language_of(path) for path in job.training]
+    )
+    return Steps((source, target), job.recipe.lowercase, job.recipe.bpe != 0)
+
+
+def _reader(job: TranslationJob, steps: Steps, side: int, respells: bool) -> Preparer:
+    spelling = Spelling.of(job.start.folder.vocabularies[side].tokens) if job.start else Spelling()
+    return Preparer.of(steps, side, "" if steps.bpe else None, spelling if respells else None)
+
+
+def _read(texts: list[Text], readers: list[Preparer], cache: Path, findings: list[Finding]) -> list[Side]:
+    sides = [text.side(reader, cache) for text, reader in zip(texts, readers, strict=True)]
+    count, problems = compatibility.paired([text.path for text in texts], [side.lengths for side in sides])
     findings += problems
     if has_errors(problems):
         raise NetwrightError(*findings)
@@ -129,11 +157,11 @@ def _usable(paths: tuple[Path, Path], sides: list[Side], longest: int, findings:
     return Pairs(paths, (sides[0].only(wanted), sides[1].only(wanted)), np.flatnonzero(wanted) + 1)
 
 
-def _vocabulary(side: Side, job: TranslationJob) -> Vocabulary:
+def _vocabulary(side: Side, job: TranslationJob, steps: Steps) -> Vocabulary:
     """A word that comes once is left out, so that `<unk>` is learnt. Not so in BPE, or in very little text."""
     counts = side.counts()
     pieces = sum(count for word, count in counts.items() if word.endswith(CONTINUES))
-    keeps_all = job.steps.bpe or pieces > _SHARE_OF_PIECES * len(side.ids)
+    keeps_all = steps.bpe or pieces > _SHARE_OF_PIECES * len(side.ids)
     once = sum(count == 1 for count in counts.values())
     least = job.recipe.min_count or (1 if keeps_all or once > _MOST_UNKNOWN * len(side.ids) else 2)
     kept = (word for word in counts if counts[word] >= least and word not in SPECIALS)

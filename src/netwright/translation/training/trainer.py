@@ -48,12 +48,12 @@ class _LossSchedule(FittedSchedule):
 
 def train(job: TranslationJob, session: Session) -> TrainingResult:
     limit_operator_caches(is_deep=True)  # a step has dozens of shapes, and most come again
-    data = prepare(job, session.cache_folder)
+    data = prepare(job, session)
     session.report(data.findings)
     fingerprints = {"training text": data.training.fingerprint, "validation text": data.validation.fingerprint}
     # The ids do not show which unknown word a reference has, but BLEU depends on it.
     session.require_same("reference text", _checksum(data.texts))
-    session.require_same("preparation", _checksum((job.steps, data.merges)))
+    session.require_same("preparation", _checksum((data.steps, data.merges)))
     session.require_same("sample's generation", job.generation)
     outcome = session.train(_task(session, job, data), fingerprints)
     state, tokens_per_pair = outcome.state, data.training.target_tokens / len(data.training)
@@ -102,7 +102,7 @@ def _task(session: Session, job: TranslationJob, data: Prepared) -> PairTask:
         session.resolve("label_smoothing", LABEL_SMOOTHING),
         replace(_TUNING, weight_decay=decay),
     )
-    return PairTask(sizes, job.generation, weights, job.steps, data, order, schedule, regime)
+    return PairTask(sizes, job.generation, weights, data.steps, data, order, schedule, regime)
 
 
 def _within_limits(sizes: Sizes) -> Sizes:
