@@ -190,3 +190,11 @@ def test_binary_junk_is_quoted_as_a_few_bytes(tmp_path):
     with pytest.raises(NetwrightError) as raised:
         read_network(path)
     assert raised.value.findings[0].message.startswith(r"'PK\x03\x80\x81\x82\x83\x84\x85\x86\x87\x88'... is not")
+
+
+def test_only_a_stride_that_no_tap_uses_may_be_zero(folder):
+    (folder / "causal").write_text(text := WEKWS.replace("<RStride> 1", "<RStride> 0"))
+    assert network_bytes(read_network(folder / "causal"), binary=False).decode() == text
+    (folder / "causal").write_text(text.replace("<LStride> 1", "<LStride> 0"))
+    with pytest.raises(NetwrightError, match="<LStride> 0"):
+        read_network(folder / "causal")

@@ -134,7 +134,7 @@ def recordings():
     samples = np.random.default_rng(0).integers(-3000, 3000, 8000).astype(np.int16)
     soundfile.write("audio/whole one.wav", samples, 8000), soundfile.write("audio/part.wav", samples[2000:6000], 8000)
     Path("fbank.conf").write_text("--sample-frequency=8000  # telephone\n--num-mel-bins=4\n--dither=0\n")
-    system("dnn")
+    system("dnn"), Path("model/cmvn_opts").write_text("--norm-means=true\n")
 
     def forward(listing, **options):
         Path("audio/wav.scp").write_text(listing)
@@ -142,6 +142,52 @@ def recordings():
         return matrices("ark:out.ark")
 
     return forward
+
+
+def write_transform(path, shift, scale):
+    shifts, scales = (f"<LearnRateCoef> 0 [ {f'{value} ' * 3 * WIDTH}]" for value in (shift, scale))
+    size = f"{3 * WIDTH} {3 * WIDTH}"
+    parts = f"<Splice> {3 * WIDTH} {WIDTH} [ -1 0 1 ] <AddShift> {size} {shifts} <Rescale> {size} {scales}"
+    Path(path).write_text(f"<Nnet> {parts} </Nnet>\n")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "shift", "cmvn"), [("am.mvn", -15, "none"), ("am.mvn", 0, "none"), ("t", -15, "none"), ("t", 0.01, "mean")]
+)
+def test_the_transform_shows_whether_means_were_removed(recordings, name, shift, cmvn):
+    Path("model/cmvn_opts").unlink()
+    listing, transform = "part audio/part.wav\n", write_transform(name, shift, 0.3)
+    found = recordings(listing, feature_transform=transform)["part"]
+    for choice in ("none", "mean", "mean-variance"):
+        chosen = recordings(listing, feature_transform=transform, cmvn=choice)["part"]
+        assert np.array_equal(found, chosen) == (choice == cmvn)
+
+
+def test_a_global_transform_overrules_the_datas_statistics():
+    system("dnn"), write_transform("model/final.feature_transform", -15, 0.3)
+    speech.forward("model", "cv", "ark:found.ark"), speech.forward("model", "scp:cv/feats.scp", "ark:raw.ark")
+    assert_same_tables(matrices("ark:found.ark"), matrices("ark:raw.ark"), 0)
+    speech.train("train", "cv", "adapted", from_model="model", epochs=0.1, threads=1)
+    assert Path("adapted/cmvn_opts").read_text() == ""
+
+
+def test_recordings_are_refused_where_the_files_do_not_say(recordings, cli):
+    expected = recordings("part audio/part.wav\n")
+    Path("model/cmvn_opts").unlink()
+    forward = "speech forward model --data audio --fbank-config fbank.conf -o ark:chosen.ark"
+    for transform in ("model/final.feature_transform", write_transform("t", 0, 1)):
+        assert "--cmvn none" in cli(f"{forward} --feature-transform {transform}", 1)["findings"][-1]["advice"]
+    assert not Path("chosen.ark").exists()
+    cli(f"{forward} --cmvn mean")
+    assert_same_tables(matrices("ark:chosen.ark"), expected, 0)
+
+
+def test_strides_of_zero_that_no_tap_uses_change_nothing():
+    for stride in (0, 1):
+        options = f"<LearnRateCoef> 1 <LOrder> 1 <ROrder> 0 <LStride> {stride} <RStride> {stride} <MaxNorm> 0"
+        Path("n.nnet").write_text(f"<Nnet> <Fsmn> {WIDTH} {WIDTH} {options} [ {'2 ' * WIDTH}] </Nnet>\n")
+        np.testing.assert_allclose(netwright.load("n.nnet").log_likelihoods(FEATURES), 3 * FEATURES, atol=1e-6)
 
 
 def test_a_segment_is_a_stretch_of_its_recording(recordings):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from nnet_tools import assert_same_tables, drop_in, scheduler_loss, tensors
 from speech_toy import (
     MIDDLES,
@@ -198,6 +199,14 @@ def test_kaldis_rule_makes_the_update_of_the_drop_in():
     options = "--learn-rate=1e-5", "--l2-penalty=0.1", f"--minibatch-size={frames}"
     drop_in("nnet-train-frmshuff", *options, "scp:train/feats.scp", "ark:train/post.ark", "start.nnet", "expected")
     assert_same_tables(tensors("out/final.nnet"), tensors("expected"), 1e-6)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_kaldis_rule_does_not_round_on_cuda():
+    options = {"rule": "kaldi", "epochs": 1, "learning_rate": 0.002, "batch_size": 256}
+    for device in ("cpu", "cuda"):
+        train(device, device=device, **options)
+    assert_same_tables(tensors("cuda/final.nnet"), tensors("cpu/final.nnet"), 1e-5)
 
 
 def test_kaldis_rule_halves_the_rate_and_then_stops():

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -23,6 +23,10 @@ TransitionModel = Annotated[
 ]
 FbankConfig = Annotated[
     Path | None, typer.Option(metavar="F", help="Compute features from wav.scp with these options.")
+]
+Cmvn = Annotated[
+    Literal["none", "mean", "mean-variance"] | None,
+    typer.Option(help="What is normalised for each speaker; by default what the model's files say."),
 ]
 Chunk = Annotated[int | None, typer.Option(min=1, help="Run on this many frames at a time, as for live audio.")]
 
@@ -96,6 +100,7 @@ def forward(
     feature_transform: Transform = None,
     class_frame_counts: Counts = None,
     fbank_config: FbankConfig = None,
+    cmvn: Cmvn = None,
     chunk: Chunk = None,
     allow_pipes: options.AllowPipes = False,
     device: options.Device = "auto",
@@ -113,6 +118,7 @@ def forward(
             feature_transform=feature_transform,
             class_frame_counts=class_frame_counts,
             fbank_config=fbank_config,
+            cmvn=cmvn,
             chunk=chunk,
             allow_pipes=allow_pipes,
             device=device,
@@ -134,6 +140,7 @@ def decode(
     class_frame_counts: Counts = None,
     transition_model: TransitionModel = None,
     fbank_config: FbankConfig = None,
+    cmvn: Cmvn = None,
     chunk: Chunk = None,
     acoustic_scale: Annotated[float, typer.Option(help="The weight of the model against the graph.")] = 0.1,
     beam: Annotated[float, typer.Option(help="Wider is slower and more exact.")] = 13.0,
@@ -156,6 +163,7 @@ def decode(
             class_frame_counts=class_frame_counts,
             transition_model=transition_model,
             fbank_config=fbank_config,
+            cmvn=cmvn,
             chunk=chunk,
             acoustic_scale=acoustic_scale,
             beam=beam,

@@ -18,6 +18,7 @@ from netwright.speech import compatibility
 from netwright.speech.folders import TEXT, Data, keyed_lines
 from netwright.speech.forwarding import likelihoods
 from netwright.speech.model_files import ModelFiles
+from netwright.speech.preparation import Cmvn
 from netwright.speech.search import DecodingGraph, Search
 
 _PARTIAL = Fault("no path reached the end of the graph, so the best partial one is given", "Try a wider --beam.")
@@ -49,6 +50,7 @@ def decode(
     class_frame_counts: Pathish | None = None,
     transition_model: Pathish | None = None,
     fbank_config: Pathish | None = None,
+    cmvn: Cmvn | None = None,
     chunk: int | None = None,
     acoustic_scale: float = 0.1,
     beam: float = 13.0,
@@ -63,7 +65,7 @@ def decode(
         advice = "Give a scale and a beam above 0, and at least 2 active states."
         raise failure(None, None, "--acoustic-scale, --beam or --max-active is out of range", advice)
     files, findings = ModelFiles.read(model, feature_transform, class_frame_counts), list[Finding]()
-    source = Data(data, files.preparation, Path(fbank_config) if fbank_config else None, allow_pipes)
+    source = Data(data, files.preparation.with_cmvn(cmvn), Path(fbank_config) if fbank_config else None, allow_pipes)
     results = likelihoods(files, source, chunk, device, threads, findings.append)
     decoding_graph = DecodingGraph.of(Path(graph), transition_model)
     compatibility.refuse(compatibility.pdf_findings(files.network, decoding_graph.transitions))

@@ -61,8 +61,18 @@ class Data:
 
     @property
     def removes_means(self) -> bool:
-        recorded = self.preparation.means
-        return bool(self.fbank_config or (Path(self.name) / CMVN).exists()) if recorded is None else recorded
+        if self.preparation.means is not None:
+            return self.preparation.means
+        if not self.fbank_config:
+            return (Path(self.name) / CMVN).exists()
+        if not self.preparation.is_centred:
+            message = "has recordings, and the model's files do not say whether it was trained with CMVN"
+            advice = (
+                "Give --cmvn none if only its feature transform normalised the features, --cmvn mean if each speaker's"
+                " mean was removed first, or --cmvn mean-variance. Or put its recipe's cmvn_opts beside the model."
+            )
+            raise failure(self.name, None, message, advice)
+        return True
 
     def sources(self) -> list[Pathish | None]:
         """The table, or the files of the folder that features are made from."""
@@ -137,7 +147,9 @@ class Data:
 
         if not (folder / CMVN).exists():
             message = f"has no {CMVN}, so each {'speaker' if speakers else 'utterance'}'s own mean is removed"
-            advice = "For a model trained without that, put an empty file named cmvn_opts beside it."
+            advice = (
+                "For a model trained without that, put an empty file named cmvn_opts beside it, or give --cmvn none."
+            )
             say(note(folder, None, message, advice if speakers else f"{SPEAKERS} would give better means. {advice}"))
             if not speakers:
                 return lambda utterance: statistics_of(utterance.features)

@@ -12,6 +12,7 @@ from netwright.graph.model import Array
 from netwright.speech.folders import Data, Utterance
 from netwright.speech.kinds import COUNTS
 from netwright.speech.model_files import ModelFiles
+from netwright.speech.preparation import Cmvn
 from netwright.speech.scoring import Scorer
 
 
@@ -30,6 +31,7 @@ def forward(
     feature_transform: Pathish | None = None,
     class_frame_counts: Pathish | None = None,
     fbank_config: Pathish | None = None,
+    cmvn: Cmvn | None = None,
     chunk: int | None = None,
     allow_pipes: bool = False,
     device: str = "auto",
@@ -38,7 +40,7 @@ def forward(
 ) -> Forwarded:
     """Writes each utterance's log-likelihoods to a table such as `ark:out.ark`; a plain path is a binary archive."""
     files, findings = ModelFiles.read(model, feature_transform, class_frame_counts), list[Finding]()
-    source = Data(data, files.preparation, Path(fbank_config) if fbank_config else None, allow_pipes)
+    source = Data(data, files.preparation.with_cmvn(cmvn), Path(fbank_config) if fbank_config else None, allow_pipes)
     table = f"ark:{output}" if isinstance(output, str) and not is_specifier(output) else output
     outputs = Outputs("speech forward", overwrite)
     claim(outputs, written_names(table)[1:], [*files.sources, *source.sources()])

@@ -98,7 +98,8 @@ class ModelFiles:
         folder = folder_of(model)
         sources = (model, transform, counts, *(folder / name for name in OPTION_FILES if folder))
         named = cls.named(network, transform, counts)
-        return replace(named, preparation=Preparation.recorded_in(folder), sources=sources)
+        preparation = Preparation.recorded_in(folder).as_shown_by(named.transform)
+        return replace(named, preparation=preparation, sources=sources)
 
     @classmethod
     def named(cls, network: Network, transform: Pathish | None, counts: Pathish | None) -> "ModelFiles":

@@ -1,13 +1,14 @@
 """What a recipe does to features before its transform: CMVN and deltas, as `cmvn_opts` and `delta_opts` record them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import failure
+from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.options import parse_options, read_config
 from netwright.graph.model import Array
 
@@ -17,17 +18,25 @@ _TRACES_OF_A_RECIPE = ("feat_type", "train.scp_non_local")
 Statistics = NDArray[np.float64]  # sums and the count, over sums of squares
 _LEAST_VARIANCE = 1e-20
 _MAX_DELTA = 10
+Cmvn = Literal["none", "mean", "mean-variance"]
+_KEEP_A_MEAN_OF_ZERO = ("Splice", "Copy", "LinearTransform")
+# In standard deviations. Filter banks lie 2 or more from zero, and about 0.1 once each speaker's mean is removed.
+_FAR_FROM_ZERO, _NEAR_ZERO = 1.0, 0.25
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """Where `means` is None, nothing is recorded, and the data folder decides. `online` is a file for online CMVN."""
+    """Where `means` is None, the model's files do not settle it. `online` is a file for online CMVN.
+
+    `is_centred`: the transform was made for features with a mean of zero. Stored features may have that already.
+    """
 
     means: bool | None = None
     variances: bool = False
     delta_order: int = 0
     delta_window: int = 2
     online: Path | None = None
+    is_centred: bool = False
 
     @classmethod
     def recorded_in(cls, folder: Path | None) -> "Preparation":
@@ -43,6 +52,29 @@ class Preparation:
         means, online = cmvn.get("norm-means", False) if is_recorded else None, folder / _ONLINE_OPTIONS
         is_online = online.exists() and any(read_config(online, several_on_a_line=True))
         return cls(means, cmvn.get("norm-vars", False), order, window, online if is_online else None)
+
+    def as_shown_by(self, transform: Network | None) -> "Preparation":
+        """A transform holds the global mean of the features that it was made for, which shows whether they had CMVN."""
+        if self.means is not None or transform is None:
+            return self
+        if str(transform.path).lower().endswith(".mvn"):  # FunASR normalises by this file alone
+            return replace(self, means=False)
+        kinds = [component.kind for component in transform.components]
+        if kinds[-2:] != ["AddShift", "Rescale"] or not set(kinds[:-2]).issubset(_KEEP_A_MEAN_OF_ZERO):
+            return self
+        shift, scale = (component.tensors["vector"] for component in transform.components[-2:])
+        if (distance := np.abs(shift * scale).max()) > _FAR_FROM_ZERO:
+            return replace(self, means=False)
+        # Where it hardly scales either, the variances may have been normalised too.
+        return replace(self, is_centred=bool(distance < _NEAR_ZERO and np.abs(scale - 1).max() > _NEAR_ZERO))
+
+    def with_cmvn(self, cmvn: Cmvn | None) -> "Preparation":
+        """The user's word against the files'."""
+        if cmvn is None:
+            return self
+        if cmvn not in get_args(Cmvn):
+            raise failure(None, None, f"--cmvn is {cmvn}", "Give none, mean or mean-variance.")
+        return replace(self, means=cmvn != "none", variances=cmvn == "mean-variance", online=None)
 
     def files(self) -> dict[str, bytes]:
         cmvn = f"--norm-means=true --norm-vars={str(self.variances).lower()}\n" if self.means else ""

@@ -177,7 +177,8 @@ def _fsmn(scope: Scope, x: str) -> str:
     component, is_deep = scope.component, "Deep" in scope.component.kind
     signal = scope.linear(scope.apply("relu", scope.linear(x, "weight", "bias")), "projection") if is_deep else x
     filters = [scope.tensor(name) for name in ("left", "right") if name in component.shapes]
-    memory = scope.build.add(ops.Memory(component["LStride"], component["RStride"]), signal, *filters)
+    strides = component["LStride"] or 1, component["RStride"] or 1  # one that no tap uses may be 0
+    memory = scope.build.add(ops.Memory(*strides), signal, *filters)
     return scope.apply("add", x, memory) if is_deep else memory
 
 

@@ -72,6 +72,11 @@ def _changed_width(before: Component | None, component: Component, after: Compon
     return message, f"Set {simpler}, or {other}."
 
 
+def _is_unused_stride(component: Component, name: str) -> bool:
+    """The first left tap is the frame itself."""
+    return (name == "RStride" and component["ROrder"] == 0) or (name == "LStride" and component["LOrder"] == 1)
+
+
 def _basic_problems(component: Component) -> _Problems:
     sizes = {"InputDim": component.inputs, "OutputDim": component.outputs}
     sizes |= {name: component[name] for name in option_names(component.kind) if type(component[name]) is int}
@@ -80,6 +85,8 @@ def _basic_problems(component: Component) -> _Problems:
             if "MaxNorm" not in component.options:  # wekws allows it
                 advice = f"Use <Uni{component.kind}>, without <ROrder> and <RStride>."
                 yield "has <ROrder> 0, on which Kaldi fails", advice
+        elif size == 0 and _is_unused_stride(component, name):
+            continue
         elif name not in component.options and name not in ("InputDim", "OutputDim") and not size:
             yield f"lacks <{name}>", f"Add <{name}> and a size; it has no default."
         elif not 1 <= size <= MAX_WIDTH:

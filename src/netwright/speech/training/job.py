@@ -23,6 +23,7 @@ from netwright.speech.kinds import COUNTS, MODEL, TRANSFORM
 from netwright.speech.model_files import CHOSEN_COUNTS, ModelFiles, folder_of, model_file
 from netwright.speech.preparation import CMVN_OPTIONS, DELTA_OPTIONS, Preparation
 from netwright.speech.targets import Targets
+from netwright.training import run_folder
 from netwright.training.options import RunOptions, run_dir_beside
 from netwright.training.run import Job, TrainingResult, run
 from netwright.training.state import Listener
@@ -61,6 +62,9 @@ def train(
         raise failure(None, None, "--momentum and the penalties belong to Kaldi's update", "Add --rule kaldi.")
     update = Update(options.learning_rate or KALDI_RATE, momentum, l1_penalty, l2_penalty) if rule == "kaldi" else None
     start = Start.read(proto, from_model, feature_transform, options.seed)
+    # A run of format 1 did not heed the transform, and goes on as it began.
+    if options.restart or run_folder.format_version(options.run_dir) > 1:
+        start = replace(start, preparation=start.preparation.as_shown_by(start.transform))
     alignments = Path(ali or data), Path(cv_ali or cv)
     training, held_out = _parts_of(start, (Path(data), Path(cv)), alignments, transition_model, allow_pipes)
     return run(SpeechJob(start, training, held_out, update, batch_size, output=Path(output), options=options), listener)
@@ -87,9 +91,9 @@ class Start:
             raise failure(None, None, "there must be one network to start from", "Give either --proto or --from.")
         if model is not None:
             files = ModelFiles.read(model, transform, counts="")
-            companions = _companions(files.transform, folder_of(model_file(model)))
-            checksum = _checksum(files.network)
-            return cls(files.network, False, files.transform, files.preparation, checksum, companions)
+            folder = folder_of(model_file(model))
+            preparation, companions = Preparation.recorded_in(folder), _companions(files.transform, folder)
+            return cls(files.network, False, files.transform, preparation, _checksum(files.network), companions)
         assert proto is not None
         described, first = read_proto(proto), None
         if transform:

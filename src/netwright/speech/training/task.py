@@ -29,7 +29,7 @@ from netwright.speech.training.sampler import FrameOrder
 from netwright.speech.training.transform import Stages
 from netwright.training.optimiser import AveragingAdam, Tuning, limit_norm
 from netwright.training.sampler import SampleOrder, micro_batch_seed
-from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Task, Terms, Watch
+from netwright.training.task import Evaluation, Execution, Loss, Map, MicroBatch, Schedule, Task, Terms, Watch
 
 GRADIENT_LIMIT = 5.0
 _USABLE_SHARE = 0.95  # of the loss that the priors alone give
@@ -71,6 +71,7 @@ class FrameTask(Task):
     def __post_init__(self) -> None:
         self._whole = isinstance(self.order, SampleOrder)
         self.terms = Terms("utterance" if self._whole else "frame", "frame error", "best.nnet")
+        self.execution = Execution(mixed_precision=not self.update)  # Kaldi computes in float32
         self._lowered = lowered = lower(without_softmax(self.network), as_kaldi=bool(self.update))
         self._blocks = list(self.network.components[-1].numbers)
 
