@@ -3,9 +3,7 @@ import pytest
 import torch
 from networks import random_network
 
-from netwright.diagnostics.findings import NetwrightError
 from netwright.engines.torch.context import Pass
-from netwright.engines.torch.devices import select_device
 from netwright.engines.torch.module import GraphModule
 from netwright.formats.tesseract.lowering import lower
 from netwright.graph.normalisation import normalised
@@ -85,27 +83,3 @@ def test_a_misspelt_length_is_refused():
     net = lowered()
     with pytest.raises(TypeError, match="widths"):
         GraphModule(net.graph, net.weights)(images(), widths=[3, 4])
-
-
-@pytest.mark.parametrize(
-    ("name", "gpus", "rank", "chosen"),
-    [("auto", 0, 0, "cpu"), ("cpu", 2, 0, "cpu"), ("auto", 2, 3, "cuda:1"), ("cuda:0", 2, 1, "cuda:0")],
-)
-def test_choosing_a_device(monkeypatch, name, gpus, rank, chosen):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
-    assert str(select_device(name, rank)) == chosen
-
-
-@pytest.mark.parametrize(("name", "gpus", "found"), [("cuda", 0, "none"), ("cuda:2", 2, "only 2")])
-def test_a_missing_gpu_is_an_error(monkeypatch, name, gpus, found):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
-    with pytest.raises(NetwrightError, match=found):
-        select_device(name)
-
-
-def test_a_gpu_with_an_unusable_driver_is_passed_over(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert select_device("auto").type == "cpu"

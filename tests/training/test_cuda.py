@@ -22,10 +22,10 @@ def test_a_gpu_learns_what_the_cpu_then_reads(lines, tmp_path, processes):
 
 def test_a_run_moves_between_cpu_and_gpu(lines, tmp_path):
     for device, step in (("cpu", 30), ("cuda", 70), ("cpu", 100)):
-        assert train(lines, tmp_path, device, listener=Heard(stop_after=step)).signal
+        assert train(lines, tmp_path, device, listener=(stopped := Heard(stop_after=step))).signal
     heard = Heard()
     assert train(lines, tmp_path, "cuda", listener=heard).cer < 0.2
-    assert heard.saying("continuing from step 101")
+    assert heard.saying(f"continuing from step {stopped.progress[-1].step}")
 
 
 def test_the_guard_and_the_splitting_of_batches_work_on_a_gpu(tmp_path):

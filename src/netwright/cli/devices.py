@@ -52,19 +52,18 @@ def devices(
         gpus, missing = _cuda_devices(), missing_kernels()
         output.report([missing] if missing else [])
         entries = [_entry(profile.cpu), *gpus, *map(_entry, profile.opencl)]
+        networks, why = _for_networks(gpus)
         output.values = {
             "devices": entries,
             "selected": selected.name if selected else CPU,
             "reason": reason,
-            "networks": gpus[0]["name"] if gpus else CPU,
+            "networks": networks,
             "kernels": missing is None,
             "cache": cache_path(),
         }
         _print_table(output, entries)
         output.line(f"\nThresholding: {output.values['selected']}, because {reason}.")
-        output.line(
-            f"Networks: {output.values['networks']}, because PyTorch finds {'a' if gpus else 'no'} CUDA device."
-        )
+        output.line(f"Networks: {networks}, because {why}.")
         output.line(f"Compiled kernels: {'not in use, as the warning explains' if missing else 'in use'}.")
 
 
@@ -120,11 +119,21 @@ def _entry(rating: "Rating") -> dict[str, Any]:
 def _cuda_devices() -> list[dict[str, Any]]:
     import torch
 
-    unrated = {"score": None, "seconds": None, "cached": False, "problem": None}
+    from netwright.engines.torch.devices import gpu_count, gpu_problem
+
+    unrated = {"kind": "GPU", "driver": None, "score": None, "seconds": None, "cached": False}
     return [
-        {"name": f"cuda:{index}", "model": torch.cuda.get_device_name(index), "kind": "GPU", "driver": None, **unrated}
-        for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+        {"name": f"cuda:{index}", "model": torch.cuda.get_device_name(index), **unrated, "problem": gpu_problem(index)}
+        for index in range(gpu_count())
     ]
+
+
+def _for_networks(gpus: list[dict[str, Any]]) -> tuple[str, str]:
+    """The device that `auto` takes, and why."""
+    if usable := [gpu["name"] for gpu in gpus if not gpu["problem"]]:
+        return usable[0], "PyTorch finds a CUDA device"
+    problems = "; ".join(f"{gpu['name']} cannot be used ({gpu['problem']})" for gpu in gpus)
+    return CPU, problems or "PyTorch finds no CUDA device"
 
 
 def _print_table(output: Output, entries: list[dict[str, Any]]) -> None:

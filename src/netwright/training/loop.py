@@ -98,7 +98,7 @@ class Trainer:
             message = f"memory ran out, so each batch is now taken in {self.workers.parts} pieces"
             self.say(note(None, None, message, "The steps stay the same, but may be slower."))
         notices = [self._request.signal != 0, (time.monotonic() - self._zero - state.seconds) * self.ranks.leads]
-        # The one point in a step where a GPU is waited for.
+        # The loop waits for a GPU here, as the notices go to it, and below for the figures.
         sums = self.ranks.add_up(torch.cat([local_sums, local_sums.new_tensor(notices)]))
         # Any NaN or infinity shows in the norm.
         norm, loss, weight, stops, elapsed = torch.cat([sums[:-4].norm()[None], sums[-4:]]).tolist()

@@ -121,7 +121,7 @@ class Session:
 @contextmanager
 def open_session(job: Job, rank_info: RankInfo, listener: Listener) -> Iterator[Session]:
     options, settings = job.options, job.settings()
-    device = select_device(options.device, rank_info.local_rank)
+    device = select_device(options.device, rank_info.local_rank, listener)
     threads = options.threads or max(available_cores() // rank_info.local_size, 1)
     with joined(rank_info, device) as ranks, ExitStack() as stack:
 

@@ -56,7 +56,11 @@ class Call:
         """Kaldi without CUDA also takes `yes` and runs on the CPU."""
         if self["use-gpu"] not in ("yes", "no", "optional", "wait"):
             raise failure(None, None, f"--use-gpu is {self['use-gpu']}", "Give yes, no, optional or wait.")
-        return "cpu" if self["use-gpu"] == "no" else "auto"
+        if self["use-gpu"] == "no":
+            return "cpu"
+        from netwright.engines.torch.devices import select_free_gpu
+
+        return str(select_free_gpu(self["use-gpu"] == "wait", self.say))
 
 
 def tool(usage: str, defaults: Mapping[str, Any]) -> Callable[[Callable[[Call], None]], Main]:

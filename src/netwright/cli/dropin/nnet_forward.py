@@ -56,9 +56,7 @@ def forward(call: Call) -> None:
 
 
 def _device(call: Call) -> str:
-    if call.device() == "cpu":
-        return "cpu"
-    from netwright.engines.torch.devices import select_device
-
-    call.log(f"Running on {(device := select_device('auto'))}")
-    return str(device)
+    device = call.device()
+    if call["use-gpu"] != "no":
+        call.log(f"Running on {device}")
+    return device

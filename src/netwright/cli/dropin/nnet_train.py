@@ -85,7 +85,6 @@ def _train(call: Call, batching: Batching) -> None:
     update = Update(call["learn-rate"], call["momentum"], call["l1-penalty"], call["l2-penalty"]) if output else None
     call.claim(output, features, targets, model, call["feature-transform"], call["frame-weights"], call["utt-weights"])
     files = ModelFiles.named(compatibility.require_finite(read_network(model)), call["feature-transform"], "")
-    device = call.device()
     shuffles = isinstance(batching, Buffered) and batching.shuffle
     if shuffles:
         compatibility.refuse(compatibility.shuffling_findings(files.network))
@@ -94,7 +93,7 @@ def _train(call: Call, batching: Batching) -> None:
 
     from netwright.speech.nnet_train.engine import Plan, run_epoch
 
-    objective, every = call["objective-function"], call["loss-report-frames"]
+    objective, every, device = call["objective-function"], call["loss-report-frames"], call.device()
     plan = Plan(files.network, files.transform, tables, batching, objective, update, device, every, seed % _LARGEST)
     result = run_epoch(plan, call.say, call.log)
     if output:
