@@ -19,7 +19,6 @@ from netwright.pages.recognisers.interface import Look, Recogniser, Spelled
 _SURE = 0.85  # a row whose words all have this confidence is not given to further models
 _SECOND_LOOK = 0.7  # a row with a word below this confidence is given the recogniser's next look
 _KNOWN = 0.03  # of certainty, that a reading gains by being in the dictionary
-_SYMBOL = 0.01  # likewise for each symbol, since leaving out a doubtful one raises the certainty
 _HOPELESS = 0.5
 _LONE = 1.2  # heights across a strip of one or two characters
 _ROWS_AT_ONCE = 32
@@ -139,8 +138,8 @@ def _unstretched(word: Spelled, stretch: float) -> Spelled:
 def _shown(pixels: Pixels, look: Look) -> Pixels:
     if look.stretch != 1:
         pixels = np.asarray(cv2.resize(pixels, None, fx=look.stretch, fy=1, interpolation=cv2.INTER_CUBIC))
-    if (rows := round(look.padding * len(pixels))) <= 0:
-        return pixels[-rows : len(pixels) + rows]
+    if not (rows := round(look.padding * len(pixels))):
+        return pixels
     paper = quantile(pixels[::2, ::4].ravel(), 0.6)
     return np.asarray(cv2.copyMakeBorder(pixels, rows, rows, 0, 0, cv2.BORDER_CONSTANT, value=(paper,)))
 
@@ -200,8 +199,7 @@ def certainty(words: Sequence[Placed]) -> float:
 
 
 def _merit_of_a_look(words: Sequence[Placed]) -> float:
-    symbols = sum(len(word.spelled.symbols) for word in words)
-    return certainty(words) + _KNOWN * all(word.spelled.is_known for word in words) + _SYMBOL * symbols
+    return certainty(words) + _KNOWN * all(word.spelled.is_known for word in words)
 
 
 def merit(words: Sequence[Placed]) -> float:

@@ -22,8 +22,8 @@ from netwright.pages.boxes import quantile
 from netwright.pages.recognisers.interface import Look, Spelled
 
 # The published models like some room in most scripts, but Devanagari, Fraktur and condensed type often read better
-# close and wide. A user's model has learnt from close crops.
-_PUBLISHED_LOOKS = (Look(padding=0.07), Look(padding=-0.05, stretch=1.14), Look())
+# close, and wider or narrower. A user's model has learnt from close crops.
+_PUBLISHED_LOOKS = (Look(padding=0.07), Look(stretch=1.14), Look(stretch=0.88))
 _USERS_LOOKS = (Look(), Look(padding=0.07))
 _PUBLISHED = b":synth"  # in the version of the models that were trained on rendered text for tessdata
 _SHORT = 5  # heights
