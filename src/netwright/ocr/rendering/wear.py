@@ -30,6 +30,30 @@ def scan(ink: Pixels, em: int, height: int, wear: float, random: Generator) -> P
     return _on_paper(line, type_size, wear, random)
 
 
+def restyled(ink: Pixels, em: int, random: Generator) -> Pixels:
+    """As if in another typeface: written with a broad pen, with other proportions, and with each letter bent a little.
+
+    A model that has seen only a few fonts otherwise knows their exact shapes, and little else.
+    """
+    ink = np.pad(ink, em // 10)
+    if random.random() < 0.5:
+        reach, angle = random.uniform(0.02, 0.045) * em, random.uniform(0, np.pi)
+        across, down, size = round(reach * np.cos(angle)), round(reach * np.sin(angle)), round(reach)
+        pen = np.zeros((2 * size + 1, 2 * size + 1), np.uint8)
+        cv2.line(pen, (size - across, size - down), (size + across, size + down), (1,))
+        thin = cv2.addWeighted(ink, 0.4, cv2.erode(ink, np.ones((2, 2), np.uint8)), 0.6, 0)
+        ink = np.asarray(cv2.dilate(thin, pen), np.uint8)
+    height, width = ink.shape[0], max(round(ink.shape[1] * np.exp(random.uniform(-0.2, 0.2))), 1)
+    knots = (4, 2 + 3 * width // em)
+    bend = em * random.uniform(0, 0.035)
+    # Level parts such as the baseline stay nearly straight. They move together, which changes the proportions.
+    shifts = random.normal(0, bend, knots), random.normal(0, bend / 3, knots) + random.normal(0, 0.03 * em, (4, 1))
+    xs, ys = (cv2.resize(shift.astype(np.float32), (width, height), interpolation=cv2.INTER_CUBIC) for shift in shifts)
+    xs += np.arange(width, dtype=np.float32) * (ink.shape[1] / width)
+    ys += np.arange(height, dtype=np.float32)[:, None]
+    return np.asarray(cv2.remap(ink, xs, ys, cv2.INTER_LINEAR), np.uint8)[em // 20 : height - em // 20]
+
+
 def _reweighted(ink: Pixels, em: int, wear: float, random: Generator) -> Pixels:
     """Spreads or thins the strokes."""
     change = wear * random.uniform(-1, 1)

@@ -18,12 +18,13 @@ from netwright.ocr.geometry import Geometry
 from netwright.ocr.rendering.fonts import MISSING_GLYPH, Font
 from netwright.ocr.rendering.raster import Rasteriser, Undrawable
 from netwright.ocr.rendering.shaping import shape
-from netwright.ocr.rendering.wear import scan, spacing
+from netwright.ocr.rendering.wear import restyled, scan, spacing
 from netwright.ocr.text import fold, labels_of
 
 CHARACTERS_PER_HEIGHT = 2.3  # in a line of running text
 _LEAST_RENDERED_HEIGHT = 36
 _EM_PER_HEIGHT = 1.4  # glyphs are drawn larger than they end up, so that ink can spread by less than a pixel
+_RESTYLED = 0.6  # the share of the lines
 _TRIES = 50
 
 TextSource = Callable[[Generator, int], str]
@@ -117,6 +118,8 @@ class Renderer:
                 ink = self._rasteriser.draw(glyphs, font)
             except Undrawable:
                 return None
+        if random.random() < _RESTYLED:
+            ink = restyled(ink, self._rasteriser.em, random)
         image = scan(ink, self._rasteriser.em, self.height, wear, random)
         text = self._transcribe(printed)
         labels = labels_of(text)
