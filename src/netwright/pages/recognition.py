@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import cv2
@@ -88,6 +89,7 @@ def _is_made_up(word: Placed, strip: Strip) -> bool:
 
 def read_until_sure(recogniser: Recogniser, strips: Sequence[Strip]) -> list[list[Placed]]:
     readings = read_once(recogniser, strips, recogniser.looks[0])
+    known = 1 if recogniser.has_users_words else _KNOWN  # The user's words go before a surer misreading.
     for look in recogniser.looks[1:]:
         unsure = [
             index
@@ -95,7 +97,7 @@ def read_until_sure(recogniser: Recogniser, strips: Sequence[Strip]) -> list[lis
             if _least_confidence(words) < _SECOND_LOOK and (len(words) < 2 or certainty(words) > _HOPELESS)
         ]
         for index, words in zip(unsure, read_once(recogniser, [strips[i] for i in unsure], look), strict=True):
-            readings[index] = best_of(readings[index], words, _merit_of_a_look)
+            readings[index] = best_of(readings[index], words, partial(_merit_of_a_look, known=known))
     lone = [i for i, strip in enumerate(strips) if _is_lone(strip) and _least_confidence(readings[i]) < _SURE]
     for index, words in zip(lone, _read_in_company(recogniser, [strips[i] for i in lone]), strict=True):
         readings[index] = best_of(readings[index], words, _merit_of_a_look)
@@ -198,8 +200,8 @@ def certainty(words: Sequence[Placed]) -> float:
     return sum(probabilities) / len(probabilities) if probabilities else 0.0
 
 
-def _merit_of_a_look(words: Sequence[Placed]) -> float:
-    return certainty(words) + _KNOWN * all(word.spelled.is_known for word in words)
+def _merit_of_a_look(words: Sequence[Placed], known: float = _KNOWN) -> float:
+    return certainty(words) + known * all(word.spelled.is_known for word in words)
 
 
 def merit(words: Sequence[Placed]) -> float:

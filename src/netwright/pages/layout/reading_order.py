@@ -255,6 +255,7 @@ class _Region:
         """A heading on the left alone, under which both columns begin again."""
         heading, boxes = self._boxes[cells[0]], self._boxes[cells[:12]]
         tops = boxes.top[boxes.x >= x]
-        if heading.x >= x or heading.height < _HEADING * self._size or not len(tops):
+        stands_out = heading.height >= _HEADING * self._size or self._widths[cells[0]] < NARROW
+        if heading.x >= x or not stands_out or not len(tops):
             return False
         return bool(0 < tops.min() - heading.bottom < 3 * heading.height)

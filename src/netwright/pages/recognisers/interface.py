@@ -50,6 +50,7 @@ class Recogniser(Protocol):
     """The model's name, such as "eng"."""
     unusable: list[str]
     """The user's words that it cannot spell."""
+    has_users_words: bool
     prefers_cropped_lines: bool
     """Whether it reads a single line better when that is cropped and cleaned as on a page, than as it came."""
     looks: Sequence[Look]

@@ -118,6 +118,7 @@ class PaddleModel:
 
 
 class PaddleRecogniser:
+    has_users_words = False
     prefers_cropped_lines = True
     looks: Sequence[Look] = (Look(), Look(padding=0.07))
 

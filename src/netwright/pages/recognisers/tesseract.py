@@ -59,6 +59,7 @@ class TesseractRecogniser:
             unichars = enumerate(alphabet.unicharset.unichars)
             barred = {i for i, unichar in unichars if i != SPACE and not config.allows(variables, unichar.text)}
         self._search = WordSearch(alphabet, lexicon, network.geometry.uses_ctc, barred)
+        self.has_users_words = lexicon.has_users_words
         is_published = _PUBLISHED in model.parts.get(VERSION, b"")
         # A user's model has learnt from images of lines as they came.
         self.prefers_cropped_lines = is_published
