@@ -49,8 +49,8 @@ def restyled(ink: Pixels, em: int, random: Generator) -> Pixels:
     # Level parts such as the baseline stay nearly straight. They move together, which changes the proportions.
     shifts = random.normal(0, bend, knots), random.normal(0, bend / 3, knots) + random.normal(0, 0.03 * em, (4, 1))
     xs, ys = (cv2.resize(shift.astype(np.float32), (width, height), interpolation=cv2.INTER_CUBIC) for shift in shifts)
-    xs += np.arange(width, dtype=np.float32) * (ink.shape[1] / width)
-    ys += np.arange(height, dtype=np.float32)[:, None]
+    xs = (xs + np.arange(width) * (ink.shape[1] / width)).astype(np.float32)
+    ys = (ys + np.arange(height)[:, None]).astype(np.float32)
     return np.asarray(cv2.remap(ink, xs, ys, cv2.INTER_LINEAR), np.uint8)[em // 20 : height - em // 20]
 
 
