@@ -19,6 +19,7 @@ from netwright.ocr.rendering.job import render
 from netwright.ocr.rendering.raster import Rasteriser
 from netwright.ocr.rendering.shaping import Glyph, shape
 from netwright.ocr.rendering.typesetting import wrap
+from netwright.ocr.rendering.wear import restyled
 from netwright.ocr.text import labels_of
 
 ACUTE = "\u0301"
@@ -372,3 +373,14 @@ def test_a_variable_font_gives_its_named_styles(tmp_path):
     builder.save(tmp_path / "variable.ttf")
     regular, bold = (Rasteriser(30).draw(shape("a", font), font) for font in open_fonts([tmp_path / "variable.ttf"])[0])
     assert bold.sum() / regular.sum() == pytest.approx(1000 / 700, rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_restyling_changes_the_letters_and_keeps_every_stroke(seed):
+    ink = np.zeros((60, 400), np.uint8)
+    for left in range(10, 390, 38):
+        ink[8:52, left : left + 6] = 255
+    changed = restyled(ink, 60, np.random.default_rng(seed))
+    assert not np.array_equal(changed, ink)
+    middle = changed[len(changed) // 2] > 127
+    assert np.count_nonzero(middle[1:] & ~middle[:-1]) == 10
