@@ -171,3 +171,17 @@ def test_an_export_gives_all_that_the_layers_after_a_proposal_need(cli):
     )
     assert "stops before it" in cli("export net.prototxt -o net.onnx")["said"]
     assert [output.name for output in onnx.load("net.onnx").graph.output] == ["a", "b", "c"]
+
+
+def test_an_exported_bnll_does_not_overflow(cli):
+    x = np.array([-1e4, -100, -1, 0, 1, 88, 89, 1e4], "f").reshape(1, 2, 2, 2)
+    saved(declared(x=x.shape) + layer("BNLL"))
+    assert cli("export net.prototxt -o net.onnx")["status"] == 0
+    for y in (in_opencv(x), *onnxruntime.InferenceSession("net.onnx").run(None, {"x": x})):
+        np.testing.assert_allclose(y, np.logaddexp(0, x), rtol=1e-5, atol=1e-6)
+
+
+def test_an_input_alone_cannot_be_exported(cli):
+    saved(NORMALISED)
+    result = cli("export net.prototxt -o net.onnx --blobs x")
+    assert result["status"] == 1 and 'has "x" as an input' in result["said"]

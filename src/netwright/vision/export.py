@@ -33,6 +33,9 @@ def export_model(
 ) -> tuple[list[bytes], list[Finding]]:
     """`size` is the images' height and width. `blobs` are the outputs, by default the net's own."""
     excerpt = Excerpt.of(open_net(Path(model)), blobs, code)
+    if blobs and set(blobs) <= set(excerpt.inputs):
+        message = f'has "{blobs[0]}" as an input, so there is nothing to compute for it'
+        raise failure(model, None, message, "Give --blobs the tops of later layers, or leave it out.")
     network = excerpt.network()
     values, findings = trained_weights(network, weights)
     lowered = network.at(_resized_inputs(excerpt, network.first, size)) if size else network.first

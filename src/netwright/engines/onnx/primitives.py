@@ -30,7 +30,6 @@ _ELEMENTWISE = {
     "abs": "Abs",
     "floor": "Floor",
     "power": "Pow",
-    "softplus": "Softplus",
     "stop_gradient": "Identity",
 }
 _END = int(np.iinfo(np.int64).max)
@@ -41,6 +40,9 @@ def _elementwise(op: ops.Elementwise, emit: Writer, node: Node) -> str:
         return emit("Where", emit("Less", *node.inputs[:2]), *node.inputs[2:])
     if op.function == "with_gradient_of":
         return node.inputs[0]
+    if op.function == "softplus":  # OpenCV takes log(1 + exp(x)) literally, which overflows above 88.7.
+        (x,) = node.inputs
+        return emit("Add", emit("Relu", x), emit("Softplus", emit("Neg", emit("Abs", x))))
     return emit(_ELEMENTWISE[op.function], *node.inputs)
 
 
