@@ -142,3 +142,27 @@ def test_draw_keeps_names_as_text():
     assert r'"a\"b\\\nMAX Pooling\nkernel_size: 3"' in text and '"<y>"' in text and "trained" not in text
     with pytest.raises(NetwrightError, match="no format"):
         caffe.draw.draw_net(net, "LR", "docx")
+
+
+def test_the_codes_of_boxes_are_where_the_ssd_fork_has_them():
+    assert (params.PriorBox.CORNER, params.PriorBox.CENTER_SIZE, params.PriorBox.CORNER_SIZE) == (1, 2, 3)
+    top = layers.DetectionOutput(code_type=caffe.proto.caffe_pb2.PriorBoxParameter.CENTER_SIZE)
+    assert "code_type: CENTER_SIZE" in str(top.to_proto())
+
+
+@pytest.mark.parametrize(
+    ("settings", "kind", "words"),
+    [
+        ({"kernel_size": [2, 2]}, TypeError, "PoolingParameter.kernel_size cannot be [2, 2]: it takes a single value"),
+        ({"stride": -1}, ValueError, "PoolingParameter.stride cannot be -1"),
+        ({"pad": {"h": 1}}, TypeError, "PoolingParameter.pad cannot be {'h': 1}"),
+        ({"loss_weight": ["much"]}, TypeError, "LayerParameter.loss_weight cannot be 'much'"),
+        ({"param": [{"lr_mult": "1"}]}, TypeError, "ParamSpec.lr_mult cannot be '1'"),
+        ({"pooling_param": 2}, AttributeError, "LayerParameter.pooling_param cannot be 2: it takes a dict"),
+        ({"strid": 2}, AttributeError, "PoolingParameter has no field strid"),
+    ],
+)
+def test_net_spec_names_the_layer_and_field_of_a_bad_setting(settings, kind, words):
+    with pytest.raises(kind) as raised:
+        layers.Pooling(layers.Input(), **settings).to_proto()
+    assert str(raised.value).startswith(f'Pooling "Pooling1": {words}')

@@ -127,7 +127,10 @@ def _net(tops: Iterable[Top | Function], names: dict[Top | Function, str]) -> Me
         block = getattr(layer, _BLOCKS[function.type_name]) if function.type_name in _BLOCKS else layer
         for key, value in function.params.items():
             is_the_layers = key not in block.DESCRIPTOR.fields_by_name and key in layer.DESCRIPTOR.fields_by_name
-            assign_proto(layer if is_the_layers else block, key, value)
+            try:
+                assign_proto(layer if is_the_layers else block, key, value)
+            except (AttributeError, TypeError, ValueError) as problem:
+                raise type(problem)(f'{function.type_name} "{name}": {problem}') from None
     return net
 
 
@@ -136,17 +139,21 @@ def assign_proto(proto: Message, name: str, value: Any) -> None:
     fields = proto.DESCRIPTOR.fields_by_name
     if name not in fields:
         raise AttributeError(f"{proto.DESCRIPTOR.name} has no field {name}. {did_you_mean(name, fields, '')}".strip())
-    target = getattr(proto, name)
-    if hasattr(target, "extend"):
-        for item in value if isinstance(value, list | tuple | np.ndarray) else [value]:
-            if isinstance(item, Mapping):
-                _assign_all(target.add(), item)
-            else:
+    target, is_list = getattr(proto, name), isinstance(value, list | tuple | np.ndarray)
+    repeats = hasattr(target, "extend")
+    for item in value if repeats and is_list else [value]:
+        if fields[name].message_type and isinstance(item, Mapping):
+            _assign_all(target.add() if repeats else target, item)
+            continue
+        try:
+            if repeats:
                 target.append(item)
-    elif isinstance(value, Mapping):
-        _assign_all(target, value)
-    else:
-        setattr(proto, name, value)
+            else:
+                setattr(proto, name, item)
+        except (AttributeError, TypeError, ValueError) as problem:  # protobuf does not say which field it means
+            cause = "it takes a single value" if is_list and not repeats else str(problem)
+            cause = "it takes a dict" if fields[name].message_type else cause
+            raise type(problem)(f"{proto.DESCRIPTOR.name}.{name} cannot be {item!r}: {cause}") from None
 
 
 def _assign_all(proto: Message, values: Mapping[str, Any]) -> None:

@@ -261,6 +261,8 @@ def _build(messages: dict[str, str]) -> dict[str, Message]:
         message = file.message_type.add(name=name)
         for field in fields.split(","):
             _add_field(message, *field.split())
+        if name == "PriorBoxParameter":  # The SSD fork declares it here, though only other messages use it.
+            _add_enum(message, "CodeType")
     # A pool of its own, so that a real pycaffe in the same process is not disturbed.
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
