@@ -194,3 +194,19 @@ def test_every_image_and_record_is_read(cli):
 def test_a_net_under_any_name_is_known(cli):
     Path("model.txt").write_text("# a net\n" + declared(x=(1, 2)) + layer("TanH", "", "z"))
     assert 'reads "z"' in cli("check model.txt")["said"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "bottoms", "words"),
+    [
+        ("Interp", "", "x", "has no height"),
+        ("Interp", "height: 0 width: 2", "x", "has a height of 0"),
+        ("ROIPooling", "", "x regions", "has no pooled_h"),
+        ("PSROIPooling", "", "x regions", "has no group_size"),
+        ("SoftmaxWithLoss", "", "scores regions", "It needs 1 label, and has 10"),
+    ],
+)
+def test_a_message_says_what_the_file_has(cli, kind, settings, bottoms, words):
+    inputs = declared(x=(1, 8, 9, 9), regions=(2, 5), scores=(1, 3))
+    Path("net.prototxt").write_text(inputs + layer(kind, settings, bottoms))
+    assert words in cli("check net.prototxt")["said"]

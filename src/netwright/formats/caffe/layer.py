@@ -149,9 +149,11 @@ class Layer(Arithmetic):
         return f'"{self.message.bottom[index]}" ({describe(self.shape(self.bottoms[index])) or "a scalar"})'
 
     def positive(self, block: str, name: str, most: int = MAX_VALUES) -> int:
-        value = getattr(getattr(self.message, block), name)
+        settings = getattr(self.message, block)
+        value = getattr(settings, name)
         if not 1 <= value <= most:
-            raise self.failure(f"has a {name} of {value}", f"Give {block} a {name} from 1 to {most:,}.", block, name)
+            message = f"has a {name} of {value}" if value or settings.HasField(name) else f"has no {name}"
+            raise self.failure(message, f"Give {block} a {name} from 1 to {most:,}.", block, name)
         return value
 
     def axis(self, axis: int, block: str, past_end: bool = False) -> int:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from netwright.diagnostics.findings import counted
 from netwright.formats.caffe.layer import Layer
 from netwright.formats.caffe.schema import Message
 from netwright.graph import axes, ops
@@ -54,7 +55,8 @@ def require_same_places(layer: Layer, index: int, places: tuple[int, ...], noun:
     """Caffe compares only the counts, and so takes a picture that lies on its side."""
     actual = layer.shape(layer.bottoms[index])
     if math.prod(actual) != math.prod(places):
-        rule = f"It needs {math.prod(places):,} {noun}s, and has {math.prod(actual):,}. Give one for each prediction."
+        needed = counted(math.prod(places), noun)
+        rule = f"It needs {needed}, and has {math.prod(actual):,}. Give one for each prediction."
         layer.require_fit(False, rule, index)
     ours, theirs = ([size for size in shape if size != 1] for shape in (actual, places))
     rule = f"The {noun}s are transposed: they have the right sizes in another order. Store their axes as the data's."
