@@ -169,7 +169,7 @@ def test_lines_that_the_start_model_already_reads_change_it_less(home, tmp_path,
 
 def test_a_text_alone_adds_a_character_to_a_model(home, tmp_path):
     (tmp_path / "text.txt").write_text("7 A7 77B BOX 7SEA")
-    options = {"from_model": home / "start.traineddata", "epochs": 0.3, "threads": 1}
+    options = {"from_model": home / "start.traineddata", "epochs": 1, "threads": 1}
     result = ocr.train([], tmp_path / "a.traineddata", text=tmp_path / "text.txt", **options)
     assert result.cer < 0.05 < 0.15 < result.start_cer
 

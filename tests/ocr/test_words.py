@@ -11,6 +11,7 @@ from netwright.ocr.decode.dictionary_beam import NativeSearch, Search
 from netwright.ocr.decode.lexicon import Lexicon
 from netwright.ocr.decode.words import WordSearch
 from netwright.ocr.dictionary import build_dictionaries, users_dictionary
+from netwright.pages.recognisers.interface import Spelled
 
 ALPHABET = Alphabet.build("abcdehot01(),-")
 WORDS = ["cat", "hat", "coat", "code", "the"]
@@ -63,7 +64,8 @@ def test_the_users_words_come_before_the_models(read):
 def test_steps_and_confidences_are_as_stock_has_them(read):
     known, unknown, unsure = read(*"cat cbt h", {"a": 0.6, "e": 0.4}, "t")
     assert known.steps == (0, 2, 4)
-    assert [round(word.confidence, 3) for word in (known, unknown, unsure)] == [0.97, 0.933, 0.791]
+    spelled = [Spelled(word.symbols, (), (), word.probabilities, word.is_known) for word in (known, unknown, unsure)]
+    assert [round(word.confidence, 3) for word in spelled] == [0.97, 0.933, 0.791]
 
 
 def test_a_long_line_without_spaces_is_read_whole(read):
