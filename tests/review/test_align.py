@@ -103,3 +103,38 @@ def test_training_aligns_pages_by_itself_and_continues(lines):
     assert ocr.train("pages", "pages/new.traineddata", **options).lines_seen == first.lines_seen
     with pytest.raises(NetwrightError, match="Add --from"):
         ocr.train("pages/p 0.png", "scratch.traineddata")
+
+
+@pytest.mark.parametrize("copy", ["pages/a.png", "pages/z.png", "pages/below/p 0.png"])
+def test_a_copy_of_a_page_with_another_text_takes_no_pairs_away(lines, copy):
+    Path(copy).parent.mkdir(exist_ok=True)
+    shutil.copy("pages/p 0.png", copy)
+    Path(copy).with_suffix(".gt.txt").write_text("zzz qqq")
+    result = align()
+    assert (result.lines, result.unmatched_lines, sorted(texts())) == (14, 2, sorted(lines))
+    result = ocr.align(copy, "out", model=SANS, threads=1, overwrite=True)
+    assert sorted(texts()) == sorted(lines)
+    assert any("another transcription" in finding.message for finding in result.findings)
+
+
+def test_a_copys_text_replaces_the_first_only_when_asked_to(lines):
+    align()
+    shutil.copy("pages/p 0.png", "copy.png")
+    Path("copy.gt.txt").write_text(" ".join(lines[:7]) + ".")
+    for overwrite, end in ((False, ""), (True, ".")):
+        ocr.align("copy.png", "out", model=SANS, threads=1, overwrite=overwrite)
+        assert texts()[6] == lines[6] + end
+
+
+def test_a_page_that_a_file_has_twice_keeps_its_pairs(lines):
+    page = Image.open("pages/p 0.png")
+    page.save("book.tif", save_all=True, append_images=[page.copy()])
+    Path("book.gt.txt").write_text(" ".join(lines[:7]))
+    assert ocr.align("book.tif", "out", model=SANS, threads=1).lines == 7 and texts() == lines[:7]
+
+
+def test_a_blank_page_may_have_an_empty_text(tmp_path):
+    Image.new("L", (400, 400), 255).save(tmp_path / "blank.png")
+    (tmp_path / "blank.gt.txt").touch()
+    result = ocr.align(tmp_path / "blank.png", tmp_path / "out", model=SANS, threads=1)
+    assert (result.pages, result.lines, result.findings) == (1, 0, ())

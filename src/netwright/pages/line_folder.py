@@ -4,7 +4,7 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -66,6 +66,7 @@ class LineFolder:
 
     def __init__(self, journal: Journal, outputs: Outputs) -> None:
         self._journal, self._folder, self._outputs = journal, journal.folder, outputs
+        self._confirmed: set[str] = set()  # A file may have the same page twice, and its text once.
         self._on_page: dict[str, list[str]] = defaultdict(list)
         for name, entry in journal.lines.items():
             if "page" in entry and not (Path(name).is_absolute() or ".." in Path(name).parts):
@@ -74,7 +75,14 @@ class LineFolder:
     def lines_on(self, digest: str) -> list[str]:
         return self._on_page[digest]
 
-    def add(self, page: CutPage, source: str, stem: Path, matches: Sequence[Match | None]) -> list[str]:
+    def is_from_another(self, name: str, text_file: Path) -> bool:
+        """Whether another transcription gave this line its text. Files with the same pixels share their lines."""
+        entry, origin = self._journal.lines[name], self._origin(text_file)
+        return entry.get("status") == "aligned" and entry.get("from", origin) != origin
+
+    def add(
+        self, page: CutPage, source: str, stem: Path, text_file: Path | None, matches: Sequence[Match | None]
+    ) -> list[str]:
         """Gives the names of the page's lines. New ones begin with `stem`, which is relative to the folder."""
         journal, known = self._journal, list(self._on_page[page.digest])
         free = self._free_names(name_in(Path(), stem), page.number)
@@ -92,11 +100,19 @@ class LineFolder:
         for name, cut in zip(line_names, page.cuts, strict=True):
             if not os.path.lexists(image := image_path(self._folder, name)):
                 self._outputs.write(image, encode_png(cut.pixels), sync=False)
-        self._transcribe(line_names, matches)
+        if text_file:
+            self._transcribe(line_names, text_file, matches)
         return line_names
 
-    def _transcribe(self, line_names: Sequence[str], matches: Sequence[Match | None]) -> None:
-        entries, texts = [], {}
+    def _origin(self, text_file: Path) -> str:
+        """Relative, so that the pages and their lines can be moved together."""
+        path = Path(os.path.realpath(text_file))
+        with suppress(ValueError):  # on another drive
+            path = Path(os.path.relpath(path, os.path.realpath(self._folder)))
+        return name_in(Path(path.anchor), path)
+
+    def _transcribe(self, line_names: Sequence[str], text_file: Path, matches: Sequence[Match | None]) -> None:
+        entries, texts, origin = [], {}, self._origin(text_file)
         for name, match in zip(line_names, matches, strict=True):
             path = text_path(self._folder, name)
             text = stored_text(path)
@@ -105,13 +121,18 @@ class LineFolder:
             if status == "rejected" or not (is_untouched or self._outputs.overwrite):
                 continue
             if status == "aligned":
+                may_replace = self._outputs.overwrite and match and match.is_sure
+                if name in self._confirmed or (self.is_from_another(name, text_file) and not may_replace):
+                    continue
                 if match and match.text == text:
+                    self._confirmed.add(name)
                     continue
                 # The page's text has changed, or another model disagrees. Nobody has touched the file.
                 _remove(path)
                 entries.append({"line": name, "status": "unchecked", "text": None})
             if match and match.is_sure:
-                entries.append({"line": name, "status": "aligned", "text": match.text})
+                entries.append({"line": name, "status": "aligned", "text": match.text, "from": origin})
+                self._confirmed.add(name)
                 texts[path] = match.text
             elif match and self._journal.lines[name].get("suggestion") != match.text:
                 entries.append({"line": name, "suggestion": match.text})

@@ -20,7 +20,7 @@ from netwright.ocr.data.lines import KnownBad, Source
 from netwright.ocr.data.page_or_line import is_page
 from netwright.ocr.data.pages import Page
 from netwright.ocr.data.pairs import Pair
-from netwright.pages.alignment.job import align_pages, read_transcription
+from netwright.pages.alignment.job import align_pages, read_transcription, require_text
 from netwright.pages.alignment.matching import Match
 from netwright.pages.cutting import CutPage, LineCutter, Words
 from netwright.pages.input.paths import OVERLAY_SUFFIX
@@ -211,10 +211,11 @@ class Indexer:
         home = Path("review-lines" if os.path.lexists(folder.path / "lines" / JOURNAL_NAME) else "lines")
         stem = home / Path(source).with_suffix("")
         folder.file(stem)
-        for page, matches in self._pages(scan, model.cutter):
+        text_file = names.first_existing(names.possible_texts(scan))
+        for page, matches in self._pages(scan, text_file, model.cutter):
             self._report(self.activity)
             with folder.lock:
-                added = lines.add(page, source, stem, matches)
+                added = lines.add(page, source, stem, text_file, matches)
             rows, _ = folder.register([(image_path(folder.path, name), text_path(folder.path, name)) for name in added])
             words = {name: cut.words for name, cut in zip(added, page.cuts, strict=True)}
             folder.set_readings([(row.id or 0, words[row.name]) for row in rows], model.fingerprint)
@@ -224,13 +225,16 @@ class Indexer:
         if not found:
             self._complain((warning(scan, None, "has no text that the model can find", "Check the image."),))
 
-    def _pages(self, scan: Path, cutter: LineCutter) -> Iterator[tuple[CutPage, Sequence[Match | None]]]:
+    def _pages(
+        self, scan: Path, text_file: Path | None, cutter: LineCutter
+    ) -> Iterator[tuple[CutPage, Sequence[Match | None]]]:
         """A scan that has a text for the whole of it is aligned with that."""
-        if not (text_file := names.first_existing(names.possible_texts(scan))):
+        if not text_file:
             yield from ((page, [None] * len(page.cuts)) for page in cutter.pages(scan))
             return
         transcription = read_transcription(self._folder.file(text_file.relative_to(self._folder.path)))
         pages = list(cutter.pages(scan))
+        require_text(text_file, transcription, pages)
         matches = iter(align_pages(pages, transcription).matches)
         yield from ((page, [next(matches) for _ in page.cuts]) for page in pages)
 

@@ -39,6 +39,11 @@ _TEXT_LEFT_OVER = Fault(
     "Check that the text belongs to this image, and that the model can read its script.",
     noun="file",
 )
+_OTHER_TEXT = Fault(
+    "the same image was aligned with another transcription, whose lines stay",
+    "Remove the copy. To take this text instead, align it alone with --overwrite.",
+    noun="file",
+)
 
 
 @dataclass(frozen=True)
@@ -127,9 +132,13 @@ def read_transcription(path: Path) -> str:
         raise failure(path, None, message, "Split the file into pages, with a text for each.")
     if "\0" in text:
         raise failure(path, None, "is not UTF-8 text", "Save it as UTF-8.")
-    if not text.strip():
-        raise failure(path, None, "is empty", "Type the page's text, or remove the file.")
     return text
+
+
+def require_text(path: Path, transcription: str, pages: Sequence[CutPage]) -> None:
+    """Only blank pages may have an empty transcription."""
+    if not transcription.strip() and any(page.cuts for page in pages):
+        raise failure(path, None, "is empty", "Type the page's text, or remove the file.")
 
 
 def align_pages(pages: Sequence[CutPage], transcription: str, hyphen: str | None = None) -> Alignment:
@@ -142,11 +151,12 @@ def align_pages(pages: Sequence[CutPage], transcription: str, hyphen: str | None
 
 
 def add_pages(
-    lines: LineFolder, pages: Iterable[CutPage], source: str, stem: Path, matches: Sequence[Match | None]
+    lines: LineFolder, pages: Iterable[CutPage], source: Input, text_file: Path, matches: Sequence[Match | None]
 ) -> list[str]:
     added: list[str] = []
     for page in pages:
-        added += lines.add(page, source, stem, matches[len(added) : len(added) + len(page.cuts)])
+        on_page = matches[len(added) : len(added) + len(page.cuts)]
+        added += lines.add(page, source.path.name, source.stem, text_file, on_page)
     return added
 
 
@@ -190,7 +200,7 @@ class Aligner:
             unmatched.add(UNMATCHED, Place(str(image_path(folder, name))))
         findings += [*done.problems, *done.doubtful.findings("warning"), *unmatched.findings("note", "left for review")]
         findings += self._outputs.take_findings()
-        if not done.pairs:
+        if not done.pairs and (done.characters or done.problems):
             findings.append(error(folder, None, "has no line whose text is sure", _TEXT_LEFT_OVER.advice))
         counts = len(done.pages), len(done.pairs), len(done.unmatched)
         return AlignmentResult(*counts, done.matched, trainings, folder, tuple(findings)), done.pages
@@ -204,30 +214,38 @@ class Aligner:
             try:
                 transcription = read_transcription(inputs[source])
                 pages = list(cutter.pages(source.path))
+                require_text(inputs[source], transcription, pages)
             except NetwrightError as problem:
                 return problem
             return pages, align_pages(pages, transcription, self._hyphen)
 
-        done, lines = _Round(), LineFolder(journal, self._outputs)
+        done, lines, readings = _Round(), LineFolder(journal, self._outputs), dict[str, str]()
         results = parallel_map(read, inputs, self._threads or available_cores())
         for source, result in zip(inputs, results, strict=True):
             if isinstance(result, NetwrightError):
                 done.problems += result.findings
                 continue
             pages, alignment = result
-            added = add_pages(lines, pages, source.path.name, source.stem, alignment.matches)
-            for name, cut in zip(added, (cut for page in pages for cut in page.cuts), strict=True):
-                text = stored_text(text_path(journal.folder, name))
-                if (status := journal.status(name, text)) in TRUSTED:
-                    done.pairs.append(name)
-                    done.tally.add(name, text or "", cut.text)
-                elif status != "rejected":
-                    done.unmatched.append(name)
+            added = add_pages(lines, pages, source, inputs[source], alignment.matches)
+            readings.update(zip(added, (cut.text for page in pages for cut in page.cuts), strict=True))
+            if any(
+                lines.is_from_another(name, inputs[source]) and (not match or match.text != journal.lines[name]["text"])
+                for name, match in zip(added, alignment.matches, strict=True)
+            ):
+                done.doubtful.add(_OTHER_TEXT, Place(str(source.path)))
             done.pages += [page.digest for page in pages]
             done.characters += alignment.characters
             done.matched_characters += alignment.matched_characters
             if 2 * alignment.matched_characters < alignment.characters:
                 done.doubtful.add(_TEXT_LEFT_OVER, Place(str(source.path)))
+        # Only now, and each line once, since copies of a page share their lines.
+        for name, reading in readings.items():
+            text = stored_text(text_path(journal.folder, name))
+            if (status := journal.status(name, text)) in TRUSTED:
+                done.pairs.append(name)
+                done.tally.add(name, text or "", reading)
+            elif status != "rejected":
+                done.unmatched.append(name)
         return done
 
     def _trained(self, start_model: Path, images: Sequence[Path], scratch: Path) -> Path:
