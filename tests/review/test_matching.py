@@ -79,6 +79,21 @@ def test_a_line_that_shows_other_words_is_only_suggested(reading):
     assert not match.is_sure and "worst" in match.text
 
 
+@pytest.mark.parametrize(
+    ("read", "typed"),
+    [
+        ("it went on for six years.", "it went on for ten years."),
+        ("it was built in 1842 by them", "it was built in 1942 by them"),
+        ("who wanted a safe place", "who wanted safe place"),
+        ("who wanted safe place", "who wanted a safe place"),
+        ("it was an answer to them", "it was answer to them"),
+        ("=A1+B2", "=A1+B2 I"),
+    ],
+)
+def test_a_short_word_or_a_digit_that_differs_is_not_sure(read, typed):
+    assert sure([LINES[0], read, LINES[2]], f"{LINES[0]}\n{typed}\n{LINES[2]}") == [LINES[0], None, LINES[2]]
+
+
 def test_a_word_between_two_lines_that_neither_shows_is_given_to_neither():
     assert sure(LINES[:2], f"{LINES[0]} a {LINES[1]}") == [None, None]
 

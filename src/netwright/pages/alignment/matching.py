@@ -32,6 +32,7 @@ _LONGEST_SCRAP = 3  # so short a reading fits inside many words
 _WIDEST_JOINT = 3  # unclaimed text between two lines that follow each other
 _LONGEST_MISREADING = 4  # a longer run of errors may be a word that differs
 _MOST_SURPLUS, _MOST_SURPLUS_AT_AN_END = 2, 1  # of characters that one side has in a run of errors, and the other not
+_SHORTEST_OTHER_WORD = 3  # a shorter word is easily misread as a whole
 # What speaks for a break at some place, beside the two readings.
 _AT_LINE_BREAK, _AT_SPACE, _AT_READ_HYPHEN, _INSIDE_WORD = -1.0, 0.0, 0.0, 1.4
 _LEAST_MARGIN = 0.55  # by which a break must beat every other
@@ -62,6 +63,7 @@ class _Line:
 
     index: int
     key: str
+    words: list[str]
     hyphen: str
     has_loose_ends: tuple[bool, bool]
     start: int = 0
@@ -130,6 +132,10 @@ def _simplified(character: str) -> str:
     return _LOOK_ALIKES.get(character) or unicodedata.normalize("NFKD", character)[0].lower()[0]
 
 
+def _word_keys(text: str) -> list[str]:
+    return ["".join(map(_simplified, filter(_is_compared, word))) for word in text.split()]
+
+
 def _codes(key: str) -> NDArray[np.int32]:
     return np.fromiter(map(ord, key), np.int32, len(key))
 
@@ -143,9 +149,9 @@ def _without_stray_marks(reading: str, characters: set[str]) -> str:
 def _line(index: int, reading: str) -> _Line:
     words = reading.split() or [""]
     hyphen = reading[-1] if len(reading) > 1 and reading[-1] in HYPHENS else ""
-    key = "".join(map(_simplified, filter(_is_compared, reading.removesuffix(hyphen))))
+    keys = _word_keys(reading.removesuffix(hyphen))
     first, last = (len(word) == 1 and word.isalnum() for word in (words[0], words[-1]))
-    return _Line(index, key, hyphen, (first, last))
+    return _Line(index, "".join(keys), keys, hyphen, (first, last))
 
 
 def _costs_by_end(key: str, codes: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -239,7 +245,32 @@ def _match(line: _Line, text: _Transcription, hyphen: str | None) -> Match:
         is_sure &= errors <= _MOST_ERRORS_ANCHORED
     else:
         is_sure &= errors <= _MOST_ERRORS_ALONE and len(key) >= _SHORTEST_ALONE and not line.has_rival
-    return Match(shown, bool(is_sure) and _differs_only_by_misreadings(line, key))
+    words = _word_keys(text.between(line.start, line.start + len(key)))
+    is_sure = is_sure and _differs_only_by_misreadings(line, key) and not _has_other_word(line.key, words)
+    return Match(shown, bool(is_sure) and not _has_extra_word(words, line.key) and not _has_extra_word(line.words, key))
+
+
+def _has_extra_word(words: Sequence[str], other: str) -> bool:
+    """Whether `other` has nothing at all for a word that is too short to make a long run of errors."""
+    distance = Levenshtein.distance("".join(words), other)
+    return any(
+        Levenshtein.distance("".join([*words[:index], *words[index + 1 :]]), other) == distance - len(word)
+        for index, word in enumerate(words)
+        if word.isalnum() and len(word) <= _MOST_SURPLUS
+    )
+
+
+def _has_other_word(read: str, words: Sequence[str]) -> bool:
+    """Whether a digit was read as another, or no letter of a word was read. Either may be a slip in the text."""
+    key, is_read = "".join(words), [True] * sum(map(len, words))
+    for edit in Levenshtein.editops(read, key):
+        if edit.tag == "replace" and read[edit.src_pos].isdigit() and key[edit.dest_pos].isdigit():
+            return True
+        if edit.tag != "delete":
+            is_read[edit.dest_pos] = False
+    spans = pairwise(accumulate(map(len, words), initial=0))
+    letters = ([is_read[index] for index in range(*span) if key[index].isalnum()] for span in spans)
+    return any(len(word) >= _SHORTEST_OTHER_WORD and not any(word) for word in letters)
 
 
 def _differs_only_by_misreadings(line: _Line, key: str) -> bool:
