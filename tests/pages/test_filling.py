@@ -143,3 +143,14 @@ def test_stdout_takes_one_file_and_the_input_is_never_replaced(capsys):
     assert "is an input" in read("a.xml", "-o", ".", "--overwrite")[1] and Path("a.xml").read_bytes() == before
     with pytest.raises(netwright.NetwrightError, match="neither PAGE nor ALTO"):
         netwright.load(MODEL).fill("p.png")
+
+
+@pytest.mark.parametrize(("name", "file"), [("alto", "blank.xml"), ("page", "blank.page.xml")])
+def test_a_page_without_lines_comes_back_as_it_is(name, file, capsys):
+    Image.new("L", (300, 200), 255).save("blank.png")
+    options = ["--model", str(MODEL), "--threads", "1", "--format", name, "--output"]
+    assert run(["ocr", "read", "blank.png", *options, "."]) == 0
+    assert run(["ocr", "read", file, *options, "out"]) == 0
+    assert "has no TextLine" in capsys.readouterr().err
+    (result,) = Path("out").glob("*.xml")
+    assert etree.tostring(etree.parse(result), method="c14n") == etree.tostring(etree.parse(file), method="c14n")

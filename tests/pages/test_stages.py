@@ -152,3 +152,14 @@ def test_doubtful_pages_are_named(tmp_path, capfd):
     doubtful = {Path(page["path"]).stem: page for page in result["doubtful"]}
     assert doubtful.keys() == {Path(f["path"]).stem for f in result["findings"]} == {"picture", "strange"}
     assert doubtful["picture"]["reasons"][0]["kind"] == "empty" and doubtful["strange"]["confidence"] < 0.8
+
+
+@pytest.mark.parametrize("layout", ["auto", "sparse"])
+def test_the_sparse_layout_is_suggested_only_if_it_was_not_given(layout, tmp_path, capsys):
+    image = Image.new("L", (600, 400), 255)
+    image.paste(0, (100, 200, 500, 206))
+    image.paste(0, (100, 100, 500, 106))
+    image.save(tmp_path / "a.png")
+    assert run(["ocr", "read", str(tmp_path / "a.png"), "--model", str(MODEL), "--layout", layout]) == 0
+    warnings = " ".join(capsys.readouterr().err.split())
+    assert "nothing was read" in warnings and ("--layout sparse" in warnings) == (layout == "auto")

@@ -290,3 +290,23 @@ def test_any_page_has_each_word_in_one_region_and_whole_grids(entries, rules):
         ]
         assert len(places) == len(set(places)) == math.prod(table.shape)
     assert all(render(name, [page]) is not None for name in ("md", "csv", "hocr", "page"))
+
+
+@pytest.mark.parametrize(("drop", "roles"), [(32, ["table"]), (70, ["table", "page-number"])])
+def test_a_lone_number_in_step_with_the_rows_is_the_last_row(drop, roles):
+    canvas = Canvas(700, 400, 20)
+    rows = [["Year", "Rate", "Change"], ["2020", "5", "12"], ["2021", "75", "3"], ["2022", "1", "40"]]
+    set_rows(canvas, rows, (60, 300, 450), 60)
+    set_rows(canvas, [["2023"]], (60,), 60 + 3 * 32 + drop)
+    assert [region.role for region in canvas.page.regions] == roles
+    assert canvas.page.tables[0].shape == (6 - len(roles), 3)
+
+
+@pytest.mark.parametrize(("scale", "role"), [(2.2, "heading"), (1.2, "paragraph")])
+def test_a_title_that_has_only_a_table_beneath_it_is_judged_by_the_cells(scale, role):
+    canvas = Canvas(700, 400, 20)
+    set_rows(canvas, [["Price List"]], (60,), 80)
+    (line,) = canvas.paragraphs[0].lines
+    canvas.paragraphs[0] = Paragraph((replace(line, ascent=scale * line.ascent),), "eng")
+    set_rows(canvas, PRICES, (60, 300, 450), 160)
+    assert [region.role for region in canvas.page.regions] == [role, "table"]

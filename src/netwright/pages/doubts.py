@@ -21,7 +21,7 @@ _BLANK = 0.001  # of a page may be dust
 _MARGIN = 0.04  # of a page's sides, where the scanner leaves its shadows
 _ADVICE = {
     "unread": "Look at the page, or at the lines that --overlay draws.",
-    "empty": "If it has text, check the model, or try --layout sparse.",
+    "empty": "If it has text, check the model.",
     "unsure": "Check that the model is for this script and language. If it is, fine-tuning may help.",
 }
 
@@ -42,9 +42,10 @@ def doubts_about(page: Page, sheet: Sheet, found: Sequence[Shape], kept: Sequenc
         yield Doubt("unread", f"{counted(len(places), 'line')} of what looks like text not read, as at {where}", places)
 
 
-def findings_of(page: Page, is_one_of_many: bool) -> list[Finding]:
+def findings_of(page: Page, is_one_of_many: bool, may_try_sparse: bool = False) -> list[Finding]:
+    advice = _ADVICE | ({"empty": "If it has text, check the model, or try --layout sparse."} if may_try_sparse else {})
     position = f"page {page.number}" if is_one_of_many else None
-    return [warning(page.source or None, position, doubt.message, _ADVICE[doubt.kind]) for doubt in page.doubts]
+    return [warning(page.source or None, position, doubt.message, advice[doubt.kind]) for doubt in page.doubts]
 
 
 def _is_unsure(rows: Sequence[Row]) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 
 from netwright.diagnostics.findings import Pathish, counted, failure, warning
 from netwright.files.parallel import available_cores
+from netwright.formats.tesseract import config
 from netwright.imaging.thresholding import otsu
 from netwright.ocr.data.lines import COLUMN
 from netwright.ocr.dictionary import read_wordlist
@@ -30,12 +31,12 @@ from netwright.pages.layout.stacks import common_slope, levelled, levelled_rules
 from netwright.pages.leftovers import sideways_rows, with_pale_rows
 from netwright.pages.lines.dewarp import Strip
 from netwright.pages.lines.find import letter_size, single_row
-from netwright.pages.lines.outlines import filling_box, shapes_within, without_slack
+from netwright.pages.lines.outlines import cells_within, filling_box, without_slack
 from netwright.pages.lines.vertical import column_of
 from netwright.pages.preprocess.lighting import Threshold
 from netwright.pages.preprocess.rules import Rules
 from netwright.pages.preprocess.sheet import Sheet
-from netwright.pages.recognition import Row, RowReader, best_of, certainty, read_raw
+from netwright.pages.recognition import Row, RowReader, best_of, certainty, read_raw, with_capital_stems
 from netwright.pages.views import View, best_view
 
 if TYPE_CHECKING:
@@ -89,6 +90,7 @@ class PageReader:
         self._main_model, models = languages.models[0], [path for model in languages.models for path in model.files]
         self.files = [*models, *languages.word_lists, words_path, detector]
         self._like_tesseract = like_tesseract
+        self._may_read_capital_i = config.allows(character_lists, "I") and not self._main_model.missing("I")
         self._threshold, self._threads = threshold, threads or available_cores()
         self._across, self._vertical = (self._row_reader(languages, vertical) for vertical in (False, True))
         self._detector: Detector | None = None
@@ -131,7 +133,7 @@ class PageReader:
             if scan.regions is None:
                 parts = self._found_rows(view, layout)
             else:
-                parts = [(view.sheet, _outlined_rows(view, scan.regions, scan.line_numbers))]
+                parts = [(view.sheet, self._outlined_rows(view, scan.regions, scan.line_numbers))]
         rows = [row for _, nested in parts for row in _rows_in(nested)]
         by_letters = partial(is_right_to_left, otherwise=is_right_to_left(rows))
         direction = tesseracts_direction if self._like_tesseract else by_letters
@@ -186,19 +188,27 @@ class PageReader:
         if self._detector:
             size = letter_size(view.sheet.marks.boxes, view.sheet.marks.areas, 4)
             view = replace(view, shapes=self._detector.rows(view.sheet, view.shapes, size), sample={})
-        rows = with_drop_caps(view.all_rows(), view.reader.read)
+        rows = with_drop_caps(self._with_capital_stems(view.all_rows(), view), view.reader.read)
         rows = without_non_text(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
         rows, sideways = sideways_rows(view, with_pale_rows(view, rows), self._across, self._vertical)
         return [(each.sheet, _arranged(found, each.sheet.rules, layout)) for each, found in [(view, rows), *sideways]]
 
+    def _outlined_rows(self, view: View, regions: Regions, numbers: Sequence[int]) -> Blocks:
+        sheet = view.sheet
+        outlines = [
+            without_slack(sheet.from_input(outline), sheet.letter_size) for region in regions for outline in region
+        ]
+        cells = cells_within(outlines, sheet)
+        found = iter(self._with_capital_stems(view.reader.rows(sheet, [cell for line in cells for cell in line]), view))
+        rows = (
+            [replace(row, number_in_file=number) for row in islice(found, len(line)) if row.words]
+            for line, number in zip(cells, numbers, strict=True)
+        )
+        read = [[line for line in islice(rows, len(region)) if line] for region in regions]
+        return [[lines] for lines in read if lines]
 
-def _outlined_rows(view: View, regions: Regions, numbers: Sequence[int]) -> Blocks:
-    sheet = view.sheet
-    outlines = [without_slack(sheet.from_input(outline), sheet.letter_size) for region in regions for outline in region]
-    found = view.reader.rows(sheet, shapes_within(outlines, sheet))
-    rows = (replace(row, number_in_file=number) for row, number in zip(found, numbers, strict=True))
-    read = [[[row] for row in islice(rows, len(region)) if row.words] for region in regions]
-    return [[lines] for lines in read if lines]
+    def _with_capital_stems(self, rows: list[Row], view: View) -> list[Row]:
+        return with_capital_stems(rows, view.shapes) if self._may_read_capital_i else rows
 
 
 def _rows_in(blocks: Blocks) -> list[Row]:

@@ -5,15 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import cv2
 import numpy as np
 
 from netwright.files.parallel import chunked, parallel_map
+from netwright.formats.tesseract.unicharset import BidiClass
 from netwright.imaging.decoding import Pixels
-from netwright.pages.boxes import quantile
+from netwright.pages.boxes import Mask, quantile
 from netwright.pages.lines.dewarp import Shape, Strip, cut_out
+from netwright.pages.lines.stems import stand_like_capitals
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.recognisers.interface import Look, Recogniser, Spelled
 
@@ -23,6 +25,8 @@ _KNOWN = 0.03  # of certainty, that a reading gains by being in the dictionary
 _HOPELESS = 0.5
 _LONE = 1.2  # heights across a strip of one or two characters
 _ROWS_AT_ONCE = 32
+_POINTS, _DASHES = (".", ","), ("-", "−", "–", "—")
+_THINNEST_DOT = 0.45  # across, against the mean length of the level runs of the digits' ink
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,51 @@ def read_until_sure(recogniser: Recogniser, strips: Sequence[Strip]) -> list[lis
     lone = [i for i, strip in enumerate(strips) if _is_lone(strip) and _least_confidence(readings[i]) < _SURE]
     for index, words in zip(lone, _read_in_company(recogniser, [strips[i] for i in lone]), strict=True):
         readings[index] = best_of(readings[index], words, _merit_of_a_look)
-    return readings
+    return [_with_leading_sign(recogniser, strip, words) for strip, words in zip(strips, readings, strict=True)]
+
+
+def _with_leading_sign(recogniser: Recogniser, strip: Strip, words: list[Placed]) -> list[Placed]:
+    """Models have seen few lines that begin with a decimal point. They pass over it, or make an A of it and a 4. They
+    do read it between digits, so the number is shown after a copy of its own digits."""
+    if not words:
+        return words
+    first = words[0]
+    digits, signs = _sign_before(strip.ink[:, first.left : first.right])
+    if not signs or first.spelled.symbols[0] in signs:
+        return words
+    number = strip.pixels[:, first.left : first.right]
+    space = np.full((len(number), max(1, len(number) // 10)), quantile(strip.pixels.ravel(), 0.7), np.uint8)
+    before = np.hstack([space, number[:, digits:], space])
+    (reading,) = recogniser.read([_shown(np.hstack([before, number, space]), recogniser.looks[0])])
+    shift = first.left - before.shape[1]
+    parts = [
+        (symbol, word.bidi_classes[i], (word.spans[i][0] + shift, word.spans[i][1] + shift), word.probabilities[i])
+        for word in reading
+        for i, symbol in enumerate(word.symbols)
+    ]
+    if len(parts) < 3 or len(parts) % 2 == 0:
+        return words
+    symbols, classes, spans, probabilities = zip(*parts[len(parts) // 2 :], strict=True)
+    copy = tuple(part[0] for part in parts[: len(parts) // 2])
+    if symbols[0] not in signs or not symbols[1].isdecimal() or symbols[1:] not in (copy, first.spelled.symbols):
+        return words
+    return [replace(first, spelled=Spelled(symbols, classes, spans, probabilities, reading[-1].is_known)), *words[1:]]
+
+
+def _sign_before(ink: Mask) -> tuple[int, tuple[str, ...]]:
+    """The column of a number's first digit, and the signs that a low mark close before it may be. A speck is none."""
+    blanks = np.flatnonzero(~ink.any(axis=0))
+    if not len(blanks) or not ink[:, 0].any():
+        return 0, ()
+    mark, rest = ink[:, : blanks[0]], ink[:, blanks[0] :]
+    mark_rows, digit_rows = (np.flatnonzero(part.any(axis=1)) for part in (mark, rest))
+    height, gap = len(digit_rows), rest.any(axis=0).argmax()
+    stroke = np.count_nonzero(rest) / np.count_nonzero(rest[:, 1:] > rest[:, :-1])
+    if len(mark_rows) > 0.4 * height or gap > 0.6 * height or np.count_nonzero(mark) < (_THINNEST_DOT * stroke) ** 2:
+        return 0, ()
+    if digit_rows[-1] - mark_rows[-1] < 0.2 * height:
+        return int(blanks[0] + gap), _POINTS if mark.shape[1] < 2 * len(mark_rows) else ()
+    return int(blanks[0] + gap), _DASHES if mark.shape[1] > 1.5 * len(mark_rows) else ()
 
 
 def _is_lone(strip: Strip) -> bool:
@@ -127,6 +175,24 @@ def _read_in_company(recogniser: Recogniser, strips: Sequence[Strip]) -> list[li
         else:
             readings.append([])
     return readings
+
+
+def with_capital_stems(rows: Sequence[Row], shapes: Sequence[Shape]) -> list[Row]:
+    """A row of nothing but bars or small l's is a Roman numeral, if it stands like capitals among these `shapes`."""
+    rows = list(rows)
+    bars = [i for i, row in enumerate(rows) if _are_bars(row)]
+    for index in compress(bars, stand_like_capitals([rows[i].shape for i in bars], shapes)):
+        (word,) = rows[index].words
+        count = len(word.spelled.symbols)
+        spelled = replace(word.spelled, symbols=("I",) * count, bidi_classes=(BidiClass["L"],) * count)
+        rows[index] = replace(rows[index], words=[replace(word, spelled=spelled)])
+    return rows
+
+
+def _are_bars(row: Row) -> bool:
+    symbols = [symbol for word in row.words for symbol in word.spelled.symbols]
+    is_narrow = row.shape.right - row.shape.left < 0.45 * len(symbols) * row.shape.ascent
+    return len(row.words) == 1 and len(symbols) <= 3 and set(symbols) <= {"|", "l"} and is_narrow
 
 
 def read_raw(recogniser: Recogniser, strip: Strip, like_tesseract: bool) -> list[Placed]:

@@ -141,7 +141,8 @@ class Worker:
         if any(FORMATS[name].needs_regions for name in settings.formats):
             _ = page.regions  # worked out here, and not in the one process that writes
         picture = encode_picture(scan.pixels, scan.jpeg) if "pdf" in settings.formats else None
-        findings = (*findings, *findings_of(page, task.count > 1), *self._thresholding().findings)
+        may_try_sparse = settings.layout in ("auto", "block") and scan.regions is None
+        findings = (*findings, *findings_of(page, task.count > 1, may_try_sparse), *self._thresholding().findings)
         return Result(task.input, page, picture, findings, _filled(task, scan, page))
 
 

@@ -23,8 +23,6 @@ class LayoutFile:
         if not source.image:
             message = f"its image {source.header.image_name or path.stem!r} was not found"
             raise failure(path, None, message, "Put it beside the XML file, or one folder above.")
-        if not self._layout.lines:
-            raise failure(path, None, "has no TextLine", "Name the page's image instead, to have its lines found.")
         self._source, self._image = source, source.image
         with closing(ImageFile(source.image)) as image:
             self.sizes = image.sizes[:1]
@@ -36,6 +34,9 @@ class LayoutFile:
             scan = image.scan(0)
         zoom, size = self._source.zoom(self._layout, scan.pixels), scan.pixels.shape[1::-1]
         regions, findings, area = [], [], 0.0
+        if not self._layout.lines:
+            advice = "If the page has text, name its image instead, to have its lines found."
+            findings.append(warning(self._source.path, None, "has no TextLine, so nothing was read", advice))
         numbers, line_numbers = {line.position: number for number, line in enumerate(self._layout.lines, 1)}, []
         for lines in self._layout.regions:
             region = []

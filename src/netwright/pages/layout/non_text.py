@@ -14,7 +14,8 @@ _LENGTHS, _NEEDED = (1, 2, 4, 8, 16), (0.85, 0.8, 0.68, 0.58, 0.5)
 _GOOD_PAGE, _WORST_PAGE = 0.85, 0.65
 _IN_COMPANY = 0.7  # of what a row needs on its own
 _LENIENCY = 0.6  # likewise
-_LEVEL = 0.15  # of a row's size
+_SURE_SIGN = 0.9
+_LEVEL, _RAISED = 0.15, 0.6  # of a row's size
 _CROWDED = 0.15
 _MURKY = 20  # grey levels
 _MOST_WITHIN = 24  # rows that are sought within another
@@ -41,6 +42,12 @@ def without_non_text(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
     # A lone digit, letter or sign: a table's cell, a page number in a list, a closing brace.
     kept |= (among | (beside & (lengths > 0))) & (certainties > _IN_COMPANY * needed)
     kept |= beside & _among_text(cells, kept) & (certainties > np.where(lengths, 0, _IN_COMPANY))
+    # A model is never sure of bare stems, so those of one column vouch for each other.
+    is_numeral = beside & np.array([all(set(word.spelled.symbols) == {"I"} for word in row.words) for row in rows])
+    kept |= is_numeral & _among_text(cells, kept | is_numeral)
+    # A cell among others that are all short, or a sign that stands above the baseline, such as an asterisk.
+    is_likely = certainties > np.where(lengths, _IN_COMPANY * needed, _SURE_SIGN)
+    kept |= is_likely & _among_text(cells, kept) & _beside_text(cells, kept, raised=lengths == 0)
     kept |= _close_beside(cells, kept & (certainties > _GOOD_PAGE)) & (certainties > 0.5 * needed) & (marks == 1)
     kept &= lenient | (certainties > _GOOD_PAGE) | _stand_clear(rows, is_regular)
     kept &= lenient | ~_are_stray_strokes(rows, lengths)
@@ -74,14 +81,15 @@ def _among_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
     return among
 
 
-def _beside_text(cells: Sequence[Cell], is_text: Mask) -> Mask:
-    """Whether a row of text of the same size stands on the same baseline."""
+def _beside_text(cells: Sequence[Cell], is_text: Mask, raised: Mask | None = None) -> Mask:
+    """Whether a row of text of the same size stands on the same baseline. The `raised` may stand above that."""
     beside = np.zeros(len(cells), np.bool_)
     texts = sorted((cells[index] for index in np.flatnonzero(is_text).tolist()), key=lambda text: text.base)
     bases = np.array([text.base for text in texts])
     for index in np.flatnonzero(~is_text).tolist():
         cell = cells[index]
-        first, last = np.searchsorted(bases, cell.base + np.array([-1, 1]) * _LEVEL * cell.size)
+        rise = _RAISED if raised is not None and raised[index] else _LEVEL
+        first, last = np.searchsorted(bases, cell.base + np.array([-_LEVEL, rise]) * cell.size)
         beside[index] = any(cell.has_size_of(text) for text in texts[first:last])
     return beside
 

@@ -51,6 +51,11 @@ class Shape:
         along = (2 * x - self.left - self.right) / (self.right - self.left)
         return self.curve[0] + along * (self.curve[1] + along * self.curve[2])
 
+    def between(self, left: float, right: float) -> "Shape":
+        """The same row with other ends."""
+        start, middle, end = (self.baseline(x) for x in (left, (left + right) / 2, right))
+        return replace(self, left=left, right=right, curve=(middle, (end - start) / 2, (end + start) / 2 - middle))
+
     @cached_property
     def bounds(self) -> tuple[float, float, float, float]:
         middle, slope, bend = self.curve

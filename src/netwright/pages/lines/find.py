@@ -3,6 +3,8 @@
 A row is a line of one column, or a cell of a table. Much of what is found in a picture is no text; reading tells.
 """
 
+from itertools import compress
+
 import numpy as np
 
 from netwright.pages.boxes import (
@@ -23,11 +25,14 @@ from netwright.pages.layout.separators import Gutters
 from netwright.pages.lines.dewarp import Shape, covered, fitted
 from netwright.pages.lines.diacritics import with_room_for_diacritics
 from netwright.pages.lines.merge import Fragment, is_dash, merged_rows
+from netwright.pages.lines.stems import stand_like_capitals
 
 LEAST_HEIGHT = 5  # pixels of a letter
 _LETTERS_IN_A_WORD = 8  # longer runs are cut, so that a box can follow a line that bends
 _WIDEST_SPACE = 2.5  # letter heights; wider ones are bridged when rows are merged
 _FULL_STOP = 0.1  # letter heights across, in a light typeface
+_IN_A_GRID = 4  # marks; a Chinese character may enclose a few
+_MOST_GRIDS = 32
 _PASSES = 2
 
 
@@ -35,15 +40,17 @@ def find_rows(marks: Marks, rules: Floats) -> list[Shape]:
     """`rules` are those that run down the page. The second pass looks for small print among the marks that are left."""
     shapes: list[Shape] = []
     unused = np.ones(len(marks.boxes), np.bool_)
+    slivers: list[Shape] = []
     for number in range(_PASSES):
         size = letter_size(marks.boxes[unused], marks.areas[unused], least_letters=4 if number else 1)
         if not size:
             break
         rows = with_room_for_diacritics(_rows(marks, rules, unused, size), marks, size)
         shapes += [shape for shape in rows if shape.letters >= 3 or not (number or _is_sliver(shape))]
+        slivers += [shape for shape in rows if shape.letters == 1 and not number and _is_sliver(shape)]
         unused &= marks.boxes.height < 0.75 * size
         unused[unused] = ~covered(marks.boxes[unused], shapes)
-    return shapes + _lone_dashes(marks, shapes)
+    return shapes + _lone_dashes(marks, shapes) + _lone_stems(slivers, shapes)
 
 
 def single_row(marks: Marks) -> list[Shape]:
@@ -72,19 +79,39 @@ def _lone_dashes(marks: Marks, shapes: list[Shape]) -> list[Shape]:
     return found
 
 
+def _lone_stems(slivers: list[Shape], shapes: list[Shape]) -> list[Shape]:
+    is_free = ~covered(Boxes.of(shape.bounds for shape in slivers), shapes)
+    return list(compress(slivers, is_free & stand_like_capitals(slivers, shapes)))
+
+
 def _is_sliver(shape: Shape) -> bool:
     return shape.right - shape.left < max(0.16 * shape.ascent, 3)
 
 
 def letter_size(boxes: Boxes, areas: np.ndarray, least_letters: int = 1) -> float:
     """The usual height of the marks that stand in rows, or 0 if there are none."""
-    letters = boxes[_may_be_letters(boxes, areas, LEAST_HEIGHT)]
+    is_letter = _may_be_letters(boxes, areas, LEAST_HEIGHT)
+    letters = boxes[is_letter]
     chains = _chains(letters, *neighbours(letters, band=LEAST_HEIGHT))
     lengths = np.bincount(chains)[chains]
-    for least in range(4, least_letters - 1, -1):
+    for least in range(4, max(least_letters, 2) - 1, -1):
         if len(chosen := letters[lengths >= least]):
-            return quantile(chosen.height, 0.5, np.minimum(chosen.width, (3 if least > 1 else 1) * chosen.height))
-    return 0.0
+            return quantile(chosen.height, 0.5, np.minimum(chosen.width, 3 * chosen.height))
+    if least_letters > 1 or not len(letters):
+        return 0.0
+    chosen = letters[~_are_grids(letters, areas[is_letter])]
+    return quantile(chosen.height, 0.5, np.minimum(chosen.width, chosen.height))
+
+
+def _are_grids(boxes: Boxes, areas: np.ndarray) -> Mask:
+    """Thin lines round several far smaller marks. Where those are lone characters, the lines would outweigh them."""
+    is_grid = np.zeros(len(boxes), np.bool_)
+    (thin,) = np.nonzero(areas < 0.25 * boxes.width * boxes.height)
+    for index in thin[np.argsort(-areas[thin])[:_MOST_GRIDS]].tolist():
+        grid = boxes[index]
+        inside = (boxes.shared_width(grid) >= boxes.width) & (boxes.shared_height(grid) >= boxes.height)
+        is_grid[index] = np.count_nonzero(inside & (boxes.width < grid.width / 3)) >= _IN_A_GRID
+    return is_grid
 
 
 def standing_in_rows(boxes: Boxes, areas: np.ndarray, least_letters: int, least_height: int = LEAST_HEIGHT) -> Indices:

@@ -1,7 +1,6 @@
 """Putting rows together that came out in pieces, and giving them the punctuation at their ends."""
 
 from collections import defaultdict
-from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from netwright.pages.layout.separators import Gutters
 from netwright.pages.lines.dewarp import Shape, fitted, with_room_for_ascenders
 
 _ROUNDS = 4
-_WIDEST_GAP = 3.2  # ascents
+WIDEST_GAP = 3.2  # ascents
 _COLUMN = 12  # letter heights across the narrowest
 _LEAST_WITNESSES = 4
 _WIDEST_GAP_TO_PUNCTUATION = 0.9
@@ -115,7 +114,7 @@ def _hosts(shapes: list[Shape], gutters: Gutters, size: float) -> tuple[Indices,
     base, guest_base = rows.baseline(host, x), rows.baseline(guest, x)
     offset = (guest_base - 0.4 * rows.ascent[guest] - base) / ascent + 0.4
     is_level = (np.abs(offset) < np.where(gaps < ascent, 0.45, 0.3)) & (ratio < 1.8)
-    goes_on = is_level & (ratio > 0.55) & (gaps < _WIDEST_GAP * ascent * np.minimum(ratio, 1))
+    goes_on = is_level & (ratio > 0.55) & (gaps < WIDEST_GAP * ascent * np.minimum(ratio, 1))
     taller = np.maximum(ascent, rows.ascent[guest])
     is_on_base = (np.abs(guest_base - base) < 0.12 * taller) & (gaps < taller) & (rows.letters[guest] > 1)
     goes_on |= is_on_base & (ratio > 0.42) & (ratio < 2.3)
@@ -166,14 +165,9 @@ def _punctuated(shapes: list[Shape], small: Boxes, gutters: Gutters, size: float
     left, right = rows.boxes.left.copy(), rows.boxes.right.copy()
     for reach in (_WIDEST_GAP_TO_PUNCTUATION, 0.5):
         start, end = np.minimum(right[row], marks.right), np.maximum(left[row], marks.left)
-        near = np.flatnonzero(fits & (end - start < np.where(dashes, _WIDEST_GAP, reach) * ascent))
+        near = np.flatnonzero(fits & (end - start < np.where(dashes, WIDEST_GAP, reach) * ascent))
         is_wide = (end - start > 0.7 * ascent)[near]
         near = near[~(is_wide & gutters.cross(start[near], end[near], marks.y[near]))]
         np.minimum.at(left, row[near], marks.left[near])
         np.maximum.at(right, row[near], marks.right[near])
-    return [_widened(shape, *ends) for shape, *ends in zip(shapes, left.tolist(), right.tolist(), strict=True)]
-
-
-def _widened(shape: Shape, left: float, right: float) -> Shape:
-    start, middle, end = (shape.baseline(x) for x in (left, (left + right) / 2, right))
-    return replace(shape, left=left, right=right, curve=(middle, (end - start) / 2, (end + start) / 2 - middle))
+    return [shape.between(*ends) for shape, *ends in zip(shapes, left.tolist(), right.tolist(), strict=True)]

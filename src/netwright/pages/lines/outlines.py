@@ -5,17 +5,47 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from netwright.pages.boxes import Boxes, Floats, quantile
+from netwright.pages.boxes import Boxes, Floats, members, quantile
 from netwright.pages.lines.dewarp import Shape, fitted, with_room_for_ascenders
+from netwright.pages.lines.merge import WIDEST_GAP
 from netwright.pages.preprocess.sheet import Sheet
+
+_DUST = 0.25  # ascents across; a hyphen is longer
 
 
 def shapes_within(outlines: Sequence[Floats], sheet: Sheet) -> list[Shape]:
     """An outline is often loose, and the models want a close crop, so the baseline and size come from the ink in it."""
+    return [shape for shape, _ in _rows_within(outlines, sheet)]
+
+
+def cells_within(outlines: Sequence[Floats], sheet: Sheet) -> list[list[Shape]]:
+    """Each line in pieces, parted at rules and wide gaps. A model misreads what stands beside a long blank."""
+    return [_cells(shape, marks, sheet.rules.down) for shape, marks in _rows_within(outlines, sheet)]
+
+
+def _cells(shape: Shape, marks: Boxes, rules: Floats) -> list[Shape]:
+    marks = marks[np.argsort(marks.left)]
+    ends, starts = np.maximum.accumulate(marks.right)[:-1], marks.left[1:]
+    x0, top, x1, bottom = rules[(rules[:, 1] < shape.curve[0] - shape.ascent / 2) & (rules[:, 3] > shape.curve[0])].T
+    walls = np.sort(x0 + (x1 - x0) * (shape.curve[0] - top) / (bottom - top))
+    is_cut = (starts - ends > WIDEST_GAP * shape.ascent) | (walls.searchsorted(ends) < walls.searchsorted(starts))
+    if not is_cut.any():
+        return [shape]
+    parts = (marks[indices] for indices in members(np.cumsum(np.r_[0, is_cut])))
+    cells = [
+        shape.between(float(part.left.min()), float(part.right.max()))
+        for part in parts
+        if np.maximum(part.width, part.height).sum() > _DUST * shape.ascent
+    ]
+    return cells or [shape]
+
+
+def _rows_within(outlines: Sequence[Floats], sheet: Sheet) -> list[tuple[Shape, Boxes]]:
+    """Each with its marks."""
     order = np.argsort(sheet.marks.boxes.y)
     boxes, areas = sheet.marks.boxes[order], sheet.marks.areas[order]
     x, y = boxes.x, boxes.y
-    shapes = []
+    shapes, marks = [], []
     for outline in outlines:
         (left, top), (right, bottom) = outline.min(axis=0), outline.max(axis=0)
         polygon = outline.astype(np.float32)
@@ -25,7 +55,8 @@ def shapes_within(outlines: Sequence[Floats], sheet: Sheet) -> list[Shape]:
         inside = boxes[[i for i in near.tolist() if cv2.pointPolygonTest(polygon, (x[i], y[i]), False) >= 0]]
         inside = inside[inside.height < 2 * thickness]
         shapes.append(_from_ink(inside, thickness) or filling_box(left, top, right, bottom))
-    return with_room_for_ascenders(shapes)
+        marks.append(inside)
+    return list(zip(with_room_for_ascenders(shapes), marks, strict=True))
 
 
 def without_slack(outline: Floats, size: float) -> Floats:

@@ -190,6 +190,9 @@ def _grid(level: LevelPage, area: Rows, start: int, end: int) -> Grid | None:
         return None
     if start and (_is_spanning_head(area[start - 1], rows, xs, level) or _is_first_line(area[start - 1], rows[0], xs)):
         rows.insert(0, list(area[start - 1]))
+    while end < len(area) and _is_last_row(area[end], rows, xs, size):
+        rows.append(list(area[end]))
+        end += 1
     known = len(rows)
     rows += [list(row) for row in _further_lines(area[end - 1 :], xs, size)]
     top, bottom = base_of(rows[0]), base_of(rows[-1])
@@ -245,6 +248,18 @@ def _is_first_line(row: Sequence[Phrase], below: Sequence[Phrase], xs: Sequence[
     under = [phrase for phrase in below if columns_under(phrase, xs) == columns_under(row[0], xs)]
     is_close = base_of(below) - base_of(row) < WIDEST_LEADING * row[0].size
     return len(row) == 1 and is_close and any(phrase.text[0].islower() or phrase.text[0] == "(" for phrase in under)
+
+
+def _is_last_row(row: Sequence[Phrase], rows: Rows, xs: Sequence[float], size: float) -> bool:
+    """A lone number that goes on a column of numbers, in step with the rows. Its other cells are empty."""
+    number, under = row[0], columns_under(row[0], xs)
+    above = [phrase for upper in rows[-2:] for phrase in upper if columns_under(phrase, xs) == under]
+    if len(row) > 1 or len(rows) < 3 or len(above) < 2 or not all(phrase.is_number for phrase in (number, *above)):
+        return False
+    pitch = base_of(rows[-1]) - base_of(rows[-2])
+    is_in_step = abs(base_of(row) - base_of(rows[-1]) - pitch) < 0.15 * pitch
+    offsets = (number.left - above[-1].left, number.middle - above[-1].middle, number.right - above[-1].right)
+    return is_in_step and min(map(abs, offsets)) < _ALIGNED * size
 
 
 def _further_lines(rows: Rows, xs: Sequence[float], size: float) -> Iterator[Sequence[Phrase]]:

@@ -1,6 +1,7 @@
 """The role of each piece of text outside the tables, from its size, its place and how it begins."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
+from statistics import median
 
 from netwright.pages.document import Region
 from netwright.pages.structure.footnotes import with_footnotes
@@ -10,6 +11,8 @@ from netwright.pages.structure.level import LevelPage, Phrase, Token
 from netwright.pages.structure.lists import with_lists
 from netwright.pages.structure.passages import LONGEST_HEADING, size_of
 
+_ABOVE_A_TABLE = 1.35  # times the size of its cells; ordinary text is often somewhat larger than they
+
 
 def text_regions(level: LevelPage, in_tables: Set[Token]) -> list[tuple[int, Region]]:
     """Each with the place of its first word in the reading order."""
@@ -17,7 +20,7 @@ def text_regions(level: LevelPage, in_tables: Set[Token]) -> list[tuple[int, Reg
     if not any(lines):
         return []
     wholes = [Phrase(tokens) for tokens in lines if tokens]
-    body = size_of(wholes)
+    body = _body_size(wholes, in_tables)
     furniture = list(find_furniture(level, in_tables, body))
     set_aside = {token for passage in furniture for line in passage.lines for token in line.tokens}
     remaining = iter([token for token in tokens if token not in set_aside] for tokens in lines)
@@ -35,3 +38,12 @@ def text_regions(level: LevelPage, in_tables: Set[Token]) -> list[tuple[int, Reg
         region = Region(passage.role, level.lines_of(tokens), passage.level, passage.marker)
         placed.append((min(token.order for token in tokens), region))
     return placed
+
+
+def _body_size(lines: Sequence[Phrase], in_tables: Set[Token]) -> float:
+    """That of the text outside the tables, unless this is only a title above them."""
+    size = size_of(lines)
+    if not in_tables or sum(len(line.text) for line in lines) > LONGEST_HEADING:
+        return size
+    cells = median(token.size for token in in_tables)
+    return cells if size > _ABOVE_A_TABLE * cells else size

@@ -50,7 +50,7 @@ def filled(path: Path, page: Page, attempted: Collection[int]) -> bytes:
     for number, element in enumerate(list(next(root.iter("{*}Page")).iter("{*}TextLine")), 1):
         if number in wanted:
             (_fill_alto_line if is_alto else _fill_page_line)(element, _Reading(read.get(number), zoom))
-    if not is_alto:
+    if wanted and not is_alto:
         _fill_page_regions(root, [*read.values()])
         for changed in root.findall("{*}Metadata/{*}LastChange"):
             changed.text = datetime.now(UTC).isoformat(timespec="seconds")
