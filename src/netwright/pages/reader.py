@@ -52,6 +52,7 @@ Parts = list[tuple[Sheet, Blocks]]
 
 _ASCENT_INCHES = 0.1  # of ten-point type
 _CLEARLY_SURER = 0.05  # in the mean probability of a line's symbols
+_REGULAR = 0.7  # of a line's letters on its baseline; Latin type has more, and Arabic fewer
 _SURE_WITHOUT_INK = 0.9
 
 
@@ -169,14 +170,19 @@ class PageReader:
                 return None
             return reader.rows(ink, [column_of(ink.marks.boxes)] if degrees else single_row(ink.marks))[0]
 
-        forms = [whole]
+        forms = [(whole, 0.0)]  # each with the lead that it needs over those before it
+        if may_crop and reader.recognisers[0].prefers_cropped_lines:
+            # The crop is measured from the baseline, so it has no advantage where few letters stand on that.
+            is_regular = not shapes or shapes[0].regularity >= _REGULAR
+            forms = [(cropped, 0.0), (whole, _CLEARLY_SURER if is_regular else 0.0)]
+        elif may_crop:
+            forms.append((cropped, _CLEARLY_SURER))
         if may_crop:
-            forms = [cropped, whole] if reader.recognisers[0].prefers_cropped_lines else [whole, cropped]
-            forms.append(lambda: cropped(sheet.negative()))
-        row, needed = None, -1.0
-        for form in forms:
-            if needed < 1 and (rival := form()) and certainty(rival.words) > needed:
-                row, needed = rival, certainty(rival.words) + _CLEARLY_SURER
+            forms.append((lambda: cropped(sheet.negative()), _CLEARLY_SURER))
+        row, best = None, -1.0
+        for form, lead in forms:
+            if best + lead < 1 and (rival := form()) and certainty(rival.words) > best + lead:
+                row, best = rival, certainty(rival.words)
         assert row
         # Where no ink was found there may be faint text, but a model also makes up text for blank paper.
         is_blank = not shapes and (not np.ptp(pixels) or certainty(row.words) < _SURE_WITHOUT_INK)
