@@ -30,7 +30,7 @@ _PATIENCE_STEPS = 600
 # Fewer held-out lines than this cannot choose among weights.
 _ENOUGH_HELD_OUT = 50
 # Fine-tuning on a small set is soon done, and its held-out loss is noisy.
-_SMALL_SET_PATIENCE, _SMALL_SET_GAIN, _SMALL_SET_LEAST_GAIN = 150, 0.15, 0.015
+_SMALL_SET_PATIENCE, _SMALL_SET_GAIN, _SMALL_SET_LEAST_GAIN = 250, 0.15, 0.015
 _ALL_LINES_FRACTION = 0.7  # of a budget
 # For each of the user's lines, so many of general text. A large set is varied enough to need fewer.
 _REPLAY_SHARES, _LARGE_SET = (1.0, 0.34), 1000
