@@ -1,20 +1,13 @@
-/* The kernels' Python face. Arrays arrive as addresses from the callers, who allocate and check them all. */
-#define Py_LIMITED_API 0x030B0000
-#include <Python.h>
+/* The extension module. */
+#include "binding.h"
+
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
-#include "conv_block.h"
 #include "dictionary_beam.h"
 #include "int8.h"
 #include "training.h"
-
-static int address(PyObject *number, void *pointer) {
-    void *value = PyLong_AsVoidPtr(number);
-    memcpy(pointer, &value, sizeof value);
-    return !PyErr_Occurred();
-}
 
 static int parse_lstm(PyObject *tuple, void *to) {
     Lstm *l = to;
@@ -37,41 +30,10 @@ static int parse_taps(PyObject *tuple, void *to) {
                             &t->starts, address, &t->lengths);
 }
 
-#define THREE(sizes) &sizes[0], &sizes[1], &sizes[2]
-
-static int parse_block(PyObject *tuple, void *to) {
-    Block *b = to;
-    Windows *w = &b->windows;
-    return PyArg_ParseTuple(tuple, "nnnn(nnn)(nnn)(nnn)(nnn)(nnn)(nnn)pp(nnn)(nnn)(nnn)(nnn)nO&", &w->batch,
-                            &w->channels, &w->filters, &w->groups, THREE(w->large), THREE(w->small), THREE(w->kernel),
-                            THREE(w->strides), THREE(w->pads), THREE(w->dilations), &b->transposed, &b->rectifies,
-                            THREE(b->pooled), THREE(b->window), THREE(b->strides), THREE(b->pads), &b->threads, address,
-                            &b->winners);
-}
-
-/* Releasing the interpreter's lock is what lets one process train on every core. */
-#define RETURN_AFTER(call)                                \
-    int status;                                           \
-    Py_BEGIN_ALLOW_THREADS status = call;                 \
-    Py_END_ALLOW_THREADS                                  \
-    return status ? PyErr_NoMemory() : Py_NewRef(Py_None)
-
 static PyObject *py_lstm_saved_width(PyObject *self, PyObject *args) {
     Index inputs, units;
     return PyArg_ParseTuple(args, "nn", &inputs, &units) ? PyLong_FromSsize_t(lstm_saved_width(inputs, units)) : NULL;
 }
-
-/* For a kernel that takes a struct, as a tuple, and then `count` arrays, which the rest passes on from `a`. */
-#define WRAP(kernel, Struct, parse, count, ...)                                               \
-    static PyObject *py_##kernel(PyObject *self, PyObject *args) {                            \
-        Struct settings;                                                                      \
-        void *a[count];                                                                       \
-        if (PyTuple_Size(args) != 1 + count) return PyErr_BadArgument(), NULL;                \
-        if (!parse(PyTuple_GetItem(args, 0), &settings)) return NULL;                         \
-        for (int i = 0; i < count; i++)                                                       \
-            if (!address(PyTuple_GetItem(args, 1 + i), a + i)) return NULL;                   \
-        RETURN_AFTER(kernel(&settings, __VA_ARGS__));                                         \
-    }
 
 WRAP(lstm_forward, Lstm, parse_lstm, 3, a[0], a[1], a[2])
 WRAP(lstm_backward, Lstm, parse_lstm, 5, a[0], a[1], a[2], a[3], a[4])
@@ -79,8 +41,6 @@ WRAP(conv_forward, Conv, parse_conv, 2, a[0], a[1])
 WRAP(conv_backward, Conv, parse_conv, 4, a[0], a[1], a[2], a[3])
 WRAP(taps_add, Taps, parse_taps, 3, a[0], a[1], a[2])
 WRAP(taps_correlate, Taps, parse_taps, 3, a[0], a[1], a[2])
-WRAP(block_forward, Block, parse_block, 4, a[0], a[1], a[2], a[3])
-WRAP(block_backward, Block, parse_block, 7, a[0], a[1], a[2], a[3], a[4], a[5], a[6])
 
 static PyObject *py_ctc_sample(PyObject *self, PyObject *args) {
     float *log_probs, *loss, *gradient;
@@ -185,18 +145,29 @@ static PyObject *py_keep_freed_memory(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-#define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
-
 static PyMethodDef methods[] = {
     METHOD(runs_float_kernels), METHOD(keep_freed_memory), METHOD(ctc_sample),
     METHOD(lstm_saved_width), METHOD(lstm_forward), METHOD(lstm_backward),
-    METHOD(conv_forward), METHOD(conv_backward), METHOD(block_forward), METHOD(block_backward),
+    METHOD(conv_forward), METHOD(conv_backward),
     METHOD(taps_add), METHOD(taps_correlate),
     METHOD(int8_levels), METHOD(int8_convolve), METHOD(int8_lstm), METHOD(int8_dense),
     METHOD(is_word), METHOD(best_symbols),
     {NULL},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernels", .m_methods = methods};
+extern PyMethodDef conv_block_methods[];
+
+static int add_methods(PyObject *module) {
+    PyMethodDef *tables[] = {
+        methods,
+        conv_block_methods,
+    };
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+        if (PyModule_AddFunctions(module, tables[i])) return -1;
+    return 0;
+}
+
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_methods}, {0}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernels", .m_slots = slots};
 
 PyMODINIT_FUNC PyInit__kernels(void) { return PyModuleDef_Init(&definition); }
