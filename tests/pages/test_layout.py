@@ -12,7 +12,7 @@ from page_toy import close_ruled_columns, dark_panels, drawn, scanned, two_colum
 from PIL import ImageOps
 
 from netwright.imaging.thresholding import otsu
-from netwright.pages.boxes import Boxes, Marks, connected, neighbours
+from netwright.pages.boxes import Boxes, connected, neighbours
 from netwright.pages.layout.paragraphs import grouped
 from netwright.pages.layout.reading_order import in_reading_order
 from netwright.pages.layout.stacks import Cell
@@ -139,14 +139,6 @@ def test_any_image_gives_rows_that_can_be_cut_out(height, width, grain, darkness
     for shape in find_rows(sheet.marks, sheet.rules.down):
         strip = cut_out(shape, sheet.flat, sheet.marks)
         assert strip.pixels.size and strip.pixels.shape == strip.ink.shape
-
-
-@given(st.floats(0, 1), st.integers(0, 99))
-def test_the_boxes_of_marks_on_a_large_page(darkness, seed):
-    ink = np.kron(np.random.default_rng(seed).random((40, 41)) < darkness, np.ones((8, 8))) > 0
-    marks, stats = Marks.of(ink), cv2.connectedComponentsWithStats(ink.view(np.uint8), connectivity=8)[2][1:]
-    boxes = marks.boxes
-    assert np.column_stack([boxes.left, boxes.top, boxes.width, boxes.height, marks.areas]).tolist() == stats.tolist()
 
 
 def test_a_rule_across_the_columns_parts_two_tiers():

@@ -13,6 +13,7 @@ import typer
 from netwright.cli import options
 from netwright.cli.devices import OpenCL
 from netwright.cli.output import command
+from netwright.cli.startup import importing_the_reader
 from netwright.cli.streams import after_closed_stdout
 from netwright.diagnostics.findings import counted, has_errors, note
 from netwright.files.atomic import unwritable
@@ -76,9 +77,10 @@ def read(
     if like_tesseract and (user_words or not line):
         raise typer.BadParameter("--like-tesseract needs --line, and takes no --user-words")
     with command(json) as output:
-        from netwright.pages.batch import Tally, read_files
-        from netwright.pages.ranks import sparing_other_ranks
-        from netwright.pages.worker import Settings
+        with importing_the_reader():
+            from netwright.pages.batch import Tally, read_files
+            from netwright.pages.ranks import sparing_other_ranks
+            from netwright.pages.worker import Settings
 
         overlays = (folder or Path()) if overlay else None
         chosen: Any = "line" if line else layout.value

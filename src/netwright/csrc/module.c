@@ -156,11 +156,13 @@ static PyMethodDef methods[] = {
 };
 
 extern PyMethodDef conv_block_methods[];
+extern PyMethodDef marks_methods[];
 
 static int add_methods(PyObject *module) {
     PyMethodDef *tables[] = {
         methods,
         conv_block_methods,
+        marks_methods,
     };
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         if (PyModule_AddFunctions(module, tables[i])) return -1;

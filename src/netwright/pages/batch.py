@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 
 import cv2
 
+from netwright import csrc
 from netwright.diagnostics.findings import Finding, NetwrightError, counted, failure, note
 from netwright.diagnostics.rendering import printable
 from netwright.files.atomic import require_writable
@@ -187,6 +188,8 @@ def _worker_for(settings: Settings) -> Worker:
     global _worker
     if not _worker:
         cv2.setNumThreads(settings.threads or 1)
+        if native := csrc.extension():
+            native.keep_freed_memory()  # Each stage wants an array as large as the one that the last has freed.
         _worker = Worker(settings)
     return _worker
 

@@ -4,15 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-
-_MANY_PIXELS = 100_000
 
 
 @dataclass(frozen=True)
@@ -69,54 +66,6 @@ class Boxes:
 
     def shared_width(self, other: "Boxes") -> Floats:
         return np.minimum(self.right, other.right) - np.maximum(self.left, other.left)
-
-
-@dataclass(frozen=True)
-class Marks:
-    """The connected pieces of ink. The pixels of mark i are i + 1 in `labels`."""
-
-    boxes: Boxes
-    areas: Floats
-    labels: NDArray[np.int32]
-
-    @classmethod
-    def of(cls, ink: Mask) -> "Marks":
-        if ink.size < _MANY_PIXELS:
-            _, labels, stats, _ = cv2.connectedComponentsWithStats(ink.view(np.uint8), connectivity=8)
-            left, top, width, height, areas = np.ascontiguousarray(stats[1:].T, np.float64)
-            return cls(Boxes(left, top, left + width, top + height), areas, labels.astype(np.int32, copy=False))
-        # OpenCV's statistics visit every pixel, and take longer than these from the level runs of ink.
-        count, labels = cv2.connectedComponents(ink.view(np.uint8), connectivity=8)
-        padded = cv2.copyMakeBorder(ink.view(np.uint8), 0, 0, 1, 0, cv2.BORDER_CONSTANT, value=(0,)).ravel()
-        changes = np.flatnonzero(padded[1:] != padded[:-1])
-        changes = np.append(changes, len(padded) - 1) if len(changes) % 2 else changes
-        y, x = np.divmod(changes[::2], ink.shape[1] + 1)
-        owners, lengths = labels[y, x].astype(np.intp) - 1, changes[1::2] - changes[::2]
-        sides = np.full((4, count - 1), ink.size)
-        for side, values in zip(sides, (x, y, -x - lengths, -y - 1), strict=True):
-            np.minimum.at(side, owners, values)
-        areas = np.bincount(owners, lengths, count - 1).astype(np.float64)
-        return cls(Boxes(*np.abs(sides).astype(np.float64)), areas, labels.astype(np.int32, copy=False))
-
-    def place(self, index: int, margin: int = 0) -> tuple[slice, slice]:
-        """The rows and columns of a mark's box."""
-        left, top, right, bottom = (int(side[index]) for side in self.boxes.sides)
-        return np.s_[max(top - margin, 0) : bottom + margin, max(left - margin, 0) : right + margin]
-
-    def mask(self, chosen: Mask) -> Mask:
-        """The pixels of some marks."""
-        return np.concatenate([[False], chosen])[self.labels]
-
-    def maxima(self, values: NDArray[Any]) -> Floats:
-        """For each mark, the largest of an image's values, which are not negative."""
-        inked, largest = self.labels > 0, np.zeros(len(self.areas) + 1, values.dtype)
-        np.maximum.at(largest, self.labels[inked], values[inked])
-        return largest[1:].astype(np.float64)
-
-
-def grown(mask: Mask, height: int, width: int) -> Mask:
-    kernel = np.ones((height, width), np.uint8)
-    return cv2.dilate(np.ascontiguousarray(mask).view(np.uint8), kernel).view(np.bool_)
 
 
 def neighbours(boxes: Boxes, band: float, reach: int = 3) -> tuple[Indices, Indices]:
@@ -176,7 +125,10 @@ def group_quantile(values: Floats, groups: Indices, share: float) -> Floats:
 def quantile(values: NDArray[Any], share: float, weights: Floats | None = None) -> float:
     """One of the values themselves. NumPy's own takes far longer on a few of them."""
     if weights is None:
-        return float(np.sort(values)[int(share * (len(values) - 1) + 0.5)])
+        rank = int(share * (len(values) - 1) + 0.5)
+        if values.dtype == np.uint8:  # Grey levels are counted sooner than sorted.
+            return float(np.bincount(values).cumsum().searchsorted(rank, "right"))
+        return float(np.sort(values)[rank])
     order = np.argsort(values)
     totals = np.cumsum(weights[order])
     return float(values[order[np.searchsorted(totals, share * totals[-1])]])

@@ -121,8 +121,10 @@ class PageReader:
         view = best_view(Sheet.of(scan.pixels, self._threshold, scan.stretch), self._across, self._vertical, turn=True)
         return Orientation(*view.upright, view.merit)
 
-    def read_rows(self, scan: Scan, *, layout: Layout, turn: bool, dpi: float | None) -> tuple[Page, list[Row]]:
-        """Also gives the page's rows, in reading order."""
+    def read_rows(
+        self, scan: Scan, *, layout: Layout, turn: bool, dpi: float | None, characters: bool = True
+    ) -> tuple[Page, list[Row]]:
+        """Also gives the page's rows, in reading order. Placing the words' `characters` takes a tenth of the time."""
         if layout not in LAYOUTS:
             raise failure(None, None, f"there is no layout {layout!r}", f"Give one of {', '.join(LAYOUTS)}.")
         sheet = Sheet.of(scan.pixels, self._threshold, scan.stretch)
@@ -138,7 +140,7 @@ class PageReader:
         rows = [row for _, nested in parts for row in _rows_in(nested)]
         by_letters = partial(is_right_to_left, otherwise=is_right_to_left(rows))
         direction = tesseracts_direction if self._like_tesseract else by_letters
-        blocks = tuple(block_of(block, own_sheet, direction) for own_sheet, nested in parts for block in nested)
+        blocks = tuple(block_of(block, own, direction, characters) for own, nested in parts for block in nested)
         dpi, angles = dpi or scan.plausible_dpi or _estimated_dpi(blocks), view.upright if rows else (0, 0.0)
         page = Page(blocks, *sheet.input_size, dpi, *angles, scan.source, scan.number, view.sheet.located_rules())
         found = view.shapes if scan.regions is None else []
@@ -160,7 +162,7 @@ class PageReader:
         shapes = single_row(sheet.marks)
 
         def whole() -> Row | None:
-            strip = Strip(pixels, sheet.marks.labels > 0, 0, np.zeros(width))
+            strip = Strip(pixels, sheet.marks.ink, 0, np.zeros(width))
             readings = (read_raw(recogniser, strip, self._like_tesseract) for recogniser in reader.recognisers)
             return Row(shapes[0] if shapes else filling_box(0, 0, width, height), strip, reduce(best_of, readings))
 

@@ -132,7 +132,10 @@ class Worker:
 
     def _read(self, task: Task, scan: Scan) -> Result:
         settings, findings = self.settings, scan.findings
-        page, rows = self.reader.read_rows(scan, layout=settings.layout, turn=settings.turn, dpi=settings.dpi)
+        may_fill = scan.regions is not None  # No other result shows the characters.
+        page, rows = self.reader.read_rows(
+            scan, layout=settings.layout, turn=settings.turn, dpi=settings.dpi, characters=may_fill
+        )
         if settings.overlays:
             suffix = f".p{page.number:04}{OVERLAY_SUFFIX}" if task.index else OVERLAY_SUFFIX
             self._outputs.write(task.input.result(settings.overlays, suffix), encode_png(overlay(page, scan.pixels)))

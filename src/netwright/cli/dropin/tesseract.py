@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING
 from netwright.cli.dropin import TESSERACT_VERSION
 from netwright.cli.dropin.flags import exit_status
 from netwright.cli.dropin.tesseract_options import Request, parse
+from netwright.cli.startup import importing_the_reader
 from netwright.cli.streams import to_stderr, to_stdout
 from netwright.diagnostics.findings import Finding, counted, failure, warning
 from netwright.diagnostics.rendering import as_text
@@ -81,7 +82,8 @@ def _run(request: Request) -> int:
 
 
 def _read(request: Request) -> None:
-    from netwright.pages.tesseract import claim, open_reader, read_into
+    with importing_the_reader():
+        from netwright.pages.tesseract import claim, open_reader, read_into
 
     limit = os.environ.get("OMP_THREAD_LIMIT", "")
     threads = min(int(limit[:4]), os.cpu_count() or 1) or None if limit.isdecimal() else None

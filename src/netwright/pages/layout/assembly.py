@@ -30,9 +30,11 @@ def tesseracts_direction(rows: Sequence[Row]) -> bool:
     return runs_right_to_left("".join(word_direction(word.spelled.bidi_classes) for row in rows for word in row.words))
 
 
-def block_of(paragraphs: Sequence[Sequence[Sequence[Row]]], sheet: Sheet, direction: Direction) -> Block:
+def block_of(
+    paragraphs: Sequence[Sequence[Sequence[Row]]], sheet: Sheet, direction: Direction, with_characters: bool
+) -> Block:
     """Each paragraph is given as its lines, and each line as its rows."""
-    return Block(tuple(_paragraph(lines, sheet, direction) for lines in paragraphs))
+    return Block(tuple(_paragraph(lines, sheet, direction, with_characters) for lines in paragraphs))
 
 
 def text_of(row: Row) -> str:
@@ -47,21 +49,22 @@ def _in_order(words: Sequence[Placed], right_to_left: bool) -> Iterator[tuple[in
         yield index, fold(from_the_right(symbols, classes) if reverse else "".join(symbols)), reverse
 
 
-def _paragraph(lines: Sequence[Sequence[Row]], sheet: Sheet, direction: Direction) -> Paragraph:
+def _paragraph(lines: Sequence[Sequence[Row]], sheet: Sheet, direction: Direction, with_characters: bool) -> Paragraph:
     right_to_left = direction([row for rows in lines for row in rows])
-    made = tuple(_line(sorted(rows, key=lambda row: row.shape.left), sheet, right_to_left) for rows in lines)
+    from_the_left = (sorted(rows, key=lambda row: row.shape.left) for rows in lines)
+    made = tuple(_line(rows, sheet, right_to_left, with_characters) for rows in from_the_left)
     languages = Counter(word.language for line in made for word in line.words)
     return Paragraph(made, languages.most_common(1)[0][0], right_to_left)
 
 
-def _line(rows: Sequence[Row], sheet: Sheet, right_to_left: bool) -> Line:
-    placed = [(word, _extent(row, word)) for row in rows for word in row.words]
+def _line(rows: Sequence[Row], sheet: Sheet, right_to_left: bool, with_characters: bool) -> Line:
+    placed = [pair for row in rows for pair in zip(row.words, _extents(row), strict=True)]
     owners = [row for row in rows for _ in row.words]
     words = []
     for index, text, reverse in _in_order([word for word, _ in placed], right_to_left):
         word, (left, top, right, bottom) = placed[index]
         outline = cast(Outline, sheet.located((left, top), (right, top), (right, bottom), (left, bottom)))
-        characters = characters_of(owners[index], word, top, bottom, reverse)
+        characters = characters_of(owners[index], word, top, bottom, reverse) if with_characters else ()
         words.append(Word(text, outline, word.spelled.confidence, word.language, reverse, characters))
     lefts, tops, rights, bottoms = zip(*(extent for _, extent in placed), strict=True)
     left, top, right, bottom = min(lefts), min(tops), max(rights), max(bottoms)
@@ -79,14 +82,17 @@ def _line(rows: Sequence[Row], sheet: Sheet, right_to_left: bool) -> Line:
     )
 
 
-def _extent(row: Row, word: Placed) -> tuple[float, float, float, float]:
-    """Left, top, right and bottom of the word's ink, on the sheet."""
-    strip = row.strip
-    ink, tops = strip.ink[:, word.left : word.right], strip.tops[word.left : word.right]
-    inked = ink.any(axis=0)
-    if inked.any():
-        top = (tops + ink.argmax(axis=0))[inked].min()
-        bottom = (tops + len(ink) - ink[::-1].argmax(axis=0))[inked].max()
-    else:
-        top, bottom = np.min(strip.tops), np.max(strip.tops) + len(ink)
-    return strip.left + word.left, float(top), strip.left + word.right, float(bottom)
+def _extents(row: Row) -> Iterator[tuple[float, float, float, float]]:
+    """Left, top, right and bottom of each word's ink, on the sheet."""
+    strip, height = row.strip, len(row.strip.ink)
+    # Weights for the rows of pixels find each column's ends sooner than a search down the columns does.
+    weights = np.arange(1, height + 1, dtype=np.min_scalar_type(height))[:, None]
+    rises, depths = ((strip.ink * each).max(axis=0) for each in (weights[::-1], weights))
+    tops = np.where(rises, strip.tops + (height - rises), np.inf)
+    bottoms = np.where(depths, strip.tops + depths, -np.inf)
+    for word in row.words:
+        top = tops[word.left : word.right].min(initial=np.inf)
+        bottom = bottoms[word.left : word.right].max(initial=-np.inf)
+        if top > bottom:
+            top, bottom = strip.tops.min(), strip.tops.max() + height
+        yield strip.left + word.left, float(top), strip.left + word.right, float(bottom)

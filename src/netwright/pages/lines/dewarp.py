@@ -10,7 +10,8 @@ import numpy as np
 
 from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import Ink
-from netwright.pages.boxes import Boxes, Floats, Marks, Mask, quantile
+from netwright.pages.boxes import Boxes, Floats, Mask, quantile
+from netwright.pages.marks import Marks, grown
 
 _LEAST_ASCENT = 1.4  # x-heights
 _MIXED = 1.2  # x-heights, from which a row has tall letters
@@ -135,30 +136,30 @@ def cut_out(shape: Shape, flat: Pixels, marks: Marks) -> Strip:
     if np.ptp(tops) < max(1, 0.04 * height):  # Resampling would only blur it.
         tops = np.full_like(tops, round(tops.mean()))
     top, bottom = int(np.floor(tops.min())), int(np.ceil(tops.max())) + height
-    pixels = _window(flat, left, top, right, bottom, fill=255)
-    labels = _window(marks.labels, left, top, right, bottom, fill=0)
+    pixels = _window(flat, left, top, right, bottom)
+    marks = marks.window(left, top, right, bottom)
+    ink = marks.ink
     columns, first_rows = np.arange(right - left), (tops - top).astype(np.intp)
-    crowding = min(np.count_nonzero(labels[first_rows + row, columns]) for row in (0, height - 1)) / len(columns)
-    ink = _without_other_ink(pixels, labels, shape, marks)
+    crowding = min(np.count_nonzero(ink[first_rows + row, columns]) for row in (0, height - 1)) / len(columns)
+    ink = _without_other_ink(pixels, ink, shape, marks)
     if bottom - top > height:
         pixels, ink = (_straightened(image, tops - top, height) for image in (pixels, ink.view(np.uint8)))  # type: ignore[assignment]
     return Strip(pixels, ink.view(np.bool_), left, tops, crowding)
 
 
-def _window(image: np.ndarray, left: int, top: int, right: int, bottom: int, fill: int) -> np.ndarray:
-    window = np.full((bottom - top, right - left), fill, image.dtype)
+def _window(image: Pixels, left: int, top: int, right: int, bottom: int) -> Pixels:
+    window = np.full((bottom - top, right - left), 255, np.uint8)
     part = image[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
     window[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
     return window
 
 
-def _without_other_ink(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: Marks) -> Ink:
+def _without_other_ink(pixels: Pixels, ink: Ink, shape: Shape, marks: Marks) -> Ink:
     """Paints over specks, rules and the marks of other rows. Gives the ink that is left."""
-    ink = labels > 0
-    found = labels[ink]
-    runs = labels[:, 1:][ink[:, 1:] > ink[:, :-1]]
-    present = np.unique(np.concatenate([runs, labels[:, 0][ink[:, 0]]]))
-    boxes = marks.boxes[present - 1]
+    _, starts, ends, owners = marks.runs.T
+    present = np.flatnonzero(np.bincount(owners))
+    stroke = (ends - starts).sum() / max(np.count_nonzero(starts), 1)
+    boxes = marks.boxes[present]
     base = shape.baseline(boxes.x.clip(shape.left, shape.right))
     margin = _MARGIN * shape.ascent
     is_inside = (boxes.y > base - shape.above - margin) & (boxes.y < base + shape.below + margin)
@@ -166,15 +167,14 @@ def _without_other_ink(pixels: Pixels, labels: np.ndarray, shape: Shape, marks: 
     is_underline = (boxes.width > 2.5 * shape.ascent) & (boxes.top > base - 0.1 * shape.ascent)
     belongs = (is_inside | crosses) & ~is_underline & (boxes.right > shape.left) & (boxes.left < shape.right)
     belongs &= boxes.height < 5 * (shape.ascent + shape.descent)
-    belongs &= marks.areas[present - 1] >= min(_SPECK * len(found) / max(len(runs), 1), 0.1 * shape.x_height) ** 2
+    belongs &= marks.areas[present] >= min(_SPECK * stroke, 0.1 * shape.x_height) ** 2
     if belongs.all():
         return ink
-    other_ink = np.zeros_like(ink)
-    other_ink[ink] = ~belongs[np.searchsorted(present, found)]
-    ink &= ~other_ink
-    rim = np.ones((3, 3) if shape.ascent < 30 else (5, 5), np.uint8)
-    paper = np.median(pixels[::3, ::5][labels[::3, ::5] == 0]) if not labels[::3, ::5].all() else 255
-    pixels[cv2.dilate(other_ink.view(np.uint8), rim).view(np.bool_) & ~ink] = paper
+    is_other = np.zeros(len(marks.areas), np.bool_)
+    is_other[present] = ~belongs
+    other_ink, paper = marks.mask(is_other), pixels[::3, ::5][~ink[::3, ::5]]
+    ink, rim = ink ^ other_ink, 3 if shape.ascent < 30 else 5
+    np.copyto(pixels, int(quantile(paper, 0.5)) if len(paper) else 255, where=grown(other_ink, rim, rim) > ink)
     return ink
 
 

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from netwright.pages.boxes import Boxes, Indices, Marks, Mask, cheapest, neighbours, quantile
+from netwright.pages.boxes import Boxes, Indices, Mask, cheapest, neighbours, quantile
 from netwright.pages.lines.dewarp import Shape, covered
+from netwright.pages.marks import Marks
 
 _LARGEST = 0.8  # of its letter's height
 _SMALLEST = 0.12  # likewise, across; a speck is less

@@ -11,7 +11,6 @@ from netwright.pages.boxes import (
     Boxes,
     Floats,
     Indices,
-    Marks,
     Mask,
     cheapest,
     connected,
@@ -26,6 +25,7 @@ from netwright.pages.lines.dewarp import Shape, covered, fitted
 from netwright.pages.lines.diacritics import with_room_for_diacritics
 from netwright.pages.lines.merge import Fragment, is_dash, merged_rows
 from netwright.pages.lines.stems import stand_like_capitals
+from netwright.pages.marks import Marks
 
 LEAST_HEIGHT = 5  # pixels of a letter
 _LETTERS_IN_A_WORD = 8  # longer runs are cut, so that a box can follow a line that bends

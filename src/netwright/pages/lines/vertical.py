@@ -5,8 +5,9 @@ Their characters are in many pieces and have no baseline, so a column is the ban
 
 import numpy as np
 
-from netwright.pages.boxes import Boxes, Marks, grown, members, quantile
+from netwright.pages.boxes import Boxes, members, quantile
 from netwright.pages.lines.dewarp import Shape
+from netwright.pages.marks import Marks, grown
 
 _ALONG, _ACROSS = 2.2, 0.12  # letter heights of white that are bridged; a piece is about two thirds of a character
 _SPECK = 0.08  # letter heights across

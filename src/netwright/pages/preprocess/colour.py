@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
-from netwright.pages.boxes import Marks, Mask
+from netwright.pages.boxes import Mask
+from netwright.pages.marks import Marks
 from netwright.pages.preprocess.polarity import reduced
 
 _PIXELS = 250_000  # of the image in which the ground's colour is judged

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
-from netwright.pages.boxes import Marks
+from netwright.pages.marks import Marks
 
 _SPECK = 0.17  # letter heights across
 _CELL = 5  # letter heights

@@ -7,8 +7,9 @@ import numpy as np
 
 from netwright.imaging.decoding import Pixels
 from netwright.imaging.thresholding import Ink
-from netwright.pages.boxes import Marks, Mask, grown, quantile
+from netwright.pages.boxes import Mask, quantile
 from netwright.pages.lines.find import standing_in_rows
+from netwright.pages.marks import Marks, grown
 from netwright.pages.preprocess.polarity import dark_panels, reduced
 
 Threshold = Callable[[Pixels], Ink]
@@ -39,7 +40,7 @@ def find_ink(flat: Pixels, threshold: Threshold) -> Ink:
     ink = threshold(flat)
     if ink.flat[flat.argmax()]:  # It takes the smaller side for ink.
         ink = ~ink
-    if flat[::2, ::2][ink[::2, ::2]].max(initial=0) > _FAINTEST_INK:
+    if (flat[::4] * ink[::4].view(np.uint8)).max() > _FAINTEST_INK:
         ink &= flat <= _FAINTEST_INK
     return ink
 
@@ -65,7 +66,7 @@ def _paper(small: Pixels, window: int) -> Pixels:
     far = cv2.morphologyEx(near, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
     patches = Marks.of(near < _STROKE * far)
     boxes, (height, width) = patches.boxes, small.shape
-    core = ~grown(patches.labels == 0, 5, 5)
+    core = ~grown(~patches.ink, 5, 5)
     owners, count = patches.labels[core], len(boxes) + 1
     means = (np.bincount(owners, small[core], count) / np.bincount(owners, minlength=count).clip(1))[1:]
     is_stroke = means - (255 - patches.maxima(~small * core)) < _EVEN
@@ -116,5 +117,5 @@ def mended(flat: Pixels, marks: Marks) -> Pixels | None:
     if is_break.sum() < 0.08 * np.count_nonzero(labels):
         return None
     blurred = cv2.GaussianBlur(~flat, (0, 0), 0.4 * (stroke + quantile(lengths[1:-1][is_break], 0.5)))
-    full = max(quantile(blurred[marks.labels > 0], 0.8), 1)
+    full = max(quantile(blurred[marks.ink], 0.8), 1)
     return ~np.asarray(cv2.convertScaleAbs(blurred, alpha=255 / full), np.uint8)

@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
-from netwright.pages.boxes import Marks, Mask, grown, quantile
+from netwright.pages.boxes import Mask, quantile
+from netwright.pages.marks import Marks, grown
 
 _PIXELS = 2_500_000  # of the image in which panels are sought
 _LEVELS = (0.3, 0.6, 0.88)  # from the darkest tone to the lightest; one of them parts a ground from its letters
@@ -155,13 +156,17 @@ def _with_light_text(inside: Mask, grey: Pixels, size: float) -> tuple[Mask, int
 def _enlarged(top: int, left: int, inside: Mask, ground: int, factor: int, shape: tuple[int, ...]) -> Panel:
     """In the page's own pixels, with room for its rim. At the page's edge it has none."""
     margin = 2
-    padded = np.pad(inside, margin)
+    top, left, padded = top - margin, left - margin, np.pad(inside, margin)
     rows, columns = (
-        np.arange(max((start - margin) * factor, 0), min((start - margin + length) * factor, side))
+        slice(max(start * factor, 0), min((start + length) * factor, side))
         for start, length, side in zip((top, left), padded.shape, shape, strict=True)
     )
-    large = padded[rows // factor - top + margin][:, columns // factor - left + margin]
-    reach = 2 * factor + 1
-    core = ~grown(~large, reach, reach)
-    place = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    return Panel(place, core, grown(large, reach, reach) & ~core, ground)
+    height, width = rows.stop - rows.start, columns.stop - columns.start
+    cells = padded[max(-top, 0) :, max(-left, 0) :][: math.ceil(height / factor), : math.ceil(width / factor)]
+
+    def in_pixels(part: Mask) -> Mask:
+        large = cv2.resize(part.view(np.uint8), None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
+        return large[:height, :width].view(np.bool_)
+
+    core = ~grown(~cells, 3, 3)
+    return Panel((rows, columns), in_pixels(core), in_pixels(grown(cells, 3, 3) & ~core), ground)

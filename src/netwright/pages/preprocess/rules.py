@@ -10,19 +10,8 @@ import cv2
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
-from netwright.pages.boxes import (
-    Boxes,
-    Floats,
-    Indices,
-    Marks,
-    Mask,
-    cheapest,
-    connected,
-    grown,
-    members,
-    neighbours,
-    quantile,
-)
+from netwright.pages.boxes import Boxes, Floats, Indices, Mask, cheapest, connected, members, neighbours, quantile
+from netwright.pages.marks import Marks, grown
 
 _LONG_ACROSS, _LONG_DOWN = 4.5, 3  # letter heights; a double dash and a tall bracket are shorter
 _CROSSBAR = 1.1  # letter heights of a line that is a rule because it joins two others

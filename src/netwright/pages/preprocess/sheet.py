@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
-from netwright.pages.boxes import Boxes, Floats, Marks, grown, quantile
+from netwright.pages.boxes import Boxes, Floats, quantile
 from netwright.pages.document import Point
 from netwright.pages.lines.dewarp import Shape
 from netwright.pages.lines.find import letter_size, standing_in_rows
+from netwright.pages.marks import Marks, grown
 from netwright.pages.preprocess.colour import as_grey, coloured_ink
 from netwright.pages.preprocess.despeckle import despeckled
 from netwright.pages.preprocess.lighting import Threshold, evenly_lit, find_ink, flattened, mended, pale_ink

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from netwright.pages.boxes import Floats, Marks, quantile
+from netwright.pages.boxes import Floats, quantile
+from netwright.pages.marks import Marks
 
 _POINTS = 4_000
 _TILE = 24  # letters along the side of a tile
