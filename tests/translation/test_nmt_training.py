@@ -32,6 +32,7 @@ from netwright.engines.torch.losses import projected_loss
 from netwright.formats.nmt.names import RECORD
 from netwright.translation.training.corpus import Side
 from netwright.translation.training.sampler import TokenOrder
+from netwright.translation.training.splitting import held_out_pairs
 
 FILES = "train.de", "train.en", "valid.de", "valid.en"
 TRAIN = "nmt train --source train.de --target train.en --valid-source valid.de --valid-target valid.en --threads 1"
@@ -70,6 +71,42 @@ def test_a_stopped_run_ends_as_an_unbroken_one(corpus):
     assert train("broken", threads=2, listener=Heard(stop_after=7)).signal
     assert not train("broken", threads=1).signal
     assert Path("whole", RECORD).read_text() == Path("broken", RECORD).read_text()
+
+
+def test_without_validation_files_pairs_are_held_out_and_a_stopped_run_ends_as_an_unbroken_one(corpus):
+    def train(name, **more):
+        return translation.train(*FILES[:2], output=name, units=8, epochs=2, device="cpu", threads=1, **more)
+
+    result = train("whole")
+    assert result.findings[0].message == "20 pairs held out for validation"
+    pairs = list(zip(*map(lines_of, FILES[:2]), strict=True))
+    held_out = set(zip(*(lines_of(Path("whole", name)) for name in TEXTS), strict=True))
+    assert len(held_out) == 20 and held_out < set(pairs)
+    assert result.tokens_seen == 2 * sum(len(pair[1].split()) + 1 for pair in pairs if pair not in held_out)
+    assert train("broken", listener=Heard(stop_after=7)).signal and not train("broken").signal
+    assert Path("whole", RECORD).read_text() == Path("broken", RECORD).read_text()
+
+
+def test_the_same_sentences_are_held_out_in_any_order_and_after_more_are_added():
+    def held_out(numbers):
+        side = Side.of(str(number) for number in numbers)
+        return {numbers[at] for at in np.flatnonzero(held_out_pairs(side, np.ones(len(side), bool)))}
+
+    first = held_out(range(15_000))
+    assert 250 < len(first) < 350
+    assert {number for number in held_out(range(20_000)[::-1]) if number < 15_000} == first
+    assert held_out([*range(15_000), min(first)]) == first - {min(first)}
+    assert [len(held_out(numbers)) for numbers in ([1, 2], [7] * 50, range(3000))] == [1, 1, 200]
+
+
+def test_holding_out_keeps_the_numbers_of_lines_and_needs_two_pairs(cli, corpus):
+    train = "nmt train --source train.de --target train.en --threads 1 -o model --units 4 --epochs 0.1"
+    assert "belong together" in cli(f"{train} --valid-source valid.de", 1)["said"]
+    write_lines("train.en", [*lines_of("train.en")[:-1], ""])
+    assert "line 200" in cli(train)["said"]
+    assert "other data" in cli(f"{train} --valid-source valid.de --valid-target valid.en", 1)["said"]
+    write_lines("train.de", ["a", "b"]), write_lines("train.en", ["a", ""])
+    assert "only one usable pair" in cli(f"{train} --restart", 1)["said"]
 
 
 def test_a_run_and_a_model_of_format_1_go_on(cli):

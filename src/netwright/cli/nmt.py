@@ -29,9 +29,11 @@ TrustVocabulary = Annotated[
 def train(
     source: Annotated[Path, typer.Option(metavar="F", help="Sentences, one on each line; .gz too.", readable=False)],
     target: Annotated[Path, typer.Option(metavar="F", help="Their translations, line for line.", readable=False)],
-    valid_source: Annotated[Path, typer.Option(metavar="F", help="Held-out sentences.", readable=False)],
-    valid_target: Annotated[Path, typer.Option(metavar="F", help="Their translations.", readable=False)],
     output_path: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The sample's data_dir to write.")],
+    valid_source: Annotated[
+        Path | None, typer.Option(metavar="F", help="Sentences to validate on; else 2% are held out.", readable=False)
+    ] = None,
+    valid_target: Annotated[Path | None, typer.Option(metavar="F", help="Their translations.", readable=False)] = None,
     from_model: Annotated[Path | None, typer.Option("--from", metavar="DIR", help="A model to train on.")] = None,
     trust_vocabulary: TrustVocabulary = False,
     generation: GenerationOption = None,

@@ -47,9 +47,9 @@ _FIXED_BY_A_MODEL = ("units", "layers", "vocabulary_size", "min_count", "bpe", "
 def train(
     source: Pathish,
     target: Pathish,
-    valid_source: Pathish,
-    valid_target: Pathish,
-    output: Pathish,
+    valid_source: Pathish | None = None,
+    valid_target: Pathish | None = None,
+    output: Pathish | None = None,
     *,
     from_model: Pathish | None = None,
     trust_vocabulary: bool = False,
@@ -58,14 +58,19 @@ def train(
 ) -> TrainingResult:
     """Trains a model into the folder `output`, or continues its run.
 
-    `keywords` are the fields of `Recipe` and of `RunOptions`.
+    Without validation files, some pairs are held out. `keywords` are the fields of `Recipe` and of `RunOptions`.
     """
+    if output is None:
+        raise TypeError("train() needs `output`, the model's folder")
+    if (valid_source is None) != (valid_target is None):
+        message = "--valid-source and --valid-target belong together, but only one is given"
+        raise failure(None, None, message, "Give both, or neither to hold out some of the training pairs.")
     recipe = Recipe(**{field.name: keywords.pop(field.name) for field in fields(Recipe) if field.name in keywords})
     job = TranslationJob(
         options=RunOptions.of(keywords, run_dir_beside(Path(output))),
         output=Path(output),
         training=(Path(source), Path(target)),
-        validation=(Path(valid_source), Path(valid_target)),
+        validation=None if valid_source is None or valid_target is None else (Path(valid_source), Path(valid_target)),
         start=None if from_model is None else load_model(from_model, recipe.generation, trust_vocabulary),
         recipe=recipe,
     )
@@ -121,7 +126,7 @@ class TranslationJob(Job):
     name = "nmt train"
 
     training: tuple[Path, Path]
-    validation: tuple[Path, Path]
+    validation: tuple[Path, Path] | None
     start: LoadedModel | None
     recipe: Recipe
 
@@ -147,14 +152,15 @@ class TranslationJob(Job):
     def check(self) -> list[Finding]:
         require_scorer()
         require_preparers(self.steps)
-        for path in (*self.training, *self.validation):
+        texts = [*self.training, *(self.validation or ())]
+        for path in texts:
             if not path.exists() or path.is_dir():
                 raise failure(path, None, "is a folder" if path.is_dir() else "does not exist", "Name a text file.")
-        for paths in (self.training, self.validation):
+        for paths in filter(None, (self.training, self.validation)):
             _preview(paths)
         if self.output.exists() and not self.output.is_dir():
             raise failure(self.output, None, "is a file, but a model is a folder", "Choose another --output.")
-        inputs = [*self.training, *self.validation, *(names.files_of(self.start.folder.path) if self.start else ())]
+        inputs = [*texts, *(names.files_of(self.start.folder.path) if self.start else ())]
         Outputs(self.name).claim(names.files_of(self.output), inputs)
         if not self.start:
             return []

@@ -1,4 +1,4 @@
-"""From four text files to vocabularies and checked pairs of ids."""
+"""From text files to vocabularies and checked pairs of ids."""
 
 import hashlib
 from collections import Counter
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.diagnostics.faults import Fault, Faults
-from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, has_errors, note, warning
+from netwright.diagnostics.findings import Finding, NetwrightError, Place, counted, failure, has_errors, note, warning
 from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import CONTINUES
 from netwright.formats.nmt.vocabulary import SPECIALS, Vocabulary
@@ -21,6 +21,7 @@ from netwright.translation.spelling import Spelling
 from netwright.translation.training import raw_text
 from netwright.translation.training.corpus import Side, Text, cached
 from netwright.translation.training.job import TranslationJob
+from netwright.translation.training.splitting import held_out_pairs
 
 MAX_LENGTH, VOCABULARY_SIZE = 100, 50_000
 _EMPTY = Fault("one side is empty", "Delete such pairs from both files, or fill them in.")
@@ -51,6 +52,14 @@ class Pairs:
                 digest.update(part)
         return f"{len(self):,} pairs ({digest.hexdigest()[:12]})"
 
+    @property
+    def lengths(self) -> NDArray[np.int32]:
+        """(side, pair)"""
+        return np.stack([side.lengths for side in self.sides])
+
+    def only(self, wanted: NDArray[np.bool_]) -> "Pairs":
+        return Pairs(self.paths, (self.sides[0].only(wanted), self.sides[1].only(wanted)), self.lines[wanted])
+
     def encoded(self, vocabularies: tuple[Vocabulary, Vocabulary]) -> "Pairs":
         source, target = (side.encoded(vocabulary) for side, vocabulary in zip(self.sides, vocabularies, strict=True))
         return Pairs(self.paths, (source, target), self.lines)
@@ -71,29 +80,33 @@ class Prepared:
 
 def prepare(job: TranslationJob, session: Session) -> Prepared:
     recipe, start, cache, findings = job.recipe, job.start, session.cache_folder, list[Finding]()
-    texts, held_out_texts = ([Text(path) for path in paths] for paths in (job.training, job.validation))
+    texts, longest = [Text(path) for path in job.training], recipe.max_length or MAX_LENGTH
     is_first_format = session.format_version == 1  # such a run took its text as it came, and goes on as it began
     may_choose = not (start or recipe.prepared or is_first_format)
     is_raw = may_choose and session.resolve_lazily("raw_text", lambda: raw_text.is_raw([own.head for own in texts]))
     steps = _steps_for_raw_text(job, session) if is_raw else job.steps
     readers = [_reader(job, steps, side, respells=bool(steps.languages) and not is_first_format) for side in (0, 1)]
-    words, held_out = (_read(own, readers, cache, findings) for own in (texts, held_out_texts))
+    words = _read(texts, readers, cache, findings)
+    if job.validation:
+        held_out = _read([Text(path) for path in job.validation], readers, cache, findings)
+    else:
+        words, held_out = _hold_out(words, longest, findings)
     merges, most = start.folder.merges if start else None, recipe.bpe
     if is_raw and most is None:
-        most = session.resolve("bpe", raw_text.usual_merges(sum(len(own.ids) for own in words), recipe.vocabulary_size))
+        most = session.resolve("bpe", raw_text.usual_merges(int(words.lengths.sum()), recipe.vocabulary_size))
     if most:
-        merges = _merges(words, most, cache)
+        merges = _merges(words.sides, most, cache)
     if steps.languages and steps != job.steps:
         message = f"is raw text, so it is prepared as by --tokenise {','.join(steps.languages)} --bpe {most}"
         advice = "The model records that. Give those options to choose otherwise, or --prepared to take it as it is."
         findings.append(note(job.training[0], None, message, advice))
     known = start.folder.vocabularies if start else None
-    training = _usable(job.training, _split(words, merges, known), recipe.max_length or MAX_LENGTH, findings)
+    training = _usable(_split(words, merges, known), longest, findings)
     vocabularies = known or (_vocabulary(training.sides[0], job, steps), _vocabulary(training.sides[1], job, steps))
-    longest = max(recipe.max_length or 0, compatibility.SAMPLES_LONGEST)
-    validation = _usable(job.validation, _split(held_out, merges, vocabularies), longest, findings)
+    validation = _usable(_split(held_out, merges, vocabularies), max(longest, compatibility.SAMPLES_LONGEST), findings)
 
-    for pairs in (training, validation) if start else (validation,):
+    # Held-out pairs are of the training text's kind, so their unknown words are no sign of a mistake.
+    for pairs in [training] * bool(start) + [validation] * bool(job.validation):
         for path, side, vocabulary in zip(pairs.paths, pairs.sides, vocabularies, strict=True):
             findings += compatibility.coverage_findings(path, side.counts(), vocabulary, is_strict=bool(start))
     if has_errors(findings):
@@ -116,16 +129,31 @@ def _reader(job: TranslationJob, steps: Steps, side: int, respells: bool) -> Pre
     return Preparer.of(steps, side, "" if steps.bpe else None, spelling if respells else None)
 
 
-def _read(texts: list[Text], readers: list[Preparer], cache: Path, findings: list[Finding]) -> list[Side]:
+def _read(texts: list[Text], readers: list[Preparer], cache: Path, findings: list[Finding]) -> Pairs:
     sides = [text.side(reader, cache) for text, reader in zip(texts, readers, strict=True)]
     count, problems = compatibility.paired([text.path for text in texts], [side.lengths for side in sides])
     findings += problems
     if has_errors(problems):
         raise NetwrightError(*findings)
-    return [side.only(np.arange(len(side)) < count) for side in sides]
+    source, target = (side.only(np.arange(len(side)) < count) for side in sides)
+    return Pairs((texts[0].path, texts[1].path), (source, target), np.arange(count) + 1)
 
 
-def _merges(sides: list[Side], most: int, cache: Path) -> str:
+def _hold_out(pairs: Pairs, longest: int, findings: list[Finding]) -> tuple[Pairs, Pairs]:
+    usable = ((pairs.lengths > 0) & (pairs.lengths <= longest)).all(0)
+    if usable.sum() < 2:
+        _usable(pairs, longest, findings)
+        advice = "Give more, or name the validation files with --valid-source and --valid-target."
+        problem = failure(pairs.paths[0], None, "has only one usable pair, so none can be held out", advice)
+        raise NetwrightError(*findings, *problem.findings)
+    held_out = held_out_pairs(pairs.sides[0], usable)
+    message = f"{counted(int(held_out.sum()), 'pair')} held out for validation"
+    advice = "They are written into the model's folder. --valid-source and --valid-target name others for that."
+    findings.append(note(pairs.paths[0], None, message, advice))
+    return pairs.only(~held_out), pairs.only(held_out)
+
+
+def _merges(sides: tuple[Side, Side], most: int, cache: Path) -> str:
     """Learnt on both languages together, so that a name is split alike in both."""
     counts = Counter(sides[0].counts()) + Counter(sides[1].counts())
     # Held as a corpus whose words are the lines of the file.
@@ -134,27 +162,28 @@ def _merges(sides: list[Side], most: int, cache: Path) -> str:
     return "".join(f"{lines.words[number]}\n" for number in lines.ids)
 
 
-def _split(sides: list[Side], merges: str | None, vocabularies: tuple[Vocabulary, Vocabulary] | None) -> list[Side]:
+def _split(pairs: Pairs, merges: str | None, vocabularies: tuple[Vocabulary, Vocabulary] | None) -> Pairs:
     if merges is None:
-        return sides
+        return pairs
     known = [vocabulary.ids for vocabulary in vocabularies] if vocabularies else [None, None]
-    return [side.split(Preparer(merges=merges, known=tokens).pieces) for side, tokens in zip(sides, known, strict=True)]
+    source, target = (pairs.sides[side].split(Preparer(merges=merges, known=known[side]).pieces) for side in (0, 1))
+    return Pairs(pairs.paths, (source, target), pairs.lines)
 
 
-def _usable(paths: tuple[Path, Path], sides: list[Side], longest: int, findings: list[Finding]) -> Pairs:
-    lengths, faults = np.stack([side.lengths for side in sides]), Faults("pair")
+def _usable(pairs: Pairs, longest: int, findings: list[Finding]) -> Pairs:
+    paths, lengths, faults = pairs.paths, pairs.lengths, Faults("pair")
     too_long = Fault(f"one side has more than {longest:,} tokens", "Split such lines, or raise --max-length.")
     bad = (lengths == 0) | (lengths > longest)
     wanted = ~bad.any(0)
     # A blank line in both files is only layout.
-    for line in np.flatnonzero(~wanted & lengths.any(0)):
-        side = int(bad[:, line].argmax())
-        faults.add(too_long if lengths[side, line] else _EMPTY, Place(str(paths[side]), f"line {line + 1}"))
+    for at in np.flatnonzero(~wanted & lengths.any(0)):
+        side = int(bad[:, at].argmax())
+        faults.add(too_long if lengths[side, at] else _EMPTY, Place(str(paths[side]), f"line {pairs.lines[at]}"))
     findings += faults.findings("warning", "skipped")
     if not wanted.any():
         advice = "Give two files with a sentence and its translation on each line."
         raise NetwrightError(*findings, *failure(paths[0], None, "has no usable pair", advice).findings)
-    return Pairs(paths, (sides[0].only(wanted), sides[1].only(wanted)), np.flatnonzero(wanted) + 1)
+    return pairs.only(wanted)
 
 
 def _vocabulary(side: Side, job: TranslationJob, steps: Steps) -> Vocabulary:
