@@ -87,6 +87,8 @@ TRAINING = {
     "multitask": (BLOCKS, f"{FRAMES} --objective-function=multitask,xent,2,1.0,xent,3,0.25"),
     "utterances": (LSTM, f"nnet-train-perutt {UPDATE} --frame-weights=ark:weights.txt"),
     "streams": (LSTM, f"nnet-train-multistream {UPDATE} --num-streams=3 --batch-size=8"),
+    "streams on threads": (LSTM, f"nnet-train-multistream {UPDATE} --num-streams=5 --batch-size=8"),
+    "cell's gradient": (around(layer("LstmProjected", 6, 6, f"{CLIPPED} <CellDiffClip> 0.1")), "nnet-train-perutt"),
     "clips": (around(layer("LstmProjected", 6, 6, CLIPPED)), "nnet-train-perutt"),
     **{name: (RARE[name], f"nnet-train-perutt {UPDATE}") for name in ("parallel", "bases", "average")},
 }

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from nnet_tools import accuracy, assert_same_tables, drop_in, matrices, scheduler_loss, tensors
 from speech_toy import MIDDLES, affine, classifier, layer, write_model
 
+from netwright.engines.torch import kernels
 from netwright.formats.kaldi.nnet import read_network
 
 pytestmark = pytest.mark.usefixtures("recipe")
@@ -69,6 +71,21 @@ def test_a_trainer_moves_every_tensor_and_lowers_the_loss(command):
     before, after = tensors("start"), tensors("new")
     assert all((before[name] != after[name]).any() for name in before if "ParametricRelu" not in name)
     assert scheduler_loss(cross_validation(command, "new")) < scheduler_loss(cross_validation(command, "start"))
+
+
+@pytest.mark.parametrize(("tool", "middle"), [("multistream", "lstm"), ("multistream-perutt", "blstm")])
+def test_lstms_train_the_same_on_any_threads_and_without_the_kernel(tool, middle, monkeypatch):
+    def trained(threads):
+        monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+        options = "--num-streams=7", "--learn-rate=0.001", "--momentum=0.5", "--use-gpu=no"
+        drop_in(f"nnet-train-{tool}", *options, *TABLES, "start", "new")
+        return tensors("new")
+
+    write_model("start", classifier(MIDDLES[middle], 4))
+    monkeypatch.setattr(torch, "set_num_threads", lambda threads: None)
+    shared, alone = trained(3), trained(1)
+    monkeypatch.setattr(kernels, "native", None)
+    assert_same_tables(shared, alone, 1e-5), assert_same_tables(trained(3), alone, 2e-5)
 
 
 def test_fsmn_streams_keep_utterances_apart_inside_a_minibatch():

@@ -157,12 +157,14 @@ static PyMethodDef methods[] = {
 
 extern PyMethodDef conv_block_methods[];
 extern PyMethodDef marks_methods[];
+extern PyMethodDef peephole_lstm_methods[];
 
 static int add_methods(PyObject *module) {
     PyMethodDef *tables[] = {
         methods,
         conv_block_methods,
         marks_methods,
+        peephole_lstm_methods,
     };
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         if (PyModule_AddFunctions(module, tables[i])) return -1;

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netwright.diagnostics.findings import Pathish, failure
-from netwright.graph.model import Graph, Node, Origin, Parameter, Scan, Weights
+from netwright.graph.model import Graph, Node, Origin, Parameter, PeepholeCell, Scan, Weights
 from netwright.graph.ops import Op, ShapeProblem
 from netwright.graph.sizes import Shape
 
@@ -64,13 +64,14 @@ class Builder:
         initial: Sequence[str] = (),
         whole: Sequence[str] = (),
         ragged: Sequence[str] = (),
+        known_as: PeepholeCell | None = None,
     ) -> tuple[str, ...]:
         """With `initial` states, the last ones follow the results. The cell gets `whole` before its slices."""
         body = Builder(self.path, self)
         sliced = [self.shapes[name][:axis] + self.shapes[name][axis + 1 :] for name in inputs]
         states = [body.input((*sliced[0][:-1], features)) for features in state_features]
         outputs = cell(body, states, [body.input(shape) for shape in (*map(self.shapes.__getitem__, whole), *sliced)])
-        scan = Scan(axis, body.graph(*outputs, ragged=ragged), len(states), bool(initial), len(whole))
+        scan = Scan(axis, body.graph(*outputs, ragged=ragged), len(states), bool(initial), len(whole), known_as)
         return self.add_many(scan, *initial, *whole, *inputs)
 
     def graph(self, *outputs: str, ragged: Sequence[str] = ()) -> Graph:

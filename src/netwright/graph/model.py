@@ -1,5 +1,6 @@
 """The graph: named values, each assigned once, in an order in which they can be computed."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -83,6 +84,23 @@ class Graph:
 
 
 @dataclass(frozen=True)
+class PeepholeCell:
+    """An LSTM cell with peepholes and a projection, by the names of its parameters.
+
+    Its states are the cell and the projected output, which is also its result. Its slices are the input's share of
+    the gates: candidate, input, forget and output. The last three have peepholes.
+    """
+
+    recurrent: str
+    projection: str
+    peepholes: tuple[str, ...]
+    cell_limit: float = math.inf
+    gate_gradient_limit: float = math.inf
+    cell_gradient_limit: float = math.inf
+    gradient_ignores_cell_limit: bool = False
+
+
+@dataclass(frozen=True)
 class Scan(Op):
     """Runs `body` on each slice of the inputs along `axis`, forwards, and stacks its results there.
 
@@ -90,6 +108,9 @@ class Scan(Op):
     results. It sees the parameters of the graph around it. If the states are `carried`, the first ones come before
     the other inputs, and the last ones after the results. The next `whole` inputs are not sliced: each step sees
     all of them, after its states.
+
+    `known_as` says what the body computes, so that an engine may run a kernel instead. Whoever changes the body
+    must drop it.
     """
 
     axis: int
@@ -97,6 +118,7 @@ class Scan(Op):
     states: int
     carried: bool = False
     whole: int = 0
+    known_as: PeepholeCell | None = None
 
     @property
     def state_features(self) -> list[Size]:

@@ -123,7 +123,8 @@ class _Rewrite:
             outputs=(*(mask.outputs[0] for mask in masks), *body.outputs[op.states :]),
         )
         states = [self._cache(features) for features in op.state_features]
-        outputs = self._build.add_many(replace(op, body=body, carried=True), *states, *inputs, self._real_at(delay))
+        masked = replace(op, body=body, carried=True, known_as=None)
+        outputs = self._build.add_many(masked, *states, *inputs, self._real_at(delay))
         self._next_caches += outputs[-op.states :]
         return list(outputs[: -op.states])
 

@@ -91,7 +91,8 @@ def _train(call: Call, batching: Batching) -> None:
     longest, seed = call.options.get("max-frames", math.inf), call.options.get("randomizer-seed", _SEED)
     tables = Tables(features, targets, call["frame-weights"], call["utt-weights"], call["length-tolerance"], longest)
 
-    from netwright.speech.nnet_train.engine import Plan, run_epoch
+    from netwright.speech.nnet_train.engine import run_epoch
+    from netwright.speech.nnet_train.steps import Plan
 
     objective, every, device = call["objective-function"], call["loss-report-frames"], call.device()
     plan = Plan(files.network, files.transform, tables, batching, objective, update, device, every, seed % _LARGEST)

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from netwright.engines.torch import kernels
 from netwright.engines.torch.context import Pass, Site
 from netwright.engines.torch.dense import RepeatedLinear
+from netwright.engines.torch.peephole_lstm import peephole_lstm
 from netwright.engines.torch.primitives import PRIMITIVES
-from netwright.graph.model import Array, Graph, Node, Scan, Weights
+from netwright.graph.model import Array, Graph, Node, PeepholeCell, Scan, Weights
 from netwright.graph.ops import Conv, Linear, MaxPool
 
 STATISTICS_MOMENTUM = 0.1
@@ -68,6 +69,10 @@ def evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Seq
                 results = _scan(node.op, run, parameters, widened)
         elif (pool := _fusable_pool(graph, index)) and isinstance(pool.op, MaxPool) and kernels.accept(*arguments):
             results, outputs = [kernels.PooledConv.apply(*arguments, pool.op.window)], pool.outputs
+        elif (fused := _fusable_cell(graph, index)) and kernels.accept(*arguments):
+            scan, cell = fused
+            lengths, states = Site(graph, node, run).lengths().get(1), [values[name] for name in scan.inputs[:-1]]
+            results, outputs = peephole_lstm(cell, parameters, lengths, states, *arguments), scan.outputs
         else:
             result = PRIMITIVES[type(node.op)](node.op, Site(graph, node, run, device), *arguments)
             results = list(result) if isinstance(result, tuple) else [result]
@@ -85,6 +90,14 @@ def _fusable_pool(graph: Graph, index: int) -> Node | None:
     node, *following = graph.nodes[index : index + 2]
     planar = isinstance(node.op, Conv) and len(graph.shapes[node.outputs[0]]) == 4
     return following[0] if planar and following and graph.feeds_only(node, following[0]) else None
+
+
+def _fusable_cell(graph: Graph, index: int) -> tuple[Node, PeepholeCell] | None:
+    """The scan after a dense layer with a bias, if that feeds only it, and a kernel knows its cell."""
+    node, scan = graph.nodes[index], graph.nodes[min(index + 1, len(graph.nodes) - 1)]
+    if not (isinstance(scan.op, Scan) and scan.op.known_as and isinstance(node.op, Linear) and len(node.inputs) == 3):
+        return None
+    return (scan, scan.op.known_as) if node.outputs == scan.inputs[-1:] and graph.uses[scan.inputs[-1]] == 1 else None
 
 
 def _scan(op: Scan, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:

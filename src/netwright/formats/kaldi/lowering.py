@@ -12,7 +12,7 @@ from netwright.formats.kaldi.components import FSMN_KINDS, Component, Network
 from netwright.formats.kaldi.rules import Rule, rule_of
 from netwright.graph import ops
 from netwright.graph.builder import Builder
-from netwright.graph.model import Array, Graph, Origin, Weights
+from netwright.graph.model import Array, Graph, Origin, PeepholeCell, Weights
 from netwright.graph.sizes import Free
 
 TIME, FEATURES = 1, 2
@@ -269,7 +269,27 @@ def _lstm(outer: Scope, x: str, side: str = "") -> str:
         projected = scope.linear(apply("multiply", apply("sigmoid", output), apply("tanh", new)), f"{side}projection")
         return [new, projected, projected]
 
-    return outer.build.scan(TIME, cell, [cells, outputs], outer.linear(x, f"{side}input", f"{side}bias"))[0]
+    gates = outer.linear(x, f"{side}input", f"{side}bias")
+    return outer.build.scan(TIME, cell, [cells, outputs], gates, known_as=_peephole_cell(outer, side))[0]
+
+
+def _peephole_cell(scope: Scope, side: str) -> PeepholeCell:
+    def name(tensor: str) -> str:
+        return parameter_name(scope.key, side + tensor)
+
+    def limit(option: str) -> float:
+        return scope.component[option] if scope.component[option] > 0 else np.inf
+
+    peepholes = tuple(name(f"{gate}_peephole") for gate in ("input", "forget", "output"))
+    exact = PeepholeCell(name("recurrent"), name("projection"), peepholes, limit("CellClip"))
+    if not scope.as_kaldi:
+        return exact
+    return replace(
+        exact,
+        gate_gradient_limit=limit("DiffClip"),
+        cell_gradient_limit=limit("CellDiffClip"),
+        gradient_ignores_cell_limit=True,
+    )
 
 
 _LOWERINGS: dict[str, Callable[[Scope, str], str]] = {

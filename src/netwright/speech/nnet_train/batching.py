@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -58,6 +59,18 @@ class Minibatch:
     frames: Frames
     rows: int
     continued: tuple[bool, ...] = ()
+
+    def parts(self, count: int) -> list[tuple[list[int], Frames]]:
+        """Shares out whole utterances, so that the parts have about as many frames. Each comes with their places."""
+        lengths = self.frames.lengths()
+        if count == 1:
+            return [(list(range(len(lengths))), self.frames)]
+        members, loads = [list[int]() for _ in range(min(count, len(lengths)))], [0] * min(count, len(lengths))
+        for place in sorted(range(len(lengths)), key=lambda place: -lengths[place]):
+            members[lightest := loads.index(min(loads))].append(place)
+            loads[lightest] += lengths[place]
+        rows = np.split(np.arange(len(self.frames)), np.cumsum(lengths)[:-1])
+        return [(places, self.frames[np.concatenate([rows[place] for place in places])]) for places in members]
 
 
 @dataclass(frozen=True)
@@ -116,22 +129,31 @@ class Truncated:
     option: ClassVar = "--num-streams"
 
     def __call__(self, examples: Iterable[Example], transform: Transform) -> Iterator[Minibatch]:
-        waiting = (Frames.of([example], transform, number) for number, example in enumerate(examples))
-        current: dict[int, tuple[Frames, int]] = {}
+        waiting = _utterances(examples, transform)
+        current: dict[int, tuple[Frames, range]] = {}
         while True:
             parts, continued = [], []
             for stream in range(self.streams):
-                frames, start = current.pop(stream) if stream in current else (next(waiting, None), 0)
-                if frames is None:
+                continued.append(stream in current)
+                if (unread := current.pop(stream, None) or next(waiting, None)) is None:
                     return
-                if (end := min(start + self.steps, len(frames))) < len(frames):
-                    current[stream] = frames, end
-                parts.append(frames[np.arange(start, end)])
-                continued.append(start > 0)
+                frames, rows = unread
+                if rest := rows[self.steps :]:
+                    current[stream] = frames, rest
+                parts.append(frames[np.arange(rows.start, rows[: self.steps].stop)])
             yield Minibatch(Frames.joined(parts), self.streams * self.steps, tuple(continued))
 
 
 Batching = Buffered | Whole | Truncated
+
+
+def _utterances(examples: Iterable[Example], transform: Transform) -> Iterator[tuple[Frames, range]]:
+    """Each one's rows among those of the few that were transformed with it."""
+    seen = 0
+    for few in _groups(examples, _FRAMES_TRANSFORMED_AT_ONCE):
+        frames, seen = Frames.of(few, transform, seen), seen + len(few)
+        for start, end in pairwise([0, *accumulate(len(example.weights) for example in few)]):
+            yield frames, range(start, end)
 
 
 def _groups(examples: Iterable[Example], frames: int) -> Iterator[list[Example]]:

@@ -1,0 +1,15 @@
+#include "binding.h"
+#include "peephole_lstm.h"
+
+static int parse_lstm(PyObject *tuple, void *to) {
+    PeepholeLstm *l = to;
+    return PyArg_ParseTuple(tuple, "nnnfffpO&O&O&O&O&O&O&", &l->steps, &l->cells, &l->outputs, &l->cell_limit,
+                            &l->gate_gradient_limit, &l->cell_gradient_limit, &l->ignores_cell_limit, address,
+                            &l->batch_sizes, address, &l->recurrent, address, &l->projection, address, &l->peepholes,
+                            address, &l->gates, address, &l->old_cell, address, &l->new_cell);
+}
+
+WRAP(peephole_lstm_forward, PeepholeLstm, parse_lstm, 5, a[0], a[1], a[2], a[3], a[4])
+WRAP(peephole_lstm_backward, PeepholeLstm, parse_lstm, 5, a[0], a[1], a[2], a[3], a[4])
+
+PyMethodDef peephole_lstm_methods[] = {METHOD(peephole_lstm_forward), METHOD(peephole_lstm_backward), {NULL}};
