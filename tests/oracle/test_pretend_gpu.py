@@ -12,6 +12,7 @@ import torch
 pytestmark = pytest.mark.skipif(bool(torch.version.cuda), reason="a CUDA build of PyTorch cannot pretend")
 TESTS = Path(__file__).parents[1]
 FILES = (
+    "test_gpu_waits.py",
     "training/test_cuda.py",
     "engines/test_parity.py",
     "translation/test_search.py",

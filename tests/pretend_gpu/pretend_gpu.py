@@ -8,6 +8,7 @@ NCCL, streams, pinned memory, TF32 or speed. tests/oracle/test_pretend_gpu.py bu
 import contextlib
 import ctypes
 import threading
+import traceback
 import types
 from pathlib import Path
 
@@ -27,6 +28,12 @@ _CPU_ARGUMENTS = {
     aten._use_miopen_ctc_loss: (1,),
     aten._use_cudnn_ctc_loss: (1,),
 }
+# These read a result, or copy from memory that is not pinned, and so the host waits until the device is idle.
+_WAITING = {
+    *(aten._local_scalar_dense, aten.nonzero, aten.equal, aten.masked_select, aten._linalg_eigh),
+    *(aten._ctc_loss, aten._ctc_loss_backward),
+}
+WAITS = []  # the operator and netwright's calling function, for each wait
 
 
 def tree_map(function, tree):
@@ -115,17 +122,30 @@ class OnGpu(torch.Tensor):
         return _run(func, args, dict(kwargs or {}))
 
 
+def _waits(packet, args, kwargs, device):
+    if packet in _CROSSING:
+        source = args[packet is aten.copy_]
+        return source.is_cuda != (device.type == "cuda") and not (kwargs.get("non_blocking") or args[2:] == (True,))
+    if packet in (aten.index, aten.index_put_, aten.index_put, aten._index_put_impl_):
+        return any(index.is_cpu or index.dtype == torch.bool for index in args[1] if index is not None)
+    return packet in _WAITING
+
+
 def _run(func, args, kwargs):
     packet, given = func.overloadpacket, dict(kwargs)
     checked = [a for i, a in enumerate(args) if i not in _CPU_ARGUMENTS.get(packet, ())], kwargs
     tensors = [t for t in tree_flatten(checked)[0] if isinstance(t, torch.Tensor)]
     devices = {t.device for t in tensors if t.is_cuda or t.ndim}
     if packet not in _CROSSING and (
-        len(devices) > 1 or (func._schema.is_mutable and args[0].is_cpu and "out" not in kwargs)
+        len(devices) > 1 or (func._schema.is_mutable and tensors[0].is_cpu and "out" not in kwargs)
     ):
         raise RuntimeError(f"Expected all tensors to be on the same device, but {func} got {sorted(map(str, devices))}")
     device = kwargs.get("device") or (args[0].device if packet in _CROSSING or packet in _CPU_ARGUMENTS else None)
     device = torch.device(device or next(d for d in devices if d.type == "cuda"))
+    if _waits(packet, args, kwargs, device):
+        callers = (frame.f_code for frame, _ in traceback.walk_stack(None))
+        caller = next((code.co_qualname for code in callers if "/netwright/" in code.co_filename), None)
+        WAITS.append((packet.__name__, caller))
     generator = kwargs.get("generator")
     if generator is not None and generator._cdata not in _GPU_GENERATORS:
         raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")

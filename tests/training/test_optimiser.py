@@ -1,6 +1,8 @@
+import pytest
 import torch
 
-from netwright.training.optimiser import WIDEST_ROTATED, WhitenedAdam
+from netwright.engines.torch import kernels
+from netwright.training.optimiser import WIDEST_ROTATED, Tuning, WhitenedAdam
 
 
 def one_by_one(function, items):
@@ -51,3 +53,25 @@ def test_weights_without_a_gradient_stay_finite():
         weight.grad = torch.zeros_like(weight)
         optimiser.step()
     assert torch.equal(weight, torch.ones(3, 5))
+
+
+@pytest.mark.skipif(kernels.native is None, reason="the C extension is not built")
+@pytest.mark.parametrize("level", range(kernels.QUICKEST_LEVEL + 1))
+def test_the_kernels_take_the_steps_that_torch_takes(level, monkeypatch):
+    def trained():
+        torch.manual_seed(0)
+        parameters = [torch.randn(shape, requires_grad=True) for shape in ((401, 3, 2), (401, 17), (401,))]
+        start = torch.column_stack([parameter.detach().flatten(1) for parameter in parameters[:2]])
+        group = {"params": parameters, "lr": 0.01, "weight_decay": 1.0, "pull_to_start": 2.0}
+        optimiser = WhitenedAdam([group], one_by_one, Tuning(may_round=True))
+        for _ in range(25):
+            gradient = torch.randn(401, 24) * 1.2 ** torch.arange(24)
+            for parameter, piece in zip(parameters, gradient.split([6, 17, 1], 1), strict=True):
+                parameter.grad = piece.reshape(parameter.shape)
+            optimiser.step()
+        return torch.column_stack([parameter.detach().flatten(1) for parameter in parameters[:2]]) - start
+
+    monkeypatch.setattr(kernels, "QUICKEST_LEVEL", level)
+    change = trained()
+    monkeypatch.setattr(kernels, "native", None)
+    torch.testing.assert_close(change, trained(), rtol=0, atol=1e-3 if kernels.LEVELS[level] == "bfloat16" else 2e-5)

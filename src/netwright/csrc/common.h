@@ -28,3 +28,21 @@ static inline float *new_floats(Index count) {
     float *memory = aligned_alloc(CACHE_LINE, size);
     return memory ? memset(memory, 0, size) : NULL;
 }
+
+/* A kernel's scratch arrays, to be checked and freed together. */
+typedef struct {
+    float *arrays[16];
+    int count, failed;
+} Arena;
+
+static inline float *take(Arena *arena, Index count) {
+    float *array = arena->arrays[arena->count++] = new_floats(count);
+    arena->failed |= !array;
+    return array;
+}
+
+/* Gives what the kernel is to return. */
+static inline int release(Arena *arena) {
+    while (arena->count) free_floats(arena->arrays[--arena->count]);
+    return -arena->failed;
+}

@@ -19,8 +19,9 @@ INLINE Vec log_sum(Vec a, Vec b, Vec c) {
 
 static Index class_of(const int64_t *labels, Index blank, Index state) { return state % 2 ? labels[state / 2] : blank; }
 
-KERNEL int ctc_sample(const float *log_probs, Index steps, Index classes, const int64_t *labels, Index count,
-                      Index blank, float *loss, float *gradient) {
+/* Subtracts each class's posterior from `gradient`. Both arrays are (steps, classes). */
+static KERNEL int ctc_sample(const float *log_probs, Index steps, Index classes, const int64_t *labels, Index count,
+                             Index blank, float *loss, float *gradient) {
     /* States alternate blank and label. A vector of impossible states on each side saves the bounds checks. */
     Index states = 2 * count + 1, width = round_up(states, LANES) + 2 * LANES, size = (2 * steps + 4) * width;
     float *memory = new_floats(size);
@@ -61,4 +62,35 @@ KERNEL int ctc_sample(const float *log_probs, Index steps, Index classes, const 
     }
     free_floats(memory);
     return 0;
+}
+
+/* `row` is scratch of whole vectors, whose last lanes are impossible classes. */
+INLINE void softmax(const float *logits, Index classes, float *row, float *probabilities, float *log_probs) {
+    memcpy(row, logits, classes * sizeof(float));
+    Vec tops = load(row), sums = {0};
+    for (Index c = LANES; c < classes; c += LANES) tops = at_least(tops, load(row + c));
+    float top = tops[0], sum = 0;
+    for (int lane = 1; lane < LANES; lane++) top = tops[lane] > top ? tops[lane] : top;
+    for (Index c = 0; c < classes; c += LANES) sums += exp_negative(load(row + c) - top);
+    for (int lane = 0; lane < LANES; lane++) sum += sums[lane];
+    float log_of_sum = logf(sum);
+    for (Index c = 0; c < classes; c += LANES) {
+        Vec logs = load(row + c) - top - log_of_sum;
+        store_up_to(log_probs + c, logs, classes - c), store_up_to(probabilities + c, exp_negative(logs), classes - c);
+    }
+}
+
+KERNEL int ctc_losses(const Ctc *ctc, const float *logits, float *losses, float *gradient) {
+    Index classes = ctc->classes, size = ctc->longest * classes;
+    Arena arena = {0};
+    float *row = take(&arena, classes + LANES), *log_probs = take(&arena, size);
+    for (Index c = classes; row && c < classes + LANES; c++) row[c] = -INFINITY;
+    for (Index s = 0; s < ctc->batch && !arena.failed; s++, logits += size, gradient += size) {
+        Index used = ctc->steps[s] * classes;
+        for (Index at = 0; at < used; at += classes) softmax(logits + at, classes, row, gradient + at, log_probs + at);
+        memset(gradient + used, 0, (size - used) * sizeof(float));
+        arena.failed = -ctc_sample(log_probs, ctc->steps[s], classes, ctc->labels + s * ctc->most_labels, ctc->counts[s],
+                                   ctc->blank, losses + s, gradient);
+    }
+    return release(&arena);
 }

@@ -7,50 +7,6 @@
 
 #include "dictionary_beam.h"
 #include "int8.h"
-#include "training.h"
-
-static int parse_lstm(PyObject *tuple, void *to) {
-    Lstm *l = to;
-    return PyArg_ParseTuple(tuple, "nnnnnppfO&O&O&O&O&O&", &l->outer, &l->steps, &l->inner, &l->inputs, &l->units,
-                            &l->reverse, &l->last_only, &l->cell_limit, address, &l->order, address, &l->lengths,
-                            address, &l->input_weight, address, &l->recurrent_weight, address, &l->saved,
-                            address, &l->last_cell);
-}
-
-static int parse_conv(PyObject *tuple, void *to) {
-    Conv *c = to;
-    return PyArg_ParseTuple(tuple, "nnnnnnnnnO&O&O&", &c->batch, &c->height, &c->width, &c->channels, &c->filters,
-                            &c->kernel_y, &c->kernel_x, &c->pool_y, &c->pool_x, address, &c->x, address, &c->weight,
-                            address, &c->winners);
-}
-
-static int parse_taps(PyObject *tuple, void *to) {
-    Taps *t = to;
-    return PyArg_ParseTuple(tuple, "nnnO&O&O&", &t->channels, &t->count, &t->segments, address, &t->offsets, address,
-                            &t->starts, address, &t->lengths);
-}
-
-static PyObject *py_lstm_saved_width(PyObject *self, PyObject *args) {
-    Index inputs, units;
-    return PyArg_ParseTuple(args, "nn", &inputs, &units) ? PyLong_FromSsize_t(lstm_saved_width(inputs, units)) : NULL;
-}
-
-WRAP(lstm_forward, Lstm, parse_lstm, 3, a[0], a[1], a[2])
-WRAP(lstm_backward, Lstm, parse_lstm, 5, a[0], a[1], a[2], a[3], a[4])
-WRAP(conv_forward, Conv, parse_conv, 2, a[0], a[1])
-WRAP(conv_backward, Conv, parse_conv, 4, a[0], a[1], a[2], a[3])
-WRAP(taps_add, Taps, parse_taps, 3, a[0], a[1], a[2])
-WRAP(taps_correlate, Taps, parse_taps, 3, a[0], a[1], a[2])
-
-static PyObject *py_ctc_sample(PyObject *self, PyObject *args) {
-    float *log_probs, *loss, *gradient;
-    int64_t *labels;
-    Index steps, classes, count, blank;
-    if (!PyArg_ParseTuple(args, "O&nnO&nnO&O&", address, &log_probs, &steps, &classes, address, &labels, &count,
-                          &blank, address, &loss, address, &gradient))
-        return NULL;
-    RETURN_AFTER(ctc_sample(log_probs, steps, classes, labels, count, blank, loss, gradient));
-}
 
 /* Each set of int8 kernels needs a processor that can run those before it. Floats need the first set's, if any. */
 #ifdef __x86_64__
@@ -146,15 +102,13 @@ static PyObject *py_keep_freed_memory(PyObject *self, PyObject *unused) {
 }
 
 static PyMethodDef methods[] = {
-    METHOD(runs_float_kernels), METHOD(keep_freed_memory), METHOD(ctc_sample),
-    METHOD(lstm_saved_width), METHOD(lstm_forward), METHOD(lstm_backward),
-    METHOD(conv_forward), METHOD(conv_backward),
-    METHOD(taps_add), METHOD(taps_correlate),
+    METHOD(runs_float_kernels), METHOD(keep_freed_memory),
     METHOD(int8_levels), METHOD(int8_convolve), METHOD(int8_lstm), METHOD(int8_dense),
     METHOD(is_word), METHOD(best_symbols),
     {NULL},
 };
 
+extern PyMethodDef training_methods[];
 extern PyMethodDef conv_block_methods[];
 extern PyMethodDef marks_methods[];
 extern PyMethodDef peephole_lstm_methods[];
@@ -162,6 +116,7 @@ extern PyMethodDef peephole_lstm_methods[];
 static int add_methods(PyObject *module) {
     PyMethodDef *tables[] = {
         methods,
+        training_methods,
         conv_block_methods,
         marks_methods,
         peephole_lstm_methods,

@@ -13,6 +13,7 @@ import torch
 from torch.optim import Optimizer
 
 from netwright.diagnostics.findings import NetwrightError, failure, note, warning
+from netwright.engines.torch.context import moved
 from netwright.engines.torch.module import GraphModule
 from netwright.graph.model import Weights
 from netwright.training.checkpoints import Checkpoint, Tensors
@@ -98,9 +99,8 @@ class Trainer:
             message = f"memory ran out, so each batch is now taken in {self.workers.parts} pieces"
             self.say(note(None, None, message, "The steps stay the same, but may be slower."))
         notices = [self._request.signal != 0, (time.monotonic() - self._zero - state.seconds) * self.ranks.leads]
-        # The loop waits for a GPU here, as the notices go to it, and below for the figures.
-        sums = self.ranks.add_up(torch.cat([local_sums, local_sums.new_tensor(notices)]))
-        # Any NaN or infinity shows in the norm.
+        sums = self.ranks.add_up(torch.cat([local_sums, moved(torch.tensor(notices), local_sums)]))
+        # Any NaN or infinity shows in the norm. This is the step's one wait for a GPU.
         norm, loss, weight, stops, elapsed = torch.cat([sums[:-4].norm()[None], sums[-4:]]).tolist()
 
         if not (math.isfinite(norm) and math.isfinite(loss)):

@@ -5,20 +5,25 @@ its own, and so crawls along the directions in which they differ. Here a layer's
 that the columns of its gradient are uncorrelated, and Adam runs on that.
 """
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from netwright.engines.torch import kernels
 from netwright.engines.torch.module import GraphModule
 from netwright.graph import ops
 from netwright.graph.model import Weights
 from netwright.training.task import Map
 
 WIDEST_ROTATED = 1100  # columns; beyond that the rotation costs more than it gains, and plain Adam runs
+_MOST_PIECES = 3  # parameters of one layer, in the kernel
+_ROWS_PER_PART = 384  # enough to repay packing the basis
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,20 @@ class Tuning:
     steps_per_covariance: int = 4
     steps_per_basis: int = 20
     multiply: Callable[[Tensor, Tensor], Tensor] = torch.matmul
+    may_round: bool = False  # the rotations, to bfloat16
 
 
 USUAL_TUNING = Tuning()
+
+
+class _Numbers(NamedTuple):
+    """Of one step, in the order of `Adam` in csrc/training.h."""
+
+    beta1: float
+    beta2: float
+    epsilon: float
+    rate: float
+    pull: float
 
 
 def limit_norm(gradient: Tensor, limit: float) -> None:
@@ -70,47 +86,87 @@ class WhitenedAdam(QuickOptimizer):
         self._parallel, self._tuning = parallel, tuning
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        largest_first = sorted(self.param_groups, key=lambda group: -sum(map(Tensor.numel, group["params"])))
-        self._parallel(self._update, largest_first)
+        layers = [_Layer(group, self.state[group["params"][0]], self._tuning) for group in self.param_groups]
+        self._parallel(_Layer.begin, fresh := [layer for layer in layers if not layer.state])
+        # In its own basis, the first gradient would give a degenerate step.
+        layers = [layer for layer in layers if not (layer in fresh and "basis" in layer.state)]
+        layers.sort(key=lambda layer: -layer.state["mean"].numel())
+        self._parallel(operator.call, [part for layer in layers for part in layer.next_step()])
+        self._parallel(_refresh_basis, [layer.state for layer in layers if layer.basis_is_due])
+
+
+class _Layer:
+    """A group of parameters and its state, during one step."""
+
+    def __init__(self, group: dict[str, Any], state: dict[str, Tensor], tuning: Tuning) -> None:
+        self.state, self.basis_is_due = state, False
+        self._group, self._parameters, self._tuning = group, group["params"], tuning
 
     @torch.no_grad()
-    def _update(self, group: dict[str, Any]) -> None:
-        parameters, (beta1, beta2), tuning = group["params"], group["betas"], self._tuning
-        gradient = _as_matrix([parameter.grad for parameter in parameters])
-        state = self.state[parameters[0]]
-        if not state:
-            state.update(
-                step=torch.zeros((), dtype=torch.int64),
-                mean=torch.zeros_like(gradient),
-                square=torch.zeros_like(gradient),
-            )
-            if group.get("pull_to_start"):
-                state["start"] = _as_matrix(parameters)
-            if group.get("dense", True) and gradient.shape[1] <= WIDEST_ROTATED:
-                state["covariance"] = gradient.T @ gradient * (1 - beta2)
-                state["basis"] = torch.linalg.eigh(state["covariance"].double())[1].flip(1).float().contiguous()
-                return  # in its own basis, this gradient would give a degenerate step
-        step, basis = int(state["step"].add_(1)), state.get("basis")
+    def begin(self) -> None:
+        state, gradient = self.state, self._gradient()
+        state["step"] = torch.zeros((), dtype=torch.int64)
+        state["mean"], state["square"] = torch.zeros_like(gradient), torch.zeros_like(gradient)
+        if self._group.get("pull_to_start"):
+            state["start"] = _as_matrix(self._parameters)
+        if self._group.get("dense", True) and gradient.shape[1] <= WIDEST_ROTATED:
+            state["covariance"] = gradient.T @ gradient * (1 - self._group["betas"][1])
+            state["basis"] = torch.linalg.eigh(state["covariance"].double())[1].flip(1).float().contiguous()
 
-        turned = gradient if basis is None else tuning.multiply(gradient, basis)
-        state["mean"].lerp_(turned, 1 - beta1)
-        state["square"].mul_(beta2).addcmul_(turned, turned, value=1 - beta2)
-        correction = (1 - beta2**step) ** 0.5
-        change = state["mean"] / state["square"].sqrt().add_(group["eps"] * correction)
-        change = change if basis is None else tuning.multiply(change, basis.T)
-        if pull := group.get("pull_to_start"):
-            change.add_(_as_matrix(parameters) - state["start"], alpha=pull * (1 - beta1**step) / correction)
+    def next_step(self) -> list[Callable[[], None]]:
+        """Its work, in parts that may run side by side."""
+        group, state, tuning, (beta1, beta2) = self._group, self.state, self._tuning, self._group["betas"]
+        state["step"].numpy()[...] += 1
+        step, is_rotated = int(state["step"]), "basis" in state
+        of_mean, of_root = 1 - beta1**step, (1 - beta2**step) ** 0.5  # Adam's corrections for the first steps
+        pull = group.get("pull_to_start", 0.0) * of_mean / of_root
+        numbers = _Numbers(beta1, beta2, group["eps"] * of_root, group["lr"] * of_root / of_mean, pull)
+        is_early, kept = step < tuning.first_steps, None
+        if is_rotated and (is_early or step % tuning.steps_per_covariance == 0):
+            kept = beta2 ** (1 if is_early else tuning.steps_per_covariance)
+            self.basis_is_due = is_early or step % tuning.steps_per_basis == 0
+        if is_rotated and kernels.accept(*self._parameters) and len(self._parameters) <= _MOST_PIECES:
+            return self._in_kernels(numbers, kept)
+        return [partial(self._in_torch, numbers, kept)]
+
+    def _in_kernels(self, numbers: _Numbers, kept: float | None) -> list[Callable[[], None]]:
+        state, rows, level = self.state, len(self._parameters[0]), kernels.level(self._tuning.may_round)
+        pieces = []
+        for parameter in self._parameters:
+            parameter.grad = parameter.grad.contiguous()
+            places = kernels.addresses(parameter, parameter.grad)
+            pieces.append((parameter.numel() // rows, self._decayed(parameter), *places))
+        adam = (*numbers, *kernels.addresses(*map(state.get, ("mean", "square", "basis", "start"))), *pieces)
+        starts = range(0, rows, _ROWS_PER_PART)
+        parts = [partial(kernels.native.adam_step, level, adam, at, min(at + _ROWS_PER_PART, rows)) for at in starts]
+        if kept is not None:
+            # Never rounded: the weakest directions of the inputs would drown.
+            covariance, exact = kernels.addresses(state["covariance"]), kernels.level(may_round=False)
+            parts.insert(0, partial(kernels.native.follow_covariance, exact, adam, rows, kept, *covariance))
+        return list(parts)
+
+    @torch.no_grad()
+    def _in_torch(self, numbers: _Numbers, kept: float | None) -> None:
+        state, parameters, multiply = self.state, self._parameters, self._tuning.multiply
+        gradient, basis = self._gradient(), state.get("basis")
+        turned = gradient if basis is None else multiply(gradient, basis)
+        state["mean"].lerp_(turned, 1 - numbers.beta1)
+        state["square"].mul_(numbers.beta2).addcmul_(turned, turned, value=1 - numbers.beta2)
+        change = state["mean"] / state["square"].sqrt().add_(numbers.epsilon)
+        change = change if basis is None else multiply(change, basis.T)
+        if numbers.pull:
+            change.add_(_as_matrix(parameters) - state["start"], alpha=numbers.pull)
         pieces = change.split([parameter[0].numel() for parameter in parameters], dim=1)
         for parameter, piece in zip(parameters, pieces, strict=True):
-            parameter.mul_(1 - group["lr"] * group["weight_decay"] * (parameter.ndim > 1))
-            parameter.add_(piece.reshape(parameter.shape), alpha=-group["lr"] * correction / (1 - beta1**step))
-
-        is_early = step < tuning.first_steps
-        if basis is not None and (is_early or step % tuning.steps_per_covariance == 0):
-            kept = beta2 ** (1 if is_early else tuning.steps_per_covariance)
+            parameter.mul_(self._decayed(parameter)).add_(piece.reshape(parameter.shape), alpha=-numbers.rate)
+        if kept is not None:
             state["covariance"].addmm_(gradient.T, gradient, beta=kept, alpha=1 - kept)
-            if is_early or step % tuning.steps_per_basis == 0:
-                _refresh_basis(state)
+
+    def _gradient(self) -> Tensor:
+        return _as_matrix([parameter.grad for parameter in self._parameters])
+
+    def _decayed(self, parameter: Tensor) -> float:
+        return 1 - self._group["lr"] * self._group["weight_decay"] * (parameter.ndim > 1)
 
 
 def _as_matrix(tensors: list[Tensor]) -> Tensor:
@@ -144,11 +200,9 @@ class AveragingAdam(WhitenedAdam):
         super().step()
         state = self.state[self.param_groups[0]["params"][0]]
         share = (self._recency + 1) / (self._recency + max(int(state["step"]), 1))
-        for name, values in self._module.state_dict().items():
-            if (key := f"average_{name}") in state:
-                state[key].lerp_(values, share)
-            else:
-                state[key] = values.clone()
+        current = {f"average_{name}": values for name, values in self._module.tensors().items()}
+        state.update({key: values.clone() for key, values in current.items() if key not in state})
+        torch._foreach_lerp_([state[key] for key in current], list(current.values()), share)
 
     def averaged(self) -> Weights:
         state = self.state.get(self.param_groups[0]["params"][0], {})

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from filelock import FileLock
 
 from netwright.diagnostics.findings import Finding, NetwrightError
+from netwright.lazy import loading_libraries
 from netwright.training.distributed.launch import PeerLost, RankInfo, launch
 from netwright.training.options import RunOptions
 from netwright.training.run_folder import CACHE, DESCRIPTION, LOCK
@@ -95,7 +96,8 @@ def run(job: Job, listener: Listener | None) -> TrainingResult:
 
 
 def _run_rank(job: Job, listener: Listener, rank_info: RankInfo) -> TrainingResult:
-    from netwright.training.session import open_session
+    with loading_libraries():
+        from netwright.training.session import open_session
 
     with open_session(job, rank_info, listener if rank_info.rank == 0 else _ignore) as session:
         return job.train(session)

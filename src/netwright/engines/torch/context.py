@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from netwright.graph.model import Graph, Node
@@ -29,6 +31,7 @@ class Pass:
     pieces: Tensor | None = None
     product_type: torch.dtype | None = None  # for dense layers to multiply in; their results keep full precision
     dropout_share: float = 1.0  # of each Dropout's own rate
+    may_round: bool = False  # dense layers and LSTMs take the quickest kernels of one thread, even those in bfloat16
     steady_shapes: bool = False  # nearly all passes have the same, so kernels are worth compiling for them
     repeated: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)  # a scan's dense layers, by weight
 
@@ -44,8 +47,8 @@ class Site:
 
     def lengths(self) -> dict[int, Tensor]:
         """For each ragged axis of the node's first input, each sample's length."""
-        axes = self.graph.ragged_axes(self.node.inputs[0]).items()
-        return {axis: size.at(self.run.lengths[size.name]) for axis, size in axes if size.name in self.run.lengths}
+        axes, given = self.graph.ragged_axes(self.node.inputs[0]).items(), self.run.lengths
+        return {axis: torch.from_numpy(size.at(given[size.name].numpy())) for axis, size in axes if size.name in given}
 
     def segments(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each sample's first row and length, when the batch and time axes of `x` are taken as one."""
@@ -60,20 +63,27 @@ def along(values: Tensor, axis: int, rank: int) -> Tensor:
     return values.reshape([-1 if index == axis else 1 for index in range(rank)])
 
 
-def real_positions(shape: torch.Size, lengths: Mapping[int, Tensor]) -> Tensor:
-    """True where there is no padding. It broadcasts to `shape`, and is on the CPU."""
-    rank = len(shape)
-    mask = torch.ones([1] * rank, dtype=torch.bool)
+def real_rows(shape: torch.Size, lengths: Mapping[int, Tensor]) -> NDArray[np.bool_]:
+    """True for each vector of features that is not padding.
+
+    Such small sums are NumPy's, since each of PyTorch's operators hands Python's lock to any thread that waits for it.
+    """
+    mask = np.ones(shape[:-1], bool)
     for axis, length in lengths.items():
-        mask = mask & (along(torch.arange(shape[axis]), axis, rank) < along(length, 0, rank))
+        places = np.arange(shape[axis]).reshape(-1, *[1] * (mask.ndim - 1 - axis))
+        mask &= places < length.numpy().reshape(-1, *[1] * (mask.ndim - 1))
     return mask
+
+
+def next_seed(run: Pass) -> int:
+    return int(torch.randint(1 << 62, (), generator=run.generator))
 
 
 def random_like(x: Tensor, run: Pass) -> Tensor:
     """Uniform in 0..1, from the pass's generator."""
     generator = run.generator
     if generator and not x.is_cpu:
-        generator = torch.Generator(x.device).manual_seed(int(torch.randint(1 << 62, (), generator=generator)))
+        generator = torch.Generator(x.device).manual_seed(next_seed(run))
     return torch.rand(x.shape, generator=generator, device=x.device)
 
 

@@ -1,14 +1,35 @@
 """The compiled CPU kernels of `csrc` as differentiable functions. They use one thread and release the GIL."""
 
+import math
+import os
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from netwright import csrc
+from netwright.diagnostics.findings import failure
 
 native: Any = None if csrc.missing_kernels() else csrc.extension()
+# The levels of the kernels that are mostly matrix products. The first is NEON's on ARM. The last rounds the products'
+# operands, as a GPU does, and keeps sums and weights in float32.
+LEVELS = ("avx2", "avx512", "bfloat16")
+
+
+def _quickest_level() -> int:
+    most = os.environ.get("NETWRIGHT_KERNELS") or LEVELS[-1]
+    if most not in LEVELS:
+        raise failure(None, None, f"NETWRIGHT_KERNELS is {most!r}", f"Give one of {', '.join(LEVELS)}, or unset it.")
+    return min(native.layer_levels() - 1, LEVELS.index(most)) if native else 0
+
+
+QUICKEST_LEVEL = _quickest_level()
+
+
+def level(may_round: bool) -> int:
+    return QUICKEST_LEVEL if may_round else min(QUICKEST_LEVEL, LEVELS.index("avx512"))
 
 
 def accept(*tensors: Tensor) -> bool:
@@ -21,7 +42,7 @@ def keep_freed_memory() -> None:
         native.keep_freed_memory()
 
 
-def _addresses(*tensors: Tensor | None) -> tuple[int, ...]:
+def addresses(*tensors: Tensor | None) -> tuple[int, ...]:
     assert all(tensor is None or tensor.is_contiguous() for tensor in tensors)
     return tuple(0 if tensor is None else tensor.data_ptr() for tensor in tensors)
 
@@ -44,29 +65,101 @@ class Lstm(torch.autograd.Function):
         last_only: bool,
         cell_limit: float,
         with_cell: bool,
+        level: int,
     ) -> tuple[Tensor, Tensor | None]:
         outer, steps, inner, inputs = x.shape
         units = recurrent_weight.shape[1]
         assert input_weight.shape == (4 * units, inputs) and lengths.shape == (outer * inner,)
-        lengths, order = lengths.long().clamp(0, steps).sort(descending=True, stable=True)
-        saved = x.new_empty(int(lengths.sum()), native.lstm_saved_width(inputs, units))
-        arrays = (order, lengths, input_weight.contiguous(), recurrent_weight.contiguous(), saved)
-        ctx.sizes = (outer, steps, inner, inputs, units, reverse, last_only, cell_limit)
-        ctx.save_for_backward(*arrays)
+        counts = np.minimum(np.maximum(lengths.numpy(), 0, dtype=np.int64), steps)
+        order = (-counts).argsort(kind="stable")
+        is_learning = any(ctx.needs_input_grad)
+        saved = x.new_empty(int(counts.sum()), native.lstm_saved_width(level, units)) if is_learning else None
+        sequences = torch.from_numpy(order), torch.from_numpy(counts[order])
+        arrays = (*sequences, input_weight.contiguous(), recurrent_weight.contiguous(), saved)
         x, bias, y = x.contiguous(), bias.contiguous(), x.new_zeros(outer, 1 if last_only else steps, inner, units)
+        ctx.level, ctx.sizes = level, (outer, steps, inner, inputs, units, reverse, last_only, cell_limit)
+        ctx.save_for_backward(x, *arrays)
         cell = x.new_zeros(outer * inner, units) if with_cell else None
-        native.lstm_forward(ctx.sizes + _addresses(*arrays, cell), *_addresses(x, bias, y))
+        native.lstm_forward(level, ctx.sizes + addresses(*arrays, cell), *addresses(x, bias, y))
         return y, cell
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dy: Tensor, d_cell: Tensor | None) -> tuple[Tensor | None, ...]:
         inputs, units = ctx.sizes[3:5]
-        dy, arrays = dy.contiguous(), (*ctx.saved_tensors, None if d_cell is None else d_cell.contiguous())
+        dy, (x, *arrays) = dy.contiguous(), (*ctx.saved_tensors, None if d_cell is None else d_cell.contiguous())
         dx = dy.new_zeros(ctx.sizes[:4]) if ctx.needs_input_grad[0] else None
         gradients = (dx, dy.new_empty(4 * units, inputs), dy.new_empty(4 * units, units), dy.new_empty(4 * units))
-        native.lstm_backward(ctx.sizes + _addresses(*arrays), *_addresses(dy, *gradients))
-        return *gradients, None, None, None, None, None
+        native.lstm_backward(ctx.level, ctx.sizes + addresses(*arrays), *addresses(x, dy, *gradients))
+        return *gradients, *[None] * 6
+
+
+class Dense(torch.autograd.Function):
+    """As `linear`. Unlike the libraries' products, it is as quick for each new number of rows."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, level: int) -> Tensor:
+        assert weight.shape == (len(bias), x.shape[-1])
+        x, weight, bias = x.contiguous(), weight.contiguous(), bias.contiguous()
+        ctx.level, ctx.sizes = level, (math.prod(x.shape[:-1]), x.shape[-1], len(bias))
+        ctx.save_for_backward(x, weight)
+        y = x.new_empty(*x.shape[:-1], len(bias))
+        native.dense_forward(level, ctx.sizes + addresses(x, weight), *addresses(bias, y))
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), dy = ctx.saved_tensors, dy.contiguous()
+        dx = torch.empty_like(x) if ctx.needs_input_grad[0] else None
+        gradients = (dx, torch.empty_like(weight), dy.new_empty(len(weight)))
+        native.dense_backward(ctx.level, ctx.sizes + addresses(x, weight), *addresses(dy, *gradients))
+        return *gradients, None
+
+
+class Standardize(torch.autograd.Function):
+    """By `mean` and `variance`. With `shares`, one for each row, those are first filled with the batch's own."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, shares: Tensor | None, mean: Tensor, variance: Tensor, epsilon: float) -> Tensor:
+        ctx.sizes = (math.prod(x.shape[:-1]), x.shape[-1], epsilon)
+        assert mean.shape == variance.shape == x.shape[-1:] and (shares is None or len(shares) == ctx.sizes[0])
+        ctx.save_for_backward(x := x.contiguous(), shares, mean, variance)
+        y = torch.empty_like(x)
+        native.standardize_forward(ctx.sizes + addresses(x, shares, mean, variance), *addresses(y))
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        dx = torch.empty_like(dy := dy.contiguous())
+        native.standardize_backward(ctx.sizes + addresses(*ctx.saved_tensors), *addresses(dy, dx))
+        return dx, None, None, None, None
+
+
+class Dropout(torch.autograd.Function):
+    """It keeps no mask: the seed makes it again."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, seed: int, rate: float) -> Tensor:
+        ctx.noise = (x.numel(), seed, rate)
+        y = torch.empty_like(x := x.contiguous())
+        native.dropout(ctx.noise, *addresses(x, y))
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        dx = torch.empty_like(dy := dy.contiguous())
+        native.dropout(ctx.noise, *addresses(dy, dx))
+        return dx, None, None
+
+
+def uniform_noise(shape: tuple[int, ...], seed: int) -> Tensor:
+    """Between -1 and 1."""
+    noise = torch.empty(shape, dtype=torch.float32)
+    native.uniform_noise((noise.numel(), seed, 0), *addresses(noise))
+    return noise
 
 
 class PooledConv(torch.autograd.Function):
@@ -83,7 +176,7 @@ class PooledConv(torch.autograd.Function):
         ctx.sizes = (*x.shape, filters, kernel_y, kernel_x, *pool)
         ctx.save_for_backward(*arrays)
         bias = bias.contiguous()
-        native.conv_forward(ctx.sizes + _addresses(*arrays), *_addresses(bias, y))
+        native.conv_forward(ctx.sizes + addresses(*arrays), *addresses(bias, y))
         return y
 
     @staticmethod
@@ -93,7 +186,7 @@ class PooledConv(torch.autograd.Function):
         dy = dy.contiguous()
         dx = torch.zeros_like(x) if ctx.needs_input_grad[0] else None
         gradients = (dx, torch.empty_like(weight), dy.new_empty(len(weight)))
-        native.conv_backward(ctx.sizes + _addresses(x, weight, winners), *_addresses(dy, *gradients))
+        native.conv_backward(ctx.sizes + addresses(x, weight, winners), *addresses(dy, *gradients))
         return *gradients, None
 
 
@@ -106,7 +199,7 @@ class Taps(torch.autograd.Function):
         x, weight = x.contiguous(), weight.contiguous()
         y, ctx.sizes = x.clone(), (x.shape[1], len(offsets), len(starts))
         ctx.save_for_backward(x, weight, offsets, starts, lengths)
-        native.taps_add(ctx.sizes + _addresses(offsets, starts, lengths), *_addresses(weight, x, y))
+        native.taps_add(ctx.sizes + addresses(offsets, starts, lengths), *addresses(weight, x, y))
         return y
 
     @staticmethod
@@ -115,8 +208,8 @@ class Taps(torch.autograd.Function):
         x, weight, offsets, starts, lengths = ctx.saved_tensors
         dy = dy.contiguous()
         dx, d_weight, mirrored = dy.clone(), torch.zeros_like(weight), -offsets
-        native.taps_add(ctx.sizes + _addresses(mirrored, starts, lengths), *_addresses(weight, dy, dx))
-        native.taps_correlate(ctx.sizes + _addresses(offsets, starts, lengths), *_addresses(dy, x, d_weight))
+        native.taps_add(ctx.sizes + addresses(mirrored, starts, lengths), *addresses(weight, dy, dx))
+        native.taps_correlate(ctx.sizes + addresses(offsets, starts, lengths), *addresses(dy, x, d_weight))
         return dx, d_weight, None, None, None
 
 
@@ -126,17 +219,14 @@ class Ctc(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, steps: list[int], labels: Tensor, counts: list[int], blank: int) -> Tensor:
         batch, longest, classes = logits.shape
-        labels = labels.long().contiguous()
-        assert 0 <= min(blank, int(labels.min())) <= max(blank, int(labels.max())) < classes
+        labels, logits = labels.long().contiguous(), logits.contiguous()
+        assert 0 <= labels.numpy().min(initial=blank) <= labels.numpy().max(initial=blank) < classes
         assert 0 < min(steps) <= max(steps) <= longest and max(counts) <= labels.shape[1]
-        log_probs = logits.log_softmax(-1).contiguous()
-        gradient, losses = log_probs.exp(), logits.new_empty(batch)
-        for sample in range(batch):
-            probs, sample_labels, *results = _addresses(
-                log_probs[sample], labels[sample], losses[sample], gradient[sample]
-            )
-            native.ctc_sample(probs, steps[sample], classes, sample_labels, counts[sample], blank, *results)
-            gradient[sample, steps[sample] :] = 0
+        assert len(steps) == len(counts) == len(labels) == batch
+        arrays = (torch.tensor(steps), labels, torch.tensor(counts))
+        losses, gradient = logits.new_empty(batch), torch.empty_like(logits)
+        sizes = (*logits.shape, labels.shape[1], blank)
+        native.ctc_losses(sizes + addresses(*arrays), *addresses(logits, losses, gradient))
         ctx.save_for_backward(gradient)
         return losses
 

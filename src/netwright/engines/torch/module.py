@@ -40,11 +40,15 @@ class GraphModule(nn.Module):
 
     def compute(self, run: Pass, *inputs: Tensor) -> tuple[Tensor, ...]:
         """As `forward`, but the module is only read, so that threads can share it."""
-        return evaluate(self.graph, run, self.state_dict(keep_vars=True), inputs)
+        return evaluate(self.graph, run, self.tensors(), inputs)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The parameters and buffers themselves, by name."""
+        return {name: getattr(self, name) for name in self.graph.parameters}
 
     def track(self, statistics: Mapping[str, Tensor], momentum: float = STATISTICS_MOMENTUM) -> None:
-        for name, value in statistics.items():
-            self.get_buffer(name).lerp_(value, momentum)
+        if statistics:
+            torch._foreach_lerp_([getattr(self, name) for name in statistics], list(statistics.values()), momentum)
 
     def weights(self) -> Weights:
         return {name: value.cpu().numpy().copy() for name, value in self.state_dict().items()}

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netwright.engines.torch import axes, dense, sequences, windows
-from netwright.engines.torch.context import Site, moved, random_like, real_positions
+from netwright.engines.torch import axes, dense, kernels, sequences, windows
+from netwright.engines.torch.context import Site, moved, next_seed, random_like, real_rows
 from netwright.graph import ops
 from netwright.graph.noise import PERIOD, noise_pattern, pattern_shape
 
@@ -58,6 +59,8 @@ def _linear(op: ops.Linear, site: Site, x: Tensor, weight: Tensor, bias: Tensor 
     if dtype := site.run.product_type:
         y = functional.linear(x.to(dtype), weight.to(dtype)).to(weight.dtype)
         return y if bias is None else y + bias
+    if site.run.may_round and bias is not None and kernels.accept(x, weight):
+        return kernels.Dense.apply(x, weight, bias, kernels.level(may_round=True))
     if site.run.steady_shapes and dense.IS_FASTER and x.is_cpu:
         return dense.Dense.apply(x, weight, bias)
     return functional.linear(x, weight, bias)
@@ -71,26 +74,31 @@ def _dropout(op: ops.Dropout, site: Site, x: Tensor) -> Tensor:
     rate = op.rate * site.run.dropout_share
     if not (site.run.training and rate):
         return x
+    if kernels.accept(x):
+        return kernels.Dropout.apply(x, next_seed(site.run), rate)
     return x * random_like(x, site.run).ge_(rate).div_(1 - rate)
 
 
 def _reduce(op: ops.Reduce, site: Site, x: Tensor) -> Tensor:
     if (lengths := site.lengths().get(op.axis)) is not None:
-        x = x.where(moved(real_positions(x.shape, {op.axis: lengths}), x), 0)
+        x = x.where(moved(torch.from_numpy(real_rows(x.shape, {op.axis: lengths})[..., None]), x), 0)
     return _REDUCTIONS[op.function](x, op.axis, keepdim=True)
 
 
 def _noise_pad(op: ops.NoisePad, site: Site, x: Tensor) -> Tensor:
-    margins = [amount for amount in reversed(op.amounts) for _ in range(2)]
-    real = functional.pad(real_positions(x.shape, site.lengths()).expand(*x.shape[:-1], 1), margins)
-    outside = (~real[..., 0]).nonzero(as_tuple=True)
-    if site.run.training:
-        noise = torch.rand(len(outside[0]), x.shape[-1], generator=site.run.generator) * 2 - 1
+    margins = [(amount, amount) for amount in op.amounts]
+    real = torch.from_numpy(np.pad(real_rows(x.shape, site.lengths())[..., None], margins))
+    padded = functional.pad(x, [amount for pair in reversed(margins) for amount in pair])
+    if not site.run.training:
+        pattern = noise_pattern(pattern_shape(x.ndim, x.shape[-1]))
+        for axis in range(1, x.ndim - 1):
+            pattern = pattern.take(np.arange(padded.shape[axis]) % PERIOD, axis)
+        noise = moved(torch.from_numpy(pattern), x)
+    elif kernels.accept(x):
+        noise = kernels.uniform_noise(padded.shape, next_seed(site.run))
     else:
-        pattern = torch.from_numpy(noise_pattern(pattern_shape(x.ndim, x.shape[-1])))[0]
-        noise = pattern[tuple(positions % PERIOD for positions in outside[1:])]
-    places = tuple(moved(positions, x) for positions in outside)
-    return functional.pad(x, margins).index_put_(places, moved(noise, x).to(x.dtype))
+        noise = random_like(padded, site.run) * 2 - 1
+    return padded.where(moved(real, x), noise.to(x.dtype))
 
 
 def _conv(op: ops.Conv, site: Site, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -128,22 +136,30 @@ def _attend(op: ops.Attend, site: Site, keys: Tensor, values: Tensor, queries: T
 
 def _standardize(op: ops.Standardize, site: Site, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
     if not site.run.training or site.run.frozen_statistics:
+        if site.lengths() and kernels.accept(x):
+            return kernels.Standardize.apply(x, None, mean, variance, op.epsilon)
         scale = (variance + op.epsilon).rsqrt()
         return torch.addcmul(-mean * scale, x, scale)
-    if not site.lengths():
+    if not (lengths := site.lengths()):
         rows = x.float().flatten(0, -2)
         y, mean, scale = torch.native_batch_norm(rows, None, None, None, None, True, 0.0, op.epsilon)
         variance = (scale.detach() ** -2 - op.epsilon).clamp_(min=0)
         site.run.statistics.update(zip(site.node.inputs[1:], (mean.detach(), variance), strict=True))
         return y.view(x.shape)
-    real = real_positions(x.shape, site.lengths()).expand(*x.shape[:-1], 1).flatten().float()
-    with torch.autocast(x.device.type, enabled=False):
-        share, rows = moved(real / real.sum(), x), x.float().flatten(0, -2)
-        mean = share @ rows
-        centred = rows - mean
-        variance = share @ centred.square()
+    real = real_rows(x.shape, lengths).ravel()
+    shares = moved(torch.from_numpy(real / np.float32(np.count_nonzero(real))), x)
+    if kernels.accept(x):
+        mean, variance = torch.empty_like(mean), torch.empty_like(variance)
+        y = kernels.Standardize.apply(x, shares, mean, variance, op.epsilon)
+    else:
+        with torch.autocast(x.device.type, enabled=False):
+            rows = x.float().flatten(0, -2)
+            mean = shares @ rows
+            centred = rows - mean
+            variance = shares @ centred.square()
+        y = (centred * (variance + op.epsilon).rsqrt()).view(x.shape)
     site.run.statistics.update(zip(site.node.inputs[1:], (mean.detach(), variance.detach()), strict=True))
-    return (centred * (variance + op.epsilon).rsqrt()).view(x.shape)
+    return y
 
 
 PRIMITIVES: dict[type[ops.Op], Callable[..., Any]] = {

@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from netwright.engines.torch import kernels
-from netwright.engines.torch.context import Site, along, moved, real_positions
+from netwright.engines.torch.context import Site, along, moved, real_rows
 from netwright.graph.ops import Lstm, Memory, Splice
 
 # cuDNN copies the weights into its own layout for each call. They are small beside a batch's activations.
@@ -62,9 +62,9 @@ def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor | tuple[Te
         with torch.autocast(x.device.type, enabled=False):
             return (_library_state if op.with_state else _library_lstm)(op, x, lengths.get(op.axis), *weights)
     # A sequence that lies wholly in another axis's padding gets length 0, and costs nothing.
-    sequence_lengths = real_positions(x.shape, lengths).expand(*x.shape[:-1], 1).sum(op.axis).flatten()
+    sequence_lengths = torch.from_numpy(real_rows(x.shape, lengths).sum(op.axis).ravel())
     grouped = x.reshape(math.prod(outer), steps, math.prod(inner), -1)
-    settings = op.reverse, op.last_only, op.cell_limit, op.with_state
+    settings = op.reverse, op.last_only, op.cell_limit, op.with_state, kernels.level(site.run.may_round)
     y, cell = kernels.Lstm.apply(grouped, *weights, sequence_lengths, *settings)
     y = y.view(*outer, y.shape[1], *inner, -1)
     return (y, y[torch.arange(len(y)), sequence_lengths - 1, None], cell[:, None]) if op.with_state else y

@@ -11,7 +11,7 @@ from torch.nn import functional
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.losses import ctc_losses
 from netwright.engines.torch.module import GraphModule
-from netwright.formats.tesseract.lowering import IMAGE
+from netwright.formats.tesseract.lowering import HEIGHT, IMAGE, WIDTH
 from netwright.formats.tesseract.pixels import normalise
 from netwright.graph.model import Array
 from netwright.graph.rewrites import pool_before_activation
@@ -54,19 +54,23 @@ class Network:
     def new_pass(self, info: BatchInfo, training: bool, watch: Watch | None = None) -> Pass:
         lengths = {name: torch.tensor(values) for name, values in info.sizes.items()}
         generator = torch.Generator().manual_seed(info.noise_seed)
-        return Pass(lengths, training, generator, watch, info.frozen_statistics, dropout_share=info.dropout_share)
+        frozen, share = info.frozen_statistics, info.dropout_share
+        return Pass(lengths, training, generator, watch, frozen, dropout_share=share, may_round=training)
 
     def summed_loss(self, logits: Tensor, batch: MicroBatch) -> Tensor:
         labels, null = batch.tensors["labels"], self.alphabet.null
-        sequences = self.geometry.sequences(logits.float(), batch.host.sizes)
+        counts, sizes = list(map(len, batch.host.codes)), batch.host.sizes
+        if self.geometry.uses_ctc and logits.shape[1] == 1:
+            steps = list(map(self.geometry.steps, zip(sizes[HEIGHT], sizes[WIDTH], strict=True)))
+            return ctc_losses(logits.squeeze(1), steps, labels, counts, null).sum()
+        sequences = self.geometry.sequences(logits.float(), sizes)
         if not self.geometry.uses_ctc:
             # As in Tesseract: the labels take the first steps, one each, and nulls the rest.
             targets = functional.pad(labels, (0, max(map(len, sequences))), value=null)
             pairs = zip(sequences, targets, strict=True)
             return torch.stack([functional.cross_entropy(x, y[: len(x)], reduction="sum") for x, y in pairs]).sum()
-        one_row = logits.shape[1] == 1
-        padded = logits.squeeze(1) if one_row else torch.nn.utils.rnn.pad_sequence(sequences, batch_first=True)
-        return ctc_losses(padded, list(map(len, sequences)), labels, list(map(len, batch.host.codes)), null).sum()
+        padded = torch.nn.utils.rnn.pad_sequence(sequences, batch_first=True)
+        return ctc_losses(padded, list(map(len, sequences)), labels, counts, null).sum()
 
     def read(self, lines: Sequence[Example], everywhere: Map) -> tuple[list[list[int]], float]:
         """Each line's likeliest codes, and the lines' summed loss."""

@@ -28,7 +28,7 @@ from netwright.ocr.training.job import BEST_MODEL
 from netwright.ocr.training.network import Network
 from netwright.ocr.training.page_cuts import bare_paper
 from netwright.ocr.training.recipe import ALL_LINES_FROM, Recipe
-from netwright.training.optimiser import USUAL_TUNING, AveragingAdam, WhitenedAdam, layer_groups, limit_norm
+from netwright.training.optimiser import AveragingAdam, Tuning, WhitenedAdam, layer_groups, limit_norm
 from netwright.training.sampler import SampleOrder
 from netwright.training.state import RunState
 from netwright.training.task import Evaluation, Loss, Map, MicroBatch, Schedule, Task, Terms, Watch
@@ -38,6 +38,7 @@ GRADIENT_LIMIT = 1.0
 STEPS_WITH_BATCH_STATISTICS = 200
 # The default network keeps about 10 kB for each column of pixels. More than this falls out of a CPU's caches.
 _COLUMNS_PER_CPU_BATCH, _COLUMNS_PER_GPU_BATCH = 7_000, 200_000
+_TUNING = Tuning(may_round=True)
 _RECENCY = 8  # in the average of the weights, step t counts as t to this power
 _RENDERED_LENGTHS = (24, 60)  # characters
 _STAND_IN_HANDICAP = 2.0  # in logits
@@ -79,9 +80,9 @@ class LineTask(Task):
         self._state = state
 
     def new_optimiser(self, parallel: Map) -> Optimizer:
-        self._optimiser = WhitenedAdam(layer_groups(self.module), parallel)
+        self._optimiser = WhitenedAdam(layer_groups(self.module), parallel, _TUNING)
         if self.recipe.averages:
-            tuning = USUAL_TUNING
+            tuning = _TUNING
             if self.recipe.regularises:
                 decay = _WEIGHT_DECAY * min(_LINES_AT_FULL_DECAY / self.recipe.epoch_size, 1)
                 tuning = replace(tuning, weight_decay=max(decay, tuning.weight_decay))
