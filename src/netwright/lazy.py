@@ -1,6 +1,9 @@
-"""A package's public names, imported on first use, so that each command pays only for its own libraries."""
+"""Importing on first use, so that each command pays only for its own libraries."""
 
-from collections.abc import Callable, Mapping
+import gc
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -15,3 +18,17 @@ def lazy_exports(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]
         return module if homes[name] == name else getattr(module, name)
 
     return attribute
+
+
+@contextmanager
+def first_import_of(library: str) -> Iterator[None]:
+    """Modules make no garbage, yet looking for it among PyTorch's takes half a second, and again on the way out."""
+    if library in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

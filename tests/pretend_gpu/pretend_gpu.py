@@ -169,6 +169,19 @@ _CUDA_ONLY = {aten._use_cudnn_ctc_loss: lambda *_: False, aten._use_miopen_ctc_l
 _GPU_GENERATORS, _KEPT = set(), []
 
 
+class _Unseen(torch.autograd.Function):
+    """To the device, or with None from it, where a real GPU would need no copy and so no wait."""
+
+    @staticmethod
+    def forward(ctx, x, device):
+        ctx.back = None if device else x.device
+        return OnGpu(x.clone(), device) if device else x.inner.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return _Unseen.apply(gradient, ctx.back), None
+
+
 def install():
     cuda = torch.cuda
     cuda._lazy_init = lambda: None
@@ -203,8 +216,8 @@ def install():
         if len({(t.device, t.dtype) for t in floats}) > 1:
             raise RuntimeError(f"cuDNN's LSTM got {[(t.device, t.dtype) for t in floats]}")
         assert floats[0].is_cpu or not torch.is_autocast_enabled("cuda"), "cuDNN's autocast would use float16"
-        results = _real(*tree_map(lambda t: t.to("cpu", non_blocking=True) if isinstance(t, OnGpu) else t, args))
-        return tuple(each.to(floats[0].device, non_blocking=True) for each in results)
+        results = _real(*tree_map(lambda t: _Unseen.apply(t, None) if isinstance(t, OnGpu) else t, args))
+        return tuple(each if floats[0].is_cpu else _Unseen.apply(each, floats[0].device) for each in results)
 
     torch.lstm = whole_lstm
 

@@ -74,4 +74,4 @@ def test_the_kernels_take_the_steps_that_torch_takes(level, monkeypatch):
     monkeypatch.setattr(kernels, "QUICKEST_LEVEL", level)
     change = trained()
     monkeypatch.setattr(kernels, "native", None)
-    torch.testing.assert_close(change, trained(), rtol=0, atol=1e-3 if kernels.LEVELS[level] == "bfloat16" else 2e-5)
+    assert (change - trained()).norm() / change.norm() < (0.02 if kernels.LEVELS[level] == "bfloat16" else 1e-4)

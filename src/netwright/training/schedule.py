@@ -11,7 +11,6 @@ COOL_DOWN_SHARE = 0.5  # of the steps before a stall
 SIGNIFICANT_GAIN = 0.03
 # So that there is soon a trained model to stop with or go back to, however long the regular interval is.
 EARLY_EVALUATIONS = (50, 200, 800)
-_CLOSING_SECONDS = 2.0  # for the last checkpoint, the model and the interpreter's exit
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class FittedSchedule:
     warm_up_steps: int = WARM_UP_STEPS
     significant_gain: float = SIGNIFICANT_GAIN
     least_gain: float = 0.0
+    closing_seconds: float = 2.0  # for the last checkpoint, the model and the interpreter's exit
 
     @property
     def budget(self) -> list[float | None]:
@@ -53,7 +53,7 @@ class FittedSchedule:
         if self.last_position:
             fractions.append(state.position / self.last_position)
         if self.max_minutes:
-            available = 60 * self.max_minutes - 1.5 * state.evaluation_seconds - _CLOSING_SECONDS
+            available = 60 * self.max_minutes - 1.5 * state.evaluation_seconds - self.closing_seconds
             # Start-up and preparation come off the budget, not off the schedule's beginning.
             fractions.append(state.training_seconds / max(available - state.seconds + state.training_seconds, 1e-9))
         if not fractions and state.stalled_step:

@@ -17,13 +17,14 @@ _ROW_STEP = 64  # oneDNN compiles a kernel for each shape, so rows are rounded u
 def ctc_losses(logits: Tensor, steps: list[int], labels: Tensor, counts: list[int], blank: int) -> Tensor:
     """Each sample's negative log-likelihood; infinite for one that has too few steps for its labels.
 
-    `logits` is (batch, steps, classes) and `labels` is (batch, longest). The lengths are lists, so that a GPU is
-    not waited for.
+    `logits` is (batch, steps, classes) and `labels` is (batch, longest). The lengths are lists, which PyTorch
+    copies to a GPU itself.
     """
     if kernels.accept(logits):
         return kernels.Ctc.apply(logits, steps, labels, counts, blank)
     log_probs = logits.float().log_softmax(-1).transpose(0, 1)
-    return functional.ctc_loss(log_probs, labels.to(torch.long), steps, counts, blank, "none")  # type: ignore[arg-type]
+    # `functional.ctc_loss` would first fetch the labels from the GPU, to see whether a vendor's library takes them.
+    return torch._ctc_loss(log_probs, labels.to(torch.long), steps, counts, blank)[0]
 
 
 def projected_loss(x: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype | None) -> Tensor:

@@ -17,6 +17,7 @@ from netwright.training.task import Evaluation, Map
 
 USABLE_CER = 0.9
 _TOO_FEW_LINES = 30
+_LINES_FOR_RANDOM_WEIGHTS = 8  # they read nothing, and the guard only needs a rough loss to compare with
 _CLEARLY_FORGOTTEN = 0.01  # of CER on general text, beyond the uncertainty
 
 
@@ -30,6 +31,8 @@ class Judge:
     def evaluate(self, state: RunState, everywhere: Map) -> Evaluation:
         """Of the weights in `network.plain`."""
         recipe, held_out = self._recipe, self._recipe.held_out
+        if recipe.is_from_scratch and not state.step:
+            held_out = held_out[:_LINES_FOR_RANDOM_WEIGHTS]
         self.read_codes, total = self._network.read(held_out, everywhere)
         tally = self._tally(held_out, self.read_codes)
         loss = total / tally.characters

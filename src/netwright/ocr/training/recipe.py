@@ -27,6 +27,7 @@ _FEWEST_STEPS_PER_EPOCH = 40
 _LINES_TRAINED_PER_LINE_READ = 16
 _FEWEST_STEPS_BETWEEN_EVALUATIONS = 50
 _PATIENCE_STEPS = 600
+_CLOSING_SECONDS = 0.5
 # Fewer held-out lines than this cannot choose among weights.
 _ENOUGH_HELD_OUT = 50
 # Fine-tuning on a small set is soon done, and its held-out loss is noisy.
@@ -75,7 +76,7 @@ class Recipe:
     general: Sequence[Example] = ()
     stand_ins: Mapping[str, str] = field(default_factory=dict)
     is_fine_tuning: bool = False
-    regularises: bool = False
+    is_from_scratch: bool = False
     known_classes: int = 0
     forgets: bool = False
     pull_to_start: float = 0.0
@@ -126,7 +127,7 @@ def choose_recipe(
             recipe,
             imitates_pages=not (geometry.scaling.colour or geometry.fixed_width) and geometry.uses_ctc,
             averages=True,
-            regularises=not start.trained_layers,
+            is_from_scratch=not start.trained_layers,
             has_few_held_out=len(data.held_out) < _ENOUGH_HELD_OUT,
             rendered=[(data.text, 1.0)] if data.text else [],
         )
@@ -155,7 +156,15 @@ def choose_schedule(session: Session, recipe: Recipe, usual_rate: float) -> Fitt
     between = max(min(between, recipe.epoch_size // recipe.batch_size), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
     kind = _ClosingOnAllLines if recipe.closes_on_all else FittedSchedule
     patience = max(_PATIENCE_STEPS, 3 * between)
-    schedule = kind(rate, recipe.epoch_size, options.epochs, options.max_minutes, between, patience)
+    schedule = kind(
+        rate,
+        recipe.epoch_size,
+        options.epochs,
+        options.max_minutes,
+        between,
+        patience,
+        closing_seconds=_CLOSING_SECONDS,
+    )
     if recipe.is_fine_tuning and recipe.has_few_held_out:
         return replace(
             schedule, patience=_SMALL_SET_PATIENCE, significant_gain=_SMALL_SET_GAIN, least_gain=_SMALL_SET_LEAST_GAIN

@@ -69,7 +69,7 @@ class LineTask(Task):
         weights = self._with_stand_ins(self.start.lowered.weights)
         # Trained layers are left as they are: their inputs already have the scale that their weights expect.
         self._normalised = normalised(self.network.plain.graph, weights, self.start.is_new)
-        graph = with_dropout(self._normalised.graph, _DROPOUT if recipe.regularises else ())
+        graph = with_dropout(self._normalised.graph, _DROPOUT if recipe.is_from_scratch else ())
         self.module = GraphModule(graph, self._normalised.weights)
         self._order = SampleOrder(widths[: recipe.epoch_size], recipe.batch_size, recipe.seed)
         self._closing_order = SampleOrder(widths, recipe.batch_size, recipe.seed)
@@ -83,7 +83,7 @@ class LineTask(Task):
         self._optimiser = WhitenedAdam(layer_groups(self.module), parallel, _TUNING)
         if self.recipe.averages:
             tuning = _TUNING
-            if self.recipe.regularises:
+            if self.recipe.is_from_scratch:
                 decay = _WEIGHT_DECAY * min(_LINES_AT_FULL_DECAY / self.recipe.epoch_size, 1)
                 tuning = replace(tuning, weight_decay=max(decay, tuning.weight_decay))
             self._optimiser = AveragingAdam(self.module, parallel, tuning, _RECENCY)
