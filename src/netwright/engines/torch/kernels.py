@@ -87,10 +87,11 @@ class Lstm(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, dy: Tensor, d_cell: Tensor | None) -> tuple[Tensor | None, ...]:
         inputs, units = ctx.sizes[3:5]
-        dy, (x, *arrays) = dy.contiguous(), (*ctx.saved_tensors, None if d_cell is None else d_cell.contiguous())
+        x, *arrays = ctx.saved_tensors
+        dy, d_cell = dy.contiguous(), None if d_cell is None else d_cell.contiguous()
         dx = dy.new_zeros(ctx.sizes[:4]) if ctx.needs_input_grad[0] else None
         gradients = (dx, dy.new_empty(4 * units, inputs), dy.new_empty(4 * units, units), dy.new_empty(4 * units))
-        native.lstm_backward(ctx.level, ctx.sizes + addresses(*arrays), *addresses(x, dy, *gradients))
+        native.lstm_backward(ctx.level, ctx.sizes + addresses(*arrays, d_cell), *addresses(x, dy, *gradients))
         return *gradients, *[None] * 6
 
 

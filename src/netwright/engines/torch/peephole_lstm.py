@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from netwright.engines.torch import kernels
-from netwright.engines.torch.kernels import _addresses
+from netwright.engines.torch.kernels import addresses
 from netwright.graph.model import PeepholeCell
 
 _LANES = 8  # the kernel takes whole vectors; added cells and outputs have zero weights, and stay zero
@@ -91,7 +91,7 @@ class _Packed(torch.autograd.Function):
         ctx.save_for_backward(x, weight, hidden, old_output, *arrays)
         cell, output = _copy(first_cell), _copy(first_output)
         kernels.native.peephole_lstm_forward(
-            ctx.settings + _addresses(*arrays), *_addresses(cell, output, y, hidden, old_output)
+            ctx.settings + addresses(*arrays), *addresses(cell, output, y, hidden, old_output)
         )
         return y, cell, output
 
@@ -102,7 +102,7 @@ class _Packed(torch.autograd.Function):
         dy, d_cell, d_output, cells = _copy(dy), _copy(d_cell), _copy(d_output), hidden.shape[1]
         d_gates, d_sums = x.new_empty(len(x), _GATES * cells), x.new_zeros(_GATES + 3, cells)
         kernels.native.peephole_lstm_backward(
-            ctx.settings + _addresses(*arrays), *_addresses(d_cell, d_output, dy, d_gates, d_sums)
+            ctx.settings + addresses(*arrays), *addresses(d_cell, d_output, dy, d_gates, d_sums)
         )
         dx = d_gates @ weight if ctx.needs_input_grad[0] else None
         d_weights = d_gates.T @ x, d_sums[:_GATES].flatten(), d_gates.T @ old_output, dy.T @ hidden, d_sums[_GATES:]
