@@ -1,6 +1,7 @@
 """The compiled kernels against PyTorch's own operators in float64: results and every gradient."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -170,19 +171,28 @@ def pooled_conv(x, weight, bias, pool):
         ((1, 1, 1, 1), (1, 1, 1, 1), (1, 1)),
         ((2, 14, 41, 1), (16, 3, 3, 1), (3, 3)),
         ((3, 9, 23, 3), (5, 5, 3, 3), (2, 3)),
+        ((1, 11, 30, 2), (20, 3, 3, 2), (4, 2)),
         ((2, 8, 19, 17), (35, 1, 5, 17), (3, 1)),
     ],
 )
-def test_pooled_conv(x, weight, pool):
-    assert_same_gradients(
-        lambda *each: kernels.PooledConv.apply(*each, pool),
-        lambda *each: pooled_conv(*each, pool),
-        drawn(x, weight, weight[0]),
-    )
+@pytest.mark.parametrize("squashes", [False, True])
+def test_pooled_conv(level, monkeypatch, x, weight, pool, squashes):
+    monkeypatch.setattr(kernels, "QUICKEST_LEVEL", level)
+    image, *weights = drawn(x, weight, weight[0])
+
+    def fused(x, *weights):
+        return kernels.PooledConv.apply(x, *weights, pool, squashes)
+
+    def plain(x, *weights):
+        y = pooled_conv(x.to(weights[0].dtype), *weights, pool)
+        return y.tanh() if squashes else y
+
+    assert_same_gradients(fused, plain, [image / 4, *weights])
+    assert_same_gradients(partial(fused, image / 4), partial(plain, image / 4), weights)
 
 
 @pytest.mark.parametrize(("spoilt", "index"), [(0, 0), (0, 9), (0, 63), (1, 0), (2, 0)])
 def test_pooled_conv_passes_nan_on(spoilt, index):
     inputs = drawn((1, 8, 8, 1), (4, 3, 3, 1), 4)
     inputs[spoilt].view(-1)[index] = math.nan
-    assert torch.equal(kernels.PooledConv.apply(*inputs, (3, 3)).isnan(), pooled_conv(*inputs, (3, 3)).isnan())
+    assert torch.equal(kernels.PooledConv.apply(*inputs, (3, 3), True).isnan(), pooled_conv(*inputs, (3, 3)).isnan())

@@ -21,6 +21,15 @@ typedef struct {
     const float *x, *weight;
 } Dense;
 
+/* `x` is (batch, height, width, channels) and `weight` is (filters, kernel_y, kernel_x, channels). */
+typedef struct {
+    Index batch, height, width, channels, filters, kernel_y, kernel_x, pool_y, pool_x;
+    int squashes;
+    const float *x, *weight;
+    int32_t *winners; /* for each output, where in its pool the maximum lay */
+    float *y;
+} Conv;
+
 #define MOST_PIECES 3
 
 /* A parameter, as some columns of its layer's matrix. Weight decay leaves `kept` of it. */
@@ -38,7 +47,7 @@ typedef struct {
     Piece pieces[MOST_PIECES];
 } Adam;
 
-/* Any `dx` may be NULL. An LSTM's `y` and `dx` must come zeroed: steps past a sequence's end are not written. */
+/* Any `dx` may be NULL. Those of LSTMs and convolutions must come zeroed, and so must an LSTM's `y`. */
 typedef struct {
     Index (*lstm_saved_width)(Index units);
     int (*lstm_forward)(const Lstm *lstm, const float *x, const float *bias, float *y);
@@ -46,6 +55,8 @@ typedef struct {
                          float *d_recurrent, float *d_bias);
     int (*dense_forward)(const Dense *dense, const float *bias, float *y);
     int (*dense_backward)(const Dense *dense, const float *dy, float *dx, float *d_weight, float *d_bias);
+    int (*conv_forward)(const Conv *conv, const float *bias);
+    int (*conv_backward)(const Conv *conv, const float *dy, float *dx, float *d_weight, float *d_bias);
     int (*adam_step)(const Adam *adam, Index first_row, Index end_row);
     int (*follow_covariance)(const Adam *adam, Index rows, float kept, float *covariance);
 } Layers;
@@ -74,17 +85,6 @@ typedef struct {
 /* Between -1 and 1. */
 int uniform_noise(const Noise *noise, float *y);
 int dropout(const Noise *noise, const float *x, float *y);
-
-/* `x` is (batch, height, width, channels) and `weight` is (filters, kernel_y, kernel_x, channels). */
-typedef struct {
-    Index batch, height, width, channels, filters, kernel_y, kernel_x, pool_y, pool_x;
-    const float *x, *weight;
-    int32_t *winners; /* for each output, where in its pool the maximum lay */
-} Conv;
-
-int conv_forward(const Conv *conv, const float *bias, float *y);
-/* `dx` must come zeroed, or be NULL. */
-int conv_backward(const Conv *conv, const float *dy, float *dx, float *d_weight, float *d_bias);
 
 /* Arrays are (rows, channels), and weights (count, channels). A segment is a run of rows. */
 typedef struct {

@@ -86,9 +86,9 @@ static PyObject *py_follow_covariance(PyObject *self, PyObject *args) {
 
 static int parse_conv(PyObject *tuple, void *to) {
     Conv *c = to;
-    return PyArg_ParseTuple(tuple, "nnnnnnnnnO&O&O&", &c->batch, &c->height, &c->width, &c->channels, &c->filters,
-                            &c->kernel_y, &c->kernel_x, &c->pool_y, &c->pool_x, address, &c->x, address, &c->weight,
-                            address, &c->winners);
+    return PyArg_ParseTuple(tuple, "nnnnnnnnnpO&O&O&O&", &c->batch, &c->height, &c->width, &c->channels, &c->filters,
+                            &c->kernel_y, &c->kernel_x, &c->pool_y, &c->pool_x, &c->squashes, address, &c->x, address,
+                            &c->weight, address, &c->winners, address, &c->y);
 }
 
 static int parse_taps(PyObject *tuple, void *to) {
@@ -114,8 +114,8 @@ static int parse_ctc(PyObject *tuple, void *to) {
                             address, &c->steps, address, &c->labels, address, &c->counts);
 }
 
-WRAP(conv_forward, Conv, parse_conv, 2, a[0], a[1])
-WRAP(conv_backward, Conv, parse_conv, 4, a[0], a[1], a[2], a[3])
+WRAP_LAYER(conv_forward, Conv, parse_conv, 1, a[0])
+WRAP_LAYER(conv_backward, Conv, parse_conv, 4, a[0], a[1], a[2], a[3])
 WRAP(taps_add, Taps, parse_taps, 3, a[0], a[1], a[2])
 WRAP(taps_correlate, Taps, parse_taps, 3, a[0], a[1], a[2])
 WRAP(standardize_forward, Standardize, parse_standardize, 1, a[0])

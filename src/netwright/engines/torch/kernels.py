@@ -43,8 +43,12 @@ def keep_freed_memory() -> None:
 
 
 def addresses(*tensors: Tensor | None) -> tuple[int, ...]:
-    assert all(tensor is None or tensor.is_contiguous() for tensor in tensors)
-    return tuple(0 if tensor is None else tensor.data_ptr() for tensor in tensors)
+    return tuple(map(_address, tensors))
+
+
+def _address(tensor: Tensor | None) -> int:
+    assert tensor is None or tensor.is_contiguous()
+    return 0 if tensor is None else tensor.data_ptr()
 
 
 class Lstm(torch.autograd.Function):
@@ -164,31 +168,34 @@ def uniform_noise(shape: tuple[int, ...], seed: int) -> Tensor:
 
 
 class PooledConv(torch.autograd.Function):
-    """`x` is (batch, height, width, channels), and `weight` is (filters, kernel y, kernel x, channels)."""
+    """`x` is (batch, height, width, channels), and `weight` is (filters, kernel y, kernel x, channels).
+
+    If it `squashes`, a tanh follows the pool.
+    """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, pool: tuple[int, int]) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, pool: tuple[int, int], squashes: bool) -> Tensor:
         batch, height, width, channels = x.shape
         filters, kernel_y, kernel_x, weight_channels = weight.shape
         assert channels == weight_channels
         y = x.new_empty(batch, (height - kernel_y + 1) // pool[0], (width - kernel_x + 1) // pool[1], filters)
         winners = torch.empty_like(y, dtype=torch.int32)
-        arrays = (x.contiguous(), weight.contiguous(), winners)
-        ctx.sizes = (*x.shape, filters, kernel_y, kernel_x, *pool)
+        arrays = (x.contiguous(), weight.contiguous(), winners, y)
+        ctx.sizes = (*x.shape, filters, kernel_y, kernel_x, *pool, squashes)
         ctx.save_for_backward(*arrays)
         bias = bias.contiguous()
-        native.conv_forward(ctx.sizes + addresses(*arrays), *addresses(bias, y))
+        native.conv_forward(level(may_round=False), ctx.sizes + addresses(*arrays), *addresses(bias))
         return y
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, winners = ctx.saved_tensors
+        x, weight, *_ = arrays = ctx.saved_tensors
         dy = dy.contiguous()
         dx = torch.zeros_like(x) if ctx.needs_input_grad[0] else None
         gradients = (dx, torch.empty_like(weight), dy.new_empty(len(weight)))
-        native.conv_backward(ctx.sizes + addresses(x, weight, winners), *addresses(dy, *gradients))
-        return *gradients, None
+        native.conv_backward(level(may_round=False), ctx.sizes + addresses(*arrays), *addresses(dy, *gradients))
+        return *gradients, None, None
 
 
 class Taps(torch.autograd.Function):

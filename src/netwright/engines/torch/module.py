@@ -12,7 +12,7 @@ from netwright.engines.torch.dense import RepeatedLinear
 from netwright.engines.torch.peephole_lstm import peephole_lstm
 from netwright.engines.torch.primitives import PRIMITIVES
 from netwright.graph.model import Array, Graph, Node, PeepholeCell, Scan, Weights
-from netwright.graph.ops import Conv, Linear, MaxPool
+from netwright.graph.ops import Conv, Elementwise, Linear, MaxPool
 
 STATISTICS_MOMENTUM = 0.1
 
@@ -60,10 +60,10 @@ class GraphModule(nn.Module):
 def evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     values = parameters | dict(zip(graph.inputs, inputs, strict=True))
     device = next((tensor.device for tensor in (*inputs, *parameters.values())), None)
-    unread = graph.uses.copy()
+    unread, fused_until = graph.uses.copy(), 0
     for index, node in enumerate(graph.nodes):
-        if node.outputs[0] in values:
-            continue  # fused with the node before
+        if index < fused_until:
+            continue
         arguments = [values[name] for name in node.inputs]
         outputs = node.outputs
         if isinstance(node.op, Scan):
@@ -72,11 +72,15 @@ def evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Seq
                 widened = [x.to(torch.promote_types(x.dtype, torch.float32)) for x in arguments]
                 results = _scan(node.op, run, parameters, widened)
         elif (pool := _fusable_pool(graph, index)) and isinstance(pool.op, MaxPool) and kernels.accept(*arguments):
-            results, outputs = [kernels.PooledConv.apply(*arguments, pool.op.window)], pool.outputs
+            tanh = _only_reader(graph, index + 1)
+            tanh = tanh if tanh and tanh.op == Elementwise("tanh") else None
+            results = [kernels.PooledConv.apply(*arguments, pool.op.window, tanh is not None)]
+            outputs, fused_until = (tanh or pool).outputs, index + (3 if tanh else 2)
         elif (fused := _fusable_cell(graph, index)) and kernels.accept(*arguments):
             scan, cell = fused
             lengths, states = Site(graph, node, run).lengths().get(1), [values[name] for name in scan.inputs[:-1]]
             results, outputs = peephole_lstm(cell, parameters, lengths, states, *arguments), scan.outputs
+            fused_until = index + 2
         else:
             result = PRIMITIVES[type(node.op)](node.op, Site(graph, node, run, device), *arguments)
             results = list(result) if isinstance(result, tuple) else [result]
@@ -91,9 +95,15 @@ def evaluate(graph: Graph, run: Pass, parameters: dict[str, Tensor], inputs: Seq
 
 
 def _fusable_pool(graph: Graph, index: int) -> Node | None:
-    node, *following = graph.nodes[index : index + 2]
+    node = graph.nodes[index]
     planar = isinstance(node.op, Conv) and len(graph.shapes[node.outputs[0]]) == 4
-    return following[0] if planar and following and graph.feeds_only(node, following[0]) else None
+    return _only_reader(graph, index) if planar else None
+
+
+def _only_reader(graph: Graph, index: int) -> Node | None:
+    """The next node, if nothing else reads this one."""
+    node, *following = graph.nodes[index : index + 2]
+    return following[0] if following and graph.feeds_only(node, following[0]) else None
 
 
 def _fusable_cell(graph: Graph, index: int) -> tuple[Node, PeepholeCell] | None:

@@ -65,6 +65,8 @@ def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor | tuple[Te
     sequence_lengths = torch.from_numpy(real_rows(x.shape, lengths).sum(op.axis).ravel())
     grouped = x.reshape(math.prod(outer), steps, math.prod(inner), -1)
     settings = op.reverse, op.last_only, op.cell_limit, op.with_state, kernels.level(site.run.may_round)
+    if not torch.is_grad_enabled():  # so that the kernel saves nothing
+        weights = tuple(map(Tensor.detach, weights))
     y, cell = kernels.Lstm.apply(grouped, *weights, sequence_lengths, *settings)
     y = y.view(*outer, y.shape[1], *inner, -1)
     return (y, y[torch.arange(len(y)), sequence_lengths - 1, None], cell[:, None]) if op.with_state else y
