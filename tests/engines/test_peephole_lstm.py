@@ -21,6 +21,13 @@ CLIPS = {
 }
 
 
+@pytest.fixture(autouse=True, params=["avx2", "avx512"])
+def level(request, monkeypatch):
+    if kernels.LEVELS.index(request.param) > kernels.QUICKEST_LEVEL:
+        pytest.skip(f"this processor lacks {request.param}")
+    monkeypatch.setattr(kernels, "QUICKEST_LEVEL", kernels.LEVELS.index(request.param))
+
+
 @pytest.fixture
 def lowered(tmp_path):
     def lowered(kind, inputs, cells, outputs, clips="usual", as_kaldi=False):

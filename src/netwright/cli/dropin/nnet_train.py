@@ -6,6 +6,7 @@ from netwright.cli.dropin.kaldi import Call, tool
 from netwright.diagnostics.findings import failure
 from netwright.formats.kaldi.nnet import read_network, write_network
 from netwright.formats.kaldi.rules import KALDI_RATE, Update
+from netwright.lazy import first_import_of
 from netwright.speech import compatibility
 from netwright.speech.model_files import ModelFiles
 from netwright.speech.nnet_train.batching import Batching, Buffered, Truncated, Whole
@@ -91,8 +92,9 @@ def _train(call: Call, batching: Batching) -> None:
     longest, seed = call.options.get("max-frames", math.inf), call.options.get("randomizer-seed", _SEED)
     tables = Tables(features, targets, call["frame-weights"], call["utt-weights"], call["length-tolerance"], longest)
 
-    from netwright.speech.nnet_train.engine import run_epoch
-    from netwright.speech.nnet_train.steps import Plan
+    with first_import_of("torch"):
+        from netwright.speech.nnet_train.engine import run_epoch
+        from netwright.speech.nnet_train.steps import Plan
 
     objective, every, device = call["objective-function"], call["loss-report-frames"], call.device()
     plan = Plan(files.network, files.transform, tables, batching, objective, update, device, every, seed % _LARGEST)

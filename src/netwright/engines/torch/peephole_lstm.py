@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -12,7 +13,7 @@ from netwright.engines.torch import kernels
 from netwright.engines.torch.kernels import addresses
 from netwright.graph.model import PeepholeCell
 
-_LANES = 8  # the kernel takes whole vectors; added cells and outputs have zero weights, and stay zero
+_LANES = 16  # the kernel takes whole vectors; added cells and outputs have zero weights, and stay zero
 _GATES = 4
 
 
@@ -27,24 +28,29 @@ def peephole_lstm(
 ) -> list[Tensor]:
     """The scan's results for `x` (batch, time, features). Any carried `states` are given as each sample leaves them."""
     (batch, time), (outputs, cells) = x.shape[:2], parameters[cell.projection].shape
-    lengths = torch.full((batch,), time) if lengths is None else lengths.long().clamp(0, time)
-    lengths, order = lengths.sort(descending=True, stable=True)
-    is_real = torch.arange(time)[:, None] < lengths
-    places = (order * time + torch.arange(time)[:, None])[is_real]
+    counts = np.full(batch, time) if lengths is None else lengths.numpy().clip(0, time)
+    longest_first, steps = (-counts).argsort(kind="stable"), np.arange(time)[:, None]
+    is_real = steps < counts[longest_first]
+    order, places = torch.from_numpy(longest_first), torch.from_numpy((longest_first * time + steps)[is_real])
 
-    more_cells, more_outputs = -cells % _LANES, -outputs % _LANES
-    first_cell, first_output = states or (x.new_zeros(batch, cells), x.new_zeros(batch, outputs))
-    rows, last_cell, last_output = _Packed.apply(
+    more_cells, more_outputs, level = -cells % _LANES, -outputs % _LANES, kernels.level(may_round=False)
+    gates = kernels.Dense.apply(
         x.flatten(0, 1).index_select(0, places),
+        _widened_gates(weight, 0, more_cells),
+        _widened(bias.view(_GATES, cells), more_cells).flatten() if more_cells else bias,
+        level,
+    )
+    first_cell, first_output = states or (x.new_zeros(batch, cells), x.new_zeros(batch, outputs))
+    rows, last_cell, last_output = _Steps.apply(
+        gates,
         _widened(first_cell[order], more_cells),
         _widened(first_output[order], more_outputs),
-        _widened(weight.unflatten(0, (_GATES, cells)), 0, more_cells).flatten(0, 1),
-        _widened(bias.unflatten(0, (_GATES, cells)), more_cells).flatten(),
-        _widened(parameters[cell.recurrent].unflatten(0, (_GATES, cells)), more_outputs, more_cells).flatten(0, 1),
+        _widened_gates(parameters[cell.recurrent], more_outputs, more_cells),
         _widened(parameters[cell.projection], more_cells, more_outputs),
         _widened(torch.stack([parameters[name] for name in cell.peepholes]), more_cells),
-        is_real.sum(1),
+        torch.from_numpy(is_real.sum(1, np.int64)),
         cell,
+        level,
     )
     y = rows.new_zeros(batch * time, outputs).index_copy_(0, places, rows[:, :outputs]).view(batch, time, outputs)
     if not states:
@@ -57,53 +63,61 @@ def _widened(values: Tensor, columns: int, rows: int = 0) -> Tensor:
     return functional.pad(values, (0, columns, 0, rows)) if columns or rows else values
 
 
+def _widened_gates(weight: Tensor, columns: int, rows: int) -> Tensor:
+    return _widened(weight.unflatten(0, (_GATES, -1)), columns, rows).flatten(0, 1) if columns or rows else weight
+
+
 def _copy(tensor: Tensor) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-class _Packed(torch.autograd.Function):
-    """On rows that are packed as `csrc/peephole_lstm.h` says."""
+def _weight_gradient(x: Tensor, weight: Tensor, dy: Tensor, level: int) -> Tensor:
+    d_weight, d_bias, sizes = torch.empty_like(weight), dy.new_empty(len(weight)), (*x.shape, len(weight))
+    kernels.native.dense_backward(level, sizes + addresses(x, weight), *addresses(dy, None, d_weight, d_bias))
+    return d_weight
+
+
+class _Steps(torch.autograd.Function):
+    """On rows that are packed as `csrc/peephole_lstm.h` says. It overwrites `gates`, which nothing else may read."""
 
     @staticmethod
     def forward(
         ctx: Any,
-        x: Tensor,
+        gates: Tensor,
         first_cell: Tensor,
         first_output: Tensor,
-        weight: Tensor,
-        bias: Tensor,
         recurrent: Tensor,
         projection: Tensor,
         peepholes: Tensor,
         batch_sizes: Tensor,
         settings: PeepholeCell,
+        level: int,
     ) -> tuple[Tensor, Tensor, Tensor]:
         outputs, cells = projection.shape
         assert recurrent.shape == (_GATES * cells, outputs) and peepholes.shape == (3, cells)
         assert first_cell.shape[1:] == (cells,) and first_output.shape[1:] == (outputs,)
-        gates = functional.linear(x, weight, bias)
-        old_cell, new_cell, hidden = (x.new_empty(len(x), cells) for _ in range(3))
-        y, old_output = (x.new_empty(len(x), outputs) for _ in range(2))
+        old_cell, new_cell, hidden = (gates.new_empty(len(gates), cells) for _ in range(3))
+        y, old_output = (gates.new_empty(len(gates), outputs) for _ in range(2))
         weights = (values.contiguous() for values in (recurrent, projection, peepholes))
-        arrays = (batch_sizes, *weights, gates, old_cell, new_cell)
+        arrays = (*weights, gates, old_cell, new_cell)
         limits = settings.cell_limit, settings.gate_gradient_limit, settings.cell_gradient_limit
-        ctx.settings = (len(batch_sizes), cells, outputs, *limits, settings.gradient_ignores_cell_limit)
-        ctx.save_for_backward(x, weight, hidden, old_output, *arrays)
+        ctx.level = level
+        ctx.settings = (level, len(batch_sizes), cells, outputs, *limits, settings.gradient_ignores_cell_limit)
+        ctx.save_for_backward(hidden, old_output, batch_sizes, *arrays)
         cell, output = _copy(first_cell), _copy(first_output)
-        kernels.native.peephole_lstm_forward(
-            ctx.settings + addresses(*arrays), *addresses(cell, output, y, hidden, old_output)
-        )
+        results = addresses(cell, output, y, hidden, old_output)
+        kernels.native.peephole_lstm_forward(ctx.settings + addresses(batch_sizes, *arrays), *results)
         return y, cell, output
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dy: Tensor, d_cell: Tensor, d_output: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, hidden, old_output, *arrays = ctx.saved_tensors
-        dy, d_cell, d_output, cells = _copy(dy), _copy(d_cell), _copy(d_output), hidden.shape[1]
-        d_gates, d_sums = x.new_empty(len(x), _GATES * cells), x.new_zeros(_GATES + 3, cells)
-        kernels.native.peephole_lstm_backward(
-            ctx.settings + addresses(*arrays), *addresses(d_cell, d_output, dy, d_gates, d_sums)
-        )
-        dx = d_gates @ weight if ctx.needs_input_grad[0] else None
-        d_weights = d_gates.T @ x, d_sums[:_GATES].flatten(), d_gates.T @ old_output, dy.T @ hidden, d_sums[_GATES:]
-        return dx, d_cell, d_output, *d_weights, None, None
+        hidden, old_output, batch_sizes, *arrays = ctx.saved_tensors
+        recurrent, projection, peepholes, gates, *_ = arrays
+        dy, d_cell, d_output = _copy(dy), _copy(d_cell), _copy(d_output)
+        d_gates, d_peepholes = torch.empty_like(gates), torch.zeros_like(peepholes)
+        results = addresses(d_cell, d_output, dy, d_gates, d_peepholes)
+        kernels.native.peephole_lstm_backward(ctx.settings + addresses(batch_sizes, *arrays), *results)
+        d_recurrent = _weight_gradient(old_output, recurrent, d_gates, ctx.level)
+        d_projection = _weight_gradient(hidden, projection, dy, ctx.level)
+        return d_gates, d_cell, d_output, d_recurrent, d_projection, d_peepholes, None, None, None

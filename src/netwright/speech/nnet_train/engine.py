@@ -40,8 +40,8 @@ def _run_epoch(plan: Plan, steps: Steps, began: float, say: Say, log: Callable[[
     examples, objective = Examples(plan.tables, plan.network, plan.transform, say), steps.objective
     totals, progress = np.zeros((len(objective.parts), 4)), list[Totals]()
     reported, frames, streak = totals, 0, 0
-    for number, batch in enumerate(plan.batching(examples, steps.transformed), 1):
-        if (batch_totals := steps.take(batch)) is None:
+    for number, (batch, batch_totals) in enumerate(steps.take(plan.batching(examples, steps.transformed)), 1):
+        if batch_totals is None:
             keys = ", ".join(list(dict.fromkeys(batch.frames.keys))[:_KEYS_SHOWN])
             message = f"minibatch {number:,} gave a loss or gradient that is not finite; it has frames of {keys}"
             # A cross-validation that left out its worst frames would flatter the model.

@@ -1,31 +1,15 @@
 /* The part of an LSTM with peepholes and a projection that has to go step by step. The products that can take all
- * steps at once, the input's and the weights' gradients, are left to the caller. */
+ * steps at once, the input's and the weights' gradients, are left to the caller.
+ * A file includes this for one kind of processor. */
 #include "peephole_lstm.h"
 
 #include "product.h"
 
 enum { CANDIDATE, INPUT, FORGET, OUTPUT, GATES };
 
-/* From a depth x columns matrix. */
-static KERNEL Packed packed(const float *matrix, Index depth, Index columns) {
-    Packed result = new_packed(depth, columns);
-    for (Index k = 0; result.data && k < depth; k++)
-        for (Index column = 0; column < columns; column += LANES)
-            store(packed_at(result, k, column), load(matrix + k * columns + column));
-    return result;
-}
-
 /* From a columns x depth matrix. */
-static KERNEL Packed packed_transpose(const float *matrix, Index depth, Index columns) {
-    Packed result = new_packed(depth, columns);
-    for (Index column = 0; result.data && column < columns; column += LANES) {
-        for (Index k = 0; k < depth; k++) {
-            Vec values;
-            UNROLLED for (int lane = 0; lane < LANES; lane++) values[lane] = matrix[(column + lane) * depth + k];
-            store(packed_at(result, k, column), values);
-        }
-    }
-    return result;
+static KERNEL void pack_transpose(Packed packed, const float *matrix) {
+    for (Index column = 0; column < packed.columns; column++) pack_column(packed, column, matrix + column * packed.depth);
 }
 
 /* Going back and forth over the weights finds the last ones still cached when all do not fit. */
@@ -50,13 +34,14 @@ INLINE void advance(const PeepholeLstm *lstm, Index row, float *cell, float *hid
     }
 }
 
-KERNEL int peephole_lstm_forward(const PeepholeLstm *lstm, float *cell, float *output, float *y, float *hidden,
-                                 float *old_output) {
+static KERNEL int forward(const PeepholeLstm *lstm, float *cell, float *output, float *y, float *hidden,
+                          float *old_output) {
     Index n = lstm->cells, outputs = lstm->outputs;
-    Packed recurrent = packed_transpose(lstm->recurrent, outputs, GATES * n);
-    Packed projection = packed_transpose(lstm->projection, n, outputs);
-    int allocated = recurrent.data && projection.data;
-    for (Index step = 0, row = 0; allocated && step < lstm->steps; row += lstm->batch_sizes[step++]) {
+    Arena arena = {0};
+    Packed recurrent = packed_in(&arena, outputs, GATES * n), projection = packed_in(&arena, n, outputs);
+    if (arena.failed) return release(&arena);
+    pack_transpose(recurrent, lstm->recurrent), pack_transpose(projection, lstm->projection);
+    for (Index step = 0, row = 0; step < lstm->steps; row += lstm->batch_sizes[step++]) {
         Index count = lstm->batch_sizes[step], size = count * outputs * sizeof(float);
         memcpy(old_output + row * outputs, output, size);
         multiply((Strided){output, count, outputs, 1}, recurrent, lstm->gates + row * GATES * n, GATES * n,
@@ -66,17 +51,16 @@ KERNEL int peephole_lstm_forward(const PeepholeLstm *lstm, float *cell, float *o
         multiply((Strided){hidden + row * n, count, n, 1}, projection, output, outputs, OVERWRITE);
         memcpy(y + row * outputs, output, size);
     }
-    free_floats(recurrent.data), free_floats(projection.data);
-    return allocated ? 0 : -1;
+    return release(&arena);
 }
 
 INLINE void add_to(float *sums, Vec values) { store(sums, load(sums) + values); }
 
 INLINE void retreat(const PeepholeLstm *lstm, Index row, const float *d_hidden, float *d_cell, float *d_gates,
-                    float *d_sums) {
+                    float *d_peepholes) {
     Index n = lstm->cells;
     const float *gates = lstm->gates + row * GATES * n, *peepholes = lstm->peepholes;
-    float limit = lstm->gate_gradient_limit, *d_peepholes = d_sums + GATES * n;
+    float limit = lstm->gate_gradient_limit;
     for (Index u = 0; u < n; u += LANES) {
         Vec g = load(gates + CANDIDATE * n + u), i = load(gates + INPUT * n + u);
         Vec f = load(gates + FORGET * n + u), o = load(gates + OUTPUT * n + u);
@@ -93,32 +77,32 @@ INLINE void retreat(const PeepholeLstm *lstm, Index row, const float *d_hidden, 
             [FORGET] = within(dc * old * f * (1.0f - f), limit),
             [OUTPUT] = within(d_output_gate, limit),
         };
-        UNROLLED for (int gate = 0; gate < GATES; gate++)
-            store(d_gates + gate * n + u, d[gate]), add_to(d_sums + gate * n + u, d[gate]);
+        UNROLLED for (int gate = 0; gate < GATES; gate++) store(d_gates + gate * n + u, d[gate]);
         add_to(d_peepholes + u, d[INPUT] * old), add_to(d_peepholes + n + u, d[FORGET] * old);
         add_to(d_peepholes + 2 * n + u, d[OUTPUT] * next);
         store(d_cell + u, dc * f + d[INPUT] * load(peepholes + u) + d[FORGET] * load(peepholes + n + u));
     }
 }
 
-KERNEL int peephole_lstm_backward(const PeepholeLstm *lstm, float *d_cell, float *d_output, float *dy, float *d_gates,
-                                  float *d_sums) {
+static KERNEL int backward(const PeepholeLstm *lstm, float *d_cell, float *d_output, float *dy, float *d_gates,
+                           float *d_peepholes) {
     Index n = lstm->cells, outputs = lstm->outputs, row = 0;
-    Packed recurrent = packed(lstm->recurrent, GATES * n, outputs), projection = packed(lstm->projection, outputs, n);
-    float *d_hidden = new_floats(lstm->steps ? lstm->batch_sizes[0] * n : 0);
-    int allocated = recurrent.data && projection.data && d_hidden;
+    Arena arena = {0};
+    Packed recurrent = packed_in(&arena, GATES * n, outputs), projection = packed_in(&arena, outputs, n);
+    float *d_hidden = take(&arena, lstm->steps ? lstm->batch_sizes[0] * n : 0);
+    if (arena.failed) return release(&arena);
+    pack_rows(recurrent, 0, GATES * n, lstm->recurrent, outputs), pack_rows(projection, 0, outputs, lstm->projection, n);
     for (Index step = 0; step < lstm->steps; step++) row += lstm->batch_sizes[step];
-    for (Index step = lstm->steps - 1; allocated && step >= 0; step--) {
+    for (Index step = lstm->steps - 1; step >= 0; step--) {
         Index count = lstm->batch_sizes[step];
         row -= count;
         for (Index at = 0; at < count * outputs; at += LANES) add_to(dy + row * outputs + at, load(d_output + at));
         multiply((Strided){dy + row * outputs, count, outputs, 1}, projection, d_hidden, n, OVERWRITE);
         for (Index member = 0; member < count; member++)
             retreat(lstm, row + member, d_hidden + member * n, d_cell + member * n,
-                    d_gates + (row + member) * GATES * n, d_sums);
+                    d_gates + (row + member) * GATES * n, d_peepholes);
         multiply((Strided){d_gates + row * GATES * n, count, GATES * n, 1}, recurrent, d_output, outputs,
                  OVERWRITE | panel_order(step));
     }
-    free_floats(recurrent.data), free_floats(projection.data), free_floats(d_hidden);
-    return allocated ? 0 : -1;
+    return release(&arena);
 }
