@@ -10,13 +10,17 @@ from measuring import Measured, measure
 TRANSFORM = "nnet/final.feature_transform"
 
 
-def enter(description: str | None) -> None:
+def enter(description: str | None, **flags: str) -> argparse.Namespace:
+    """`flags` are further switches, each with its help."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder of the spoken digits")
     parser.add_argument("--kaldi", type=Path, default=Path(".oracles/kaldi"), help="a folder with Kaldi's bin")
+    for flag, meaning in flags.items():
+        parser.add_argument(f"--{flag}", action="store_true", help=meaning)
     arguments = parser.parse_args()
     os.environ["PATH"] += f"{os.pathsep}{arguments.kaldi.absolute() / 'bin'}"
     os.chdir(arguments.data)
+    return arguments
 
 
 def tables(part: str, listing: str) -> list[str]:

@@ -34,15 +34,15 @@ def compare(folder: Path, tool: str, proto: Path, copies: int, *options: str) ->
     )
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, only_lstm: bool) -> None:
     netwright("shims", folder / "shims")
-    for copies in (1, 10):
+    for copies in () if only_lstm else (1, 10):
         compare(folder, "nnet-train-frmshuff", Path("nnet/dnn.proto"), copies, "--learn-rate=0.001")
     (folder / "lstm.proto").write_text(LSTM)
     compare(folder, "nnet-train-multistream", folder / "lstm.proto", 1, "--learn-rate=0.0001", "--num-streams=20")
 
 
 if __name__ == "__main__":
-    enter(__doc__)
+    given = enter(__doc__, lstm="only nnet-train-multistream")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), given.lstm)

@@ -1,6 +1,11 @@
-"""Training on Multi30k: target tokens a second beside OpenNMT-py on an equal network, or the BLEU for a budget."""
+"""Training on Multi30k: target tokens a second beside OpenNMT-py on an equal network, or the BLEU for a budget.
+
+The folder `tok` is trained with its validation files, and gets the sample's BLEU. The folder `raw` is trained on its
+two training files alone, and gets sacreBLEU's usual score.
+"""
 
 import argparse
+import gzip
 import json
 import re
 import statistics
@@ -8,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import opennmt
+import sacrebleu
 from measuring import netwright
 
 UNITS, BATCH_TOKENS, STEPS, STEPS_PER_REPORT = 256, 2048, 160, 20
@@ -56,9 +62,20 @@ def score_budget(data: Path, minutes: float, model: Path) -> None:
         print(f"{label:5}  BLEU {netwright('nmt', 'score', model / label, reference).json['bleu']:.2f}")
 
 
+def score_raw_text(data: Path, minutes: float, model: Path) -> None:
+    texts = "--source", data / "train.de.gz", "--target", data / "train.en.gz"
+    result = netwright("nmt", "train", *texts, "--output", model, "--max-minutes", minutes)
+    print(f"{result.seconds:.0f} s, {result.peak:.0f} MB: {result.json['text']}")
+    netwright("nmt", "translate", model, "-i", data / "test_2016_flickr.de.gz", "-o", model / "test.en")
+    translations = (model / "test.en").read_text("utf-8").splitlines()
+    references = gzip.decompress((data / "test_2016_flickr.en.gz").read_bytes()).decode().splitlines()
+    print(sacrebleu.corpus_bleu(translations, [references]))
+    print(f"{sum(line.count('<unk>') for line in translations)} <unk> in {len(translations):,} sentences")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="Multi30k's folder tok")
+    parser.add_argument("data", type=Path, help="Multi30k's folder tok, or with --minutes also raw")
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("--python", type=Path, help="compare speed with the OpenNMT-py of this interpreter")
     which.add_argument("--minutes", type=float, help="train for this long, and score the 2016 test set")
@@ -68,7 +85,8 @@ def main() -> None:
         if given.python:
             compare_speed(given.data, given.python, given.keep or Path(name))
         else:
-            score_budget(given.data, given.minutes, (given.keep or Path(name)) / f"{given.minutes:g}-minutes")
+            score = score_raw_text if (given.data / "train.de.gz").exists() else score_budget
+            score(given.data, given.minutes, (given.keep or Path(name)) / f"{given.minutes:g}-minutes")
 
 
 if __name__ == "__main__":

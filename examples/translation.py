@@ -20,10 +20,10 @@ if __name__ == "__main__":
     start("translation")
     chance = random.Random(0)
     pairs = list(dict.fromkeys(number(chance) for _ in range(400 if QUICK else 6000)))
-    for name, own in (("test", pairs[:100]), ("valid", pairs[100:200]), ("train", pairs[200:])):
+    for name, own in (("test", pairs[:100]), ("train", pairs[100:])):
         for ending, lines in zip(("de", "en"), zip(*own, strict=True), strict=True):
             Path(f"{name}.{ending}").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    texts = "--source train.de --target train.en --valid-source valid.de --valid-target valid.en"
+    texts = "--source train.de --target train.en"
     netwright(f"nmt train {texts} --output model --units 64 --epochs {0.2 if QUICK else 5}")
     netwright("check model test.de test.en")
     netwright("show model")

@@ -11,6 +11,7 @@ from nnet_tools import drop_in
 from toy import TINY_SPEC, write_lines
 
 from netwright import ocr, speech, translation, vision
+from netwright.speech.nnet_train.steps import Steps
 from netwright.training.loop import Trainer
 
 pretend_gpu = sys.modules.get("pretend_gpu")
@@ -62,8 +63,6 @@ def test_speech_waits_once(own_folder, waits, middle, rule):
 
 @pytest.mark.parametrize(("tool", "middle"), [("frmshuff", "dnn"), ("fsmn-streams", "fsmn"), ("multistream", "lstm")])
 def test_kaldis_trainers_wait_once(own_folder, monkeypatch, tool, middle):
-    from netwright.speech.nnet_train.steps import Steps
-
     def counted(steps, batches):
         pretend_gpu.WAITS.clear()
         for result in take(steps, batches):
@@ -79,7 +78,7 @@ def test_kaldis_trainers_wait_once(own_folder, monkeypatch, tool, middle):
     assert set(waits) == {(("_to_copy", "Steps._finish"),)}
 
 
-def test_caffe_waits_once(own_folder, waits):
-    caffe_nets.write_job(Path(), solver="max_iter: 8 display: 0 clip_gradients: 1 iter_size: 2", sizes=[(8, 9), (9, 8)])
+def test_caffe_waits_for_the_loss_and_again_for_its_log(own_folder, waits):
+    caffe_nets.write_job(Path(), solver="max_iter: 8 display: 0 snapshot_after_train: false")
     vision.train("solver.prototxt", device="cuda")
-    assert set(waits) == {(FOR_THE_LOSS,)}
+    assert set(waits) == {(FOR_THE_LOSS, ("_local_scalar_dense", "SolverTask.follow"))}

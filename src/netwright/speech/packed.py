@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from netwright.engines.torch.context import Pass, moved
 from netwright.engines.torch.module import GraphModule
@@ -25,9 +25,7 @@ def run_packed(
         run.pieces = None if lengths is None else torch.tensor(lengths)
         result, *last = module.compute(run, frames[None], *states)
         return result[0], *last
-    run.lengths = {FRAMES: torch.tensor(lengths)}
-    is_real = np.arange(max(lengths)) < np.array(lengths)[:, None]
-    real = moved(torch.from_numpy(np.flatnonzero(is_real)), frames)
-    padded = frames.new_zeros(is_real.size, frames.shape[1]).index_copy_(0, real, frames)
-    result, *last = module.compute(run, padded.unflatten(0, is_real.shape), *states)
-    return result.flatten(0, 1).index_select(0, real), *last
+    run.lengths = {FRAMES: (sizes := torch.tensor(lengths))}
+    result, *last = module.compute(run, pad_sequence(list(frames.split(list(lengths))), batch_first=True), *states)
+    real = (torch.arange(max(lengths)) < sizes[:, None]).flatten().nonzero()[:, 0]
+    return result.flatten(0, 1).index_select(0, moved(real, result)), *last

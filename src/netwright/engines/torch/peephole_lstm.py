@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -11,6 +10,7 @@ from torch.nn import functional
 
 from netwright.engines.torch import kernels
 from netwright.engines.torch.kernels import addresses
+from netwright.engines.torch.sequences import Packing
 from netwright.graph.model import PeepholeCell
 
 _LANES = 16  # the kernel takes whole vectors; added cells and outputs have zero weights, and stay zero
@@ -27,36 +27,28 @@ def peephole_lstm(
     bias: Tensor,
 ) -> list[Tensor]:
     """The scan's results for `x` (batch, time, features). Any carried `states` are given as each sample leaves them."""
-    (batch, time), (outputs, cells) = x.shape[:2], parameters[cell.projection].shape
-    counts = np.full(batch, time) if lengths is None else lengths.numpy().clip(0, time)
-    longest_first, steps = (-counts).argsort(kind="stable"), np.arange(time)[:, None]
-    is_real = steps < counts[longest_first]
-    order, places = torch.from_numpy(longest_first), torch.from_numpy((longest_first * time + steps)[is_real])
-
+    (outputs, cells), packing = parameters[cell.projection].shape, Packing.of(x, lengths)
     more_cells, more_outputs, level = -cells % _LANES, -outputs % _LANES, kernels.level(may_round=False)
     gates = kernels.Dense.apply(
-        x.flatten(0, 1).index_select(0, places),
+        packing.packed(x),
         _widened_gates(weight, 0, more_cells),
         _widened(bias.view(_GATES, cells), more_cells).flatten() if more_cells else bias,
         level,
     )
-    first_cell, first_output = states or (x.new_zeros(batch, cells), x.new_zeros(batch, outputs))
+    first_cell, first_output = states or (x.new_zeros(len(x), cells), x.new_zeros(len(x), outputs))
     rows, last_cell, last_output = _Steps.apply(
         gates,
-        _widened(first_cell[order], more_cells),
-        _widened(first_output[order], more_outputs),
+        _widened(first_cell[packing.order], more_cells),
+        _widened(first_output[packing.order], more_outputs),
         _widened_gates(parameters[cell.recurrent], more_outputs, more_cells),
         _widened(parameters[cell.projection], more_cells, more_outputs),
         _widened(torch.stack([parameters[name] for name in cell.peepholes]), more_cells),
-        torch.from_numpy(is_real.sum(1, np.int64)),
+        packing.batch_sizes,
         cell,
         level,
     )
-    y = rows.new_zeros(batch * time, outputs).index_copy_(0, places, rows[:, :outputs]).view(batch, time, outputs)
-    if not states:
-        return [y]
-    unsorted = order.argsort()
-    return [y, last_cell[unsorted, :cells], last_output[unsorted, :outputs]]
+    y = packing.padded(rows[:, :outputs], x.shape[1])
+    return [y, last_cell[packing.unsorted, :cells], last_output[packing.unsorted, :outputs]] if states else [y]
 
 
 def _widened(values: Tensor, columns: int, rows: int = 0) -> Tensor:

@@ -2,11 +2,12 @@
 
 import math
 import warnings
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from netwright.engines.torch import kernels
 from netwright.engines.torch.context import Site, along, moved, real_rows
@@ -14,6 +15,34 @@ from netwright.graph.ops import Lstm, Memory, Splice
 
 # cuDNN copies the weights into its own layout for each call. They are small beside a batch's activations.
 warnings.filterwarnings("ignore", message="RNN module weights are not part of single contiguous chunk")
+
+
+class Packing(NamedTuple):
+    """The real rows of a (batch, time, features) array, step after step, with the longest samples first.
+
+    `places` are those rows when batch and time are taken as one. `unsorted` undoes `order`. All are on the CPU.
+    """
+
+    places: Tensor
+    batch_sizes: Tensor
+    order: Tensor
+    unsorted: Tensor
+
+    @classmethod
+    def of(cls, x: Tensor, lengths: Tensor | None) -> "Packing":
+        batch, time = x.shape[:2]
+        counts = np.full(batch, time) if lengths is None else lengths.numpy().clip(0, time)
+        order, steps = (-counts).argsort(kind="stable"), np.arange(counts.max(initial=0))[:, None]
+        is_real = steps < counts[order]
+        arrays = (order * time + steps)[is_real], is_real.sum(1, np.int64), order, order.argsort()
+        return cls(*map(torch.from_numpy, arrays))
+
+    def packed(self, x: Tensor) -> Tensor:
+        return x.flatten(0, 1).index_select(0, moved(self.places, x))
+
+    def padded(self, rows: Tensor, time: int) -> Tensor:
+        zeros = rows.new_zeros(len(self.order) * time, rows.shape[1])
+        return zeros.index_copy_(0, moved(self.places, rows), rows).view(len(self.order), time, rows.shape[1])
 
 
 def flip(x: Tensor, axis: int, lengths: Tensor | None) -> Tensor:
@@ -73,15 +102,14 @@ def lstm(op: Lstm, site: Site, x: Tensor, *weights: Tensor) -> Tensor | tuple[Te
 
 
 def _library_state(op: Lstm, x: Tensor, lengths: Tensor | None, *weights: Tensor) -> tuple[Tensor, ...]:
-    """The library gives a sample's own last cell only if the batch is packed."""
-    lengths = torch.full((len(x),), x.shape[1]) if lengths is None else lengths
-    packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+    """The library gives a sample's own last cell only if the batch is packed. Its own packing waits for a GPU."""
+    packing = Packing.of(x, lengths)
     zeros, parameters = x.new_zeros(1, len(x), weights[1].shape[1]), [*weights, torch.zeros_like(weights[2])]
-    y, *state = torch.lstm(
-        packed.data, packed.batch_sizes, (zeros, zeros), parameters, True, 1, 0.0, torch.is_grad_enabled(), False
+    rows, *state = torch.lstm(
+        packing.packed(x), packing.batch_sizes, (zeros, zeros), parameters, True, 1, 0.0, torch.is_grad_enabled(), False
     )
-    y, _ = pad_packed_sequence(packed._replace(data=y), batch_first=True, total_length=x.shape[1])
-    return y, *(last[0, packed.unsorted_indices, None] for last in state)
+    unsorted = moved(packing.unsorted, x)
+    return packing.padded(rows, x.shape[1]), *(last[0].index_select(0, unsorted)[:, None] for last in state)
 
 
 def _library_lstm(

@@ -140,7 +140,7 @@ def _read(texts: list[Text], readers: list[Preparer], cache: Path, findings: lis
 
 
 def _hold_out(pairs: Pairs, longest: int, findings: list[Finding]) -> tuple[Pairs, Pairs]:
-    usable = ((pairs.lengths > 0) & (pairs.lengths <= longest)).all(0)
+    usable = (pairs.lengths.min(0) > 0) & (pairs.lengths.max(0) <= longest)
     if usable.sum() < 2:
         _usable(pairs, longest, findings)
         advice = "Give more, or name the validation files with --valid-source and --valid-target."

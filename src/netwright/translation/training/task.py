@@ -122,7 +122,9 @@ class PairTask(Task):
     def loss(self, batch: MicroBatch, watch: Watch | None = None) -> Loss:
         generator = torch.Generator().manual_seed(batch.host.seed)
         dtype, share = dense.quick_type(self._device), batch.host.dropout_share
-        run = Pass(training=True, generator=generator, watch=watch, product_type=dtype, dropout_share=share)
+        run = Pass(
+            training=True, generator=generator, watch=watch, product_type=dtype, dropout_share=share, may_round=True
+        )
         vectors, labels = self._forced(batch, run)[0], batch.tensors["labels"]
         weight = self.module.get_parameter(self._projection)
         return Loss(projected_loss(vectors, weight, labels, self.regime.label_smoothing, dtype), len(labels))

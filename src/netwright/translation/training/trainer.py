@@ -35,7 +35,12 @@ _TOKENS_TRAINED_PER_TOKEN_EVALUATED, _FEWEST_STEPS_BETWEEN_EVALUATIONS = 40, 50
 _WARM_UP_STEPS = 40
 _FIRST_GAINS = {"embedding": 1.0, "alignment": 0.2, "bias": 0.0}
 _TUNING = Tuning(
-    (0.9, 0.99), first_steps=4, steps_per_covariance=4, steps_per_basis=20, multiply=dense.multiply_roughly
+    (0.9, 0.99),
+    first_steps=4,
+    steps_per_covariance=4,
+    steps_per_basis=20,
+    multiply=dense.multiply_roughly,
+    may_round=True,
 )
 
 
@@ -73,7 +78,9 @@ def _checksum(value: object) -> str:
 def _task(session: Session, job: TranslationJob, data: Prepared) -> PairTask:
     options, start, tokens = session.options, job.start, data.training.target_tokens
     if start:
-        sizes, weights = start.folder.network.sizes, start.folder.network.weights()
+        sizes = start.folder.network.sizes
+        # Some are transposed views of the files, and the optimiser's kernel goes by rows.
+        weights = {name: np.ascontiguousarray(values) for name, values in start.folder.network.weights().items()}
     else:
         is_large = tokens >= _TOKENS_FOR_SAMPLES_SIZE
         units = session.resolve("units", _SAMPLES_UNITS if is_large else _SMALL_UNITS)
