@@ -10,12 +10,12 @@ import pytest
 import torch
 from networks import random_network
 
+from netwright.engines.native.session import StagedSession
 from netwright.engines.onnx import primitives as onnx_primitives
 from netwright.engines.onnx.emission import to_onnx
-from netwright.engines.onnx.session import Session, StagedSession
+from netwright.engines.onnx.session import Session
 from netwright.engines.torch import kernels
 from netwright.engines.torch import primitives as torch_primitives
-from netwright.engines.torch.fusion import Chain
 from netwright.engines.torch.module import GraphModule
 from netwright.engines.torch.session import DeviceSession
 from netwright.formats.tesseract.lowering import lower
@@ -276,8 +276,8 @@ def test_the_table_covers_every_primitive():
     used = [node.op for name in CASES for _, node in built(name)[0].all_nodes()]
     used += [node.op for name in IMAGE_CASES for node in built_for_images(name)[0].nodes]
     kinds = {type(op) for op in used}
-    assert kinds == set(ops.Op.__subclasses__()) - {Chain}  # which only PyTorch's engine makes
-    assert kinds - {Scan} == {*onnx_primitives.PRIMITIVES, Host} == set(torch_primitives.PRIMITIVES) - {Chain}
+    assert kinds == {op for op in ops.Op.__subclasses__() if ".engines." not in op.__module__}  # their own fusions
+    assert kinds - {Scan} == {*onnx_primitives.PRIMITIVES, Host} == set(torch_primitives.PRIMITIVES) & kinds
     functions = {op.function for op in used if isinstance(op, ops.Elementwise)}
     assert functions == set(get_args(get_type_hints(ops.Elementwise)["function"]))
 

@@ -20,7 +20,7 @@ from netwright.graph.hosting import Host
 from netwright.graph.model import Array, Weights
 from netwright.vision.batches import BatchResult, shapes_of
 from netwright.vision.evaluation import checked_batch
-from netwright.vision.inference import OnnxEngine
+from netwright.vision.inference import CpuEngine
 from netwright.vision.network import Network
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class _Run:
 
 
 class Executor:
-    """If it `fuses`, inference on the CPU runs in ONNX Runtime, until the net is first taken backwards."""
+    """If it `fuses`, inference on the CPU runs with its layers fused, until the net is first taken backwards."""
 
     def __init__(self, network: Network, parameters: dict[str, Parameter], seed: int, fuses: bool) -> None:
         self.network, self.parameters, self.batch_number = network, parameters, 0
@@ -55,7 +55,10 @@ class Executor:
         self._data_buffers = {name: buffers(blob)[0] for name, blob in self.blobs.items()}
         self._fuses = fuses and not (network.draws or network.has_effects or _sizes_follow_values(lowered))
         self._ranges: dict[tuple[int, range], LayerRange] = {}
-        self._engine: OnnxEngine | None = None
+        self._made: dict[int, set[str]] = {}
+        self._filled: set[str] = set()  # the blobs whose data may have an array
+        self._engine: CpuEngine | None = None
+        self._engine_checked_at = object()
         self._carried: dict[str, Any] = {}
         self._makers: dict[str, FusedPass | TapedPass] = {}
         self._gradients: dict[str, Any] = {}
@@ -72,11 +75,9 @@ class Executor:
         """The blobs that are `wanted` will be read."""
         self._passes += 1
         inputs = self._inputs(layers, feeds=True)
-        tops = inputs.span.tops
-        # An input is the script's to write, unless a layer works on it in place.
-        made = tops.keys() - (name for name in self.inputs if tops.get(name) == name)
-        looked_at = [name for name, buffer in self._data_buffers.items() if buffer.array is not None and name in made]
-        looked_at = [name for name in looked_at if self._data_buffers[name].release()]
+        made = self._made_by(inputs.span)
+        self._filled -= {name for name in self._filled & made if not self._data_buffers[name].release()}
+        looked_at = self._filled & made
         done: FusedPass | TapedPass
         if engine := self._fusing_engine():
             done = FusedPass(inputs, engine, sorted(made.intersection((*wanted, *looked_at))))
@@ -126,6 +127,12 @@ class Executor:
         for run in self._runs.values():
             run.tape = None
 
+    def _made_by(self, span: LayerRange) -> set[str]:
+        """An input is the script's to write, unless a layer works on it in place."""
+        if id(span) not in self._made:
+            self._made[id(span)] = span.tops.keys() - (name for name in self.inputs if span.tops.get(name) == name)
+        return self._made[id(span)]
+
     def _pieces(self, layers: range) -> list[tuple[range, _Run]]:
         """Layers that no pass has run yet are run now, from the blobs as they are."""
         computing = [index for index in layers if self.network.first.layers[index].bottoms] or [layers.start]
@@ -136,6 +143,7 @@ class Executor:
         return [(range(*ends), self._runs[first]) for ends, first in zip(edges, firsts, strict=True)]
 
     def _data(self, name: str) -> Array | None:
+        self._filled.add(name)
         return maker.data(name) if (maker := self._makers.get(name)) else None
 
     def _diff(self, name: str) -> Array | None:
@@ -163,8 +171,7 @@ class Executor:
     def _inputs(self, layers: range, feeds: bool) -> Inputs:
         """Data layers among the `layers` give their next batch if it `feeds`. All else is copied from the blobs."""
         network, declared = self.network, self._layer_range(layers, {})
-        made_here = declared.firsts.keys() - declared.taken.keys()
-        fed = [name for name in network.feed.first_shapes if feeds and name in made_here]
+        fed = [name for name in network.feed.first_shapes if feeds and name in declared.begun]
         inputs = {name: self.blobs[name].data.copy() for name in network.first.inputs if name not in fed}
         if fed:
             parts = checked_batch(network, self.batch_number, inputs)
@@ -181,16 +188,20 @@ class Executor:
         for parameter in self.parameters.values():
             parameter.take_edits()
 
-    def _fusing_engine(self) -> OnnxEngine | None:
+    def _fusing_engine(self) -> CpuEngine | None:
+        touch, fuses = Parameter.last_touch, self._fuses and not MODE.uses_gpu
+        if fuses and touch is self._engine_checked_at:
+            return self._engine
         self.take_edits()
-        if not self._fuses or MODE.uses_gpu:
+        if not fuses:
             return None
+        self._engine_checked_at = touch
         weights = self._engine.weights if self._engine else None
         if weights is None or any(self.parameters[name].array is not weights[name] for name in self.parameters):
             self._engines += 1
             is_in_torch = any(parameter.tensor is not None for parameter in self.parameters.values())
             self._fuses = self._engines <= _MOST_ENGINES and not is_in_torch
-            self._engine = OnnxEngine(self.weights(), blas_threads()) if self._fuses else None
+            self._engine = CpuEngine(self.weights(), blas_threads()) if self._fuses else None
         return self._engine
 
     def _taped(self, inputs: Inputs) -> "TapedPass":

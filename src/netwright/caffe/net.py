@@ -181,6 +181,7 @@ class Net:
         """From now on, uses the other net's weights in the layers that have the same name."""
         for name, theirs in parameters.counterparts(self._lowered, other._lowered).items():
             self._executor.parameters[name] = other._executor.parameters[theirs]
+        Parameter.touch()
         self._executor.forget_tape()
         self._list_layers()
 

@@ -45,6 +45,11 @@ class LayerRange:
         return {name: value for layer in reversed(self.layers) for name, value in layer.named_tops()} | self.taken
 
     @cached_property
+    def begun(self) -> set[str]:
+        """The blobs whose first value it makes."""
+        return self.firsts.keys() - self.taken.keys()
+
+    @cached_property
     def unread(self) -> dict[str, str]:
         read = {value for layer in self.layers for value in layer.bottoms}
         return {name: value for name, value in self.tops.items() if value not in read}

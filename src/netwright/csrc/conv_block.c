@@ -1,110 +1,119 @@
-/* A convolution with the rectifier and the max-pool that follow it, so that neither takes a pass of its gradient. */
+/* A convolution with what follows it, so that none of that takes a pass of its gradient. */
 #include "conv_block.h"
+
+#include <math.h>
+
+#include "partial_vectors.h"
 #include "team.h"
-#include "vector.h"
 
-#define LEAST_POOLED 4000 /* results that are worth a thread */
+#define RUN 256           /* pixels whose gradients are added up as floats */
+#define LEAST_SHARE 10000 /* values that are worth a thread */
 
-static const Index *convolved_sizes(const Block *b) { return b->transposed ? b->windows.large : b->windows.small; }
-static Index channels_of(const Block *b) { return b->transposed ? b->windows.channels : b->windows.filters; }
+static Index convolved_size(const Convolution *c) { return c->batch * volume(c->y_sizes) * c->filters; }
 
-/* The first of equal values wins, and so does a NaN. */
-INLINE void compete(const float *restrict values, int32_t place, float *restrict best, int32_t *restrict winners,
-                    Index channels, int is_first) {
-    for (Index c = 0; c < channels; c++) {
-        int wins = is_first | (values[c] > best[c]) | (values[c] != values[c]);
-        winners[c] = wins ? place : winners[c];
-        best[c] = wins ? values[c] : best[c];
+int block_forward(const Block *b, const float *x, const float *addend, const float *weight, const float *bias, float *y,
+                  int32_t *winners) {
+    set_team_size(b->threads);
+    if (!b->convolves) return pool(&b->pooling, x, y, winners), 0;
+    float *convolved = winners ? raw_floats(convolved_size(&b->convolution)) : y;
+    if (!convolved) return -1;
+    Epilogue epilogue = {bias, addend, b->convolution.filters, .low = b->rectifies ? 0 : -INFINITY, .high = INFINITY};
+    int status = convolve(&b->convolution, &epilogue, x, weight, NULL, convolved);
+    if (winners) {
+        if (!status) pool(&b->pooling, convolved, y, winners);
+        free_floats(convolved);
+    }
+    return status;
+}
+
+typedef struct {
+    const Pooling *pooling;
+    const int32_t *winners;
+    const float *dy;
+    float *dx;
+    int adds;
+} Unpooling;
+
+/* The threads share the pixels of x. Each looks at those lines of y whose windows can reach its own. */
+static KERNEL void unpool_share(const void *context, Index part, Index parts) {
+    const Unpooling u = *(const Unpooling *)context;
+    const Pooling *p = u.pooling;
+    const Index channels = p->channels, width = p->x_sizes[2], lines = p->batch * p->x_sizes[0] * p->x_sizes[1];
+    const Index first = lines * part / parts * width, end = lines * (part + 1) / parts * width;
+    if (!u.adds) memset(u.dx + first * channels, 0, (end - first) * channels * sizeof(float));
+    for (Index line = 0; line < p->batch * p->y_sizes[0] * p->y_sizes[1]; line++) {
+        Index plane = line / p->y_sizes[1], z = plane % p->y_sizes[0] * p->strides[0] - p->pads[0];
+        Index y = line % p->y_sizes[1] * p->strides[1] - p->pads[1];
+        Index top = (plane / p->y_sizes[0] * p->x_sizes[0] + z) * p->x_sizes[1] + y;
+        if (top * width >= end || (top + (p->window[0] - 1) * p->x_sizes[1] + p->window[1]) * width <= first) continue;
+        for (Index i = line * p->y_sizes[2] * channels; i < (line + 1) * p->y_sizes[2] * channels; i += channels)
+            for (Index c = 0; c < channels; c++) {
+                Index winner = u.winners[i + c];
+                if ((size_t)(winner - first) < (size_t)(end - first)) u.dx[winner * channels + c] += u.dy[i + c];
+            }
+    }
+}
+
+static void unpool(const Pooling *p, const int32_t *winners, const float *dy, float *dx, int adds) {
+    Index values = p->batch * volume(p->y_sizes) * p->channels;
+    in_parts(unpool_share, &(Unpooling){p, winners, dy, dx, adds}, values / LEAST_SHARE);
+}
+
+static KERNEL void add_up_pixels(const float *dy, Index pixels, Index channels, float *d_bias) {
+    for (Index c = 0; c < channels; c += LANES) {
+        Index count = smaller(LANES, channels - c);
+        double totals[LANES] = {0};
+        for (Index first = 0; first < pixels; first += RUN) {
+            Vec sum = {0};
+            for (Index i = first; i < smaller(first + RUN, pixels); i++)
+                sum += load_first(dy + i * channels + c, count);
+            for (int lane = 0; lane < LANES; lane++) totals[lane] += sum[lane];
+        }
+        for (Index lane = 0; lane < count; lane++) d_bias[c + lane] = totals[lane];
     }
 }
 
 typedef struct {
-    const Block *block;
+    const Convolution *convolution;
     const float *x, *weight, *dy;
-    float *y, *dx, *d_weight;
+    const Gradients *d;
     int *statuses;
 } Work;
 
-static KERNEL void pool_some_rows(const void *context, Index part, Index parts) {
-    const Work *work = context;
-    const Block *b = work->block;
-    const Index *sizes = convolved_sizes(b), channels = channels_of(b);
-    Index rows = b->windows.batch * b->pooled[0] * b->pooled[1], from[3], to[3];
-    for (Index row = rows * part / parts; row < rows * (part + 1) / parts; row++) {
-        Index n = row / b->pooled[1] / b->pooled[0], at[3] = {row / b->pooled[1] % b->pooled[0], row % b->pooled[1], 0};
-        for (; at[2] < b->pooled[2]; at[2]++) {
-            for (int axis = 0; axis < 3; axis++) {
-                Index start = at[axis] * b->strides[axis] - b->pads[axis];
-                from[axis] = -smaller(-start, 0), to[axis] = smaller(start + b->window[axis], sizes[axis]);
-            }
-            Index result = (row * b->pooled[2] + at[2]) * channels, is_first = 1;
-            for (Index i = from[0]; i < to[0]; i++)
-                for (Index j = from[1]; j < to[1]; j++)
-                    for (Index k = from[2]; k < to[2]; k++, is_first = 0) {
-                        Index place = ((n * sizes[0] + i) * sizes[1] + j) * sizes[2] + k;
-                        compete(work->x + place * channels, place, work->y + result, b->winners + result, channels,
-                                is_first);
-                    }
-        }
-    }
-}
-
 /* The first part is the input's gradient, and the last the weight's. */
-static void gradients(const void *context, Index part, Index parts) {
+static void through_convolution(const void *context, Index part, Index parts) {
     const Work *w = context;
-    const Windows *windows = &w->block->windows;
-    int transposed = w->block->transposed;
-    if (w->dx && !part)
-        w->statuses[0] = (transposed ? windows_gather : windows_spread)(windows, w->dy, w->weight, NULL, w->dx);
-    if (w->d_weight && part == parts - 1)
-        w->statuses[1] = windows_correlate(windows, transposed ? w->dy : w->x, transposed ? w->x : w->dy, w->d_weight);
+    const Convolution back = adjoint(w->convolution);
+    const Epilogue epilogue = {NULL, w->d->adds_to_x ? w->d->x : NULL, back.filters, .low = -INFINITY,
+                               .high = INFINITY};
+    if (w->d->x && !part) w->statuses[0] = convolve(&back, &epilogue, w->dy, w->weight, NULL, w->d->x);
+    if (w->d->weight && part == parts - 1) w->statuses[1] = correlate(w->convolution, w->x, w->dy, w->d->weight);
 }
 
-KERNEL int block_forward(const Block *b, const float *x, const float *weight, const float *bias, float *y) {
+KERNEL int block_backward(const Block *b, const float *x, const float *weight, const float *y, const int32_t *winners,
+                          const float *dy, const Gradients *d) {
     set_team_size(b->threads);
-    Index row = b->windows.batch * channels_of(b);
-    float *convolved = b->winners ? malloc(row * volume(convolved_sizes(b)) * sizeof(float)) : y;
-    if (!convolved) return -1;
-    int status = (b->transposed ? windows_spread : windows_gather)(&b->windows, x, weight, bias, convolved);
-    if (b->winners) {
-        if (!status) in_parts(pool_some_rows, &(Work){b, convolved, .y = y}, row * volume(b->pooled) / LEAST_POOLED);
-        free(convolved);
-    }
-    if (b->rectifies)
-        for (Index i = 0, count = row * volume(b->pooled); i < count; i++) y[i] = y[i] < 0 ? 0 : y[i];
-    return status;
-}
-
-KERNEL int block_backward(const Block *b, const float *x, const float *weight, const float *y, const float *dy,
-                          float *dx, float *d_weight, float *d_bias) {
-    set_team_size(b->threads);
-    const Windows *w = &b->windows;
-    Index channels = channels_of(b), count = w->batch * volume(b->pooled) * channels;
-    float *passed = b->rectifies ? malloc(count * sizeof(float)) : NULL;
-    float *unpooled = b->winners ? new_floats(w->batch * volume(convolved_sizes(b)) * channels) : NULL;
-    double *sums = calloc(channels, sizeof(double));
-    int status = (passed || !b->rectifies) && (unpooled || !b->winners) && sums ? 0 : -1;
-    if (!status && passed) {
-        for (Index i = 0; i < count; i++) {
+    if (!b->convolves) return unpool(&b->pooling, winners, dy, d->x, d->adds_to_x), 0;
+    const Convolution *c = &b->convolution;
+    const Index channels = c->filters, pixels = c->batch * volume(winners ? b->pooling.y_sizes : c->y_sizes);
+    float *passed = b->rectifies ? raw_floats(pixels * channels) : NULL;
+    float *unpooled = winners ? raw_floats(convolved_size(c)) : NULL;
+    if ((b->rectifies && !passed) || (winners && !unpooled)) return free_floats(passed), free_floats(unpooled), -1;
+    if (passed) {
+        for (Index i = 0; i < pixels * channels; i++) {
             float gradient = dy[i];
             passed[i] = y[i] <= 0 ? 0 : gradient;
         }
         dy = passed;
     }
-    if (!status && d_bias) {
-        for (Index i = 0; i < count; i += channels)
-            for (Index c = 0; c < channels; c++) sums[c] += dy[i + c];
-        for (Index c = 0; c < channels; c++) d_bias[c] = sums[c];
-    }
-    if (!status && unpooled) {
-        for (Index i = 0; i < count; i += channels)
-            for (Index c = 0; c < channels; c++) unpooled[b->winners[i + c] * channels + c] += dy[i + c];
-        dy = unpooled;
-    }
+    if (d->bias) add_up_pixels(dy, pixels, channels, d->bias);
+    if (unpooled) unpool(&b->pooling, winners, dy, unpooled, 0), dy = unpooled;
+    if (d->addend && !d->adds_to_addend) memcpy(d->addend, dy, convolved_size(c) * sizeof(float));
+    for (Index i = 0, count = d->addend && d->adds_to_addend ? convolved_size(c) : 0; i < count; i++)
+        d->addend[i] += dy[i];
     /* Two threads do best with a gradient each. More share the products within them. */
     int statuses[2] = {0};
-    Work work = {b, x, weight, dy, NULL, dx, d_weight, statuses};
-    if (!status) in_parts(gradients, &work, dx && d_weight && b->threads < 4 ? 2 : 1);
-    free(passed), free_floats(unpooled), free(sums);
-    return status | statuses[0] | statuses[1];
+    in_parts(through_convolution, &(Work){c, x, weight, dy, d, statuses}, d->x && d->weight && b->threads < 4 ? 2 : 1);
+    free_floats(passed), free_floats(unpooled);
+    return statuses[0] | statuses[1];
 }

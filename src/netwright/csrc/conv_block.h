@@ -1,29 +1,23 @@
-/* The kernels of engines/torch/convolution.py: small convolutions with their rectifier and max-pool. */
+/* The kernels of engines/torch/convolution.py: small convolutions with their sum, rectifier and max-pool. */
 #pragma once
 
-#include "common.h"
+#include "images.h"
 
-static inline Index volume(const Index *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
-
-/* A convolution takes `large` (batch, z, y, x, channels) to `small` (batch, z, y, x, filters), and its transpose goes
-   back. `weight` is (filters, channels / groups, z, y, x), and `bias` may be NULL. */
+/* Without the convolution, it is only a pool. It pools if it is given `winners`. */
 typedef struct {
-    Index batch, channels, filters, groups, large[3], small[3], kernel[3], strides[3], pads[3], dilations[3];
-} Windows;
-
-int windows_gather(const Windows *windows, const float *large, const float *weight, const float *bias, float *small);
-int windows_spread(const Windows *windows, const float *small, const float *weight, const float *bias, float *large);
-int windows_correlate(const Windows *windows, const float *large, const float *small, float *d_weight);
-
-/* Without `winners` there is no pool, and `pooled` has the convolution's own sizes. No pool's window may be empty. */
-typedef struct {
-    Windows windows;
-    int transposed, rectifies;
-    Index pooled[3], window[3], strides[3], pads[3], threads;
-    int32_t *winners;
+    Convolution convolution;
+    Pooling pooling;
+    int convolves, rectifies;
+    Index threads;
 } Block;
 
-int block_forward(const Block *block, const float *x, const float *weight, const float *bias, float *y);
-/* Each of the three results may be NULL. */
-int block_backward(const Block *block, const float *x, const float *weight, const float *y, const float *dy, float *dx,
-                   float *d_weight, float *d_bias);
+/* Each may be NULL. The gradients of x and of the addend can be added to what is there. */
+typedef struct {
+    float *x, *addend, *weight, *bias;
+    int adds_to_x, adds_to_addend;
+} Gradients;
+
+int block_forward(const Block *block, const float *x, const float *addend, const float *weight, const float *bias,
+                  float *y, int32_t *winners);
+int block_backward(const Block *block, const float *x, const float *weight, const float *y, const int32_t *winners,
+                   const float *dy, const Gradients *gradients);

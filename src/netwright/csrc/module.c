@@ -109,7 +109,8 @@ static PyMethodDef methods[] = {
 };
 
 extern PyMethodDef training_methods[];
-extern PyMethodDef conv_block_methods[];
+extern PyMethodDef images_methods[];
+extern PyMethodDef momentum_methods[];
 extern PyMethodDef marks_methods[];
 extern PyMethodDef peephole_lstm_methods[];
 
@@ -117,7 +118,8 @@ static int add_methods(PyObject *module) {
     PyMethodDef *tables[] = {
         methods,
         training_methods,
-        conv_block_methods,
+        images_methods,
+        momentum_methods,
         marks_methods,
         peephole_lstm_methods,
     };

@@ -107,7 +107,7 @@ class Trainer:
             self.guard.reject(batch, sums[:size])
             self.guard.check_weights()
         elif weight:
-            means = sums[:-4] / weight
+            means = sums[:-4] if weight == 1 else sums[:-4] / weight
             self._update(means[:size], means[size:], weight)
             self.guard.accept(batch, loss / weight, means[:size])
         state.step, state.position = state.step + 1, batch.end

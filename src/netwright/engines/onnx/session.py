@@ -8,9 +8,7 @@ import onnxruntime
 from netwright.diagnostics.findings import failure
 from netwright.engines.onnx.emission import serialised, to_onnx
 from netwright.engines.onnx.writer import lengths_name
-from netwright.graph.blocking import in_blocks
-from netwright.graph.hosting import Host, stages
-from netwright.graph.model import Array, Graph, Node
+from netwright.graph.model import Array, Graph
 from netwright.graph.rewrites import pool_before_activation
 
 _ERRORS_ONLY, _FATAL_ONLY = 3, 4
@@ -51,39 +49,22 @@ class Session:
         return self._session.run(None, feed | dict(zip(self._graph.inputs, inputs, strict=True)))
 
 
-class StagedSession:
-    """For large operators, which the threads share. Each stretch between host nodes is a model of its own."""
+class ThreadedSession:
+    """For large operators, which the threads share."""
 
     def __init__(self, graph: Graph, weights: Mapping[str, Array], threads: int) -> None:
         options = _options(threads, _FATAL_ONLY)
         # Threads that spin on after a call would take the cores from whatever comes next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._outputs = graph.outputs
-        self._weights = {name: weights[name] for name in graph.parameters}
+        self._inputs = tuple(graph.inputs)
+        self._session = onnxruntime.InferenceSession(serialised(graph, weights), options, providers=_CPU)
 
-        def opened(stage: Graph) -> onnxruntime.InferenceSession:
-            return onnxruntime.InferenceSession(serialised(in_blocks(stage), weights), options, providers=_CPU)
-
-        self._stages = [(stage, None if isinstance(stage, Node) else opened(stage)) for stage in stages(graph)]
-
-    def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
-        values = {**self._weights, **inputs}
-        for stage, session in self._stages:
-            if isinstance(stage, Node):
-                assert isinstance(stage.op, Host)
-                results = stage.op.routine.forward([values[name] for name in stage.inputs])
-            else:
-                results = _run(session, {name: values[name] for name in stage.inputs})
-            values.update(zip(stage.outputs, results, strict=True))
-        return [values[name] for name in self._outputs]
-
-
-def _run(session: onnxruntime.InferenceSession, feed: Mapping[str, Array]) -> list[Array]:
-    try:
-        return session.run(None, feed)
-    except Exception as problem:  # its errors have no base class of their own
-        cause = str(problem).rpartition("Status Message: ")[2].strip()
-        if "allocate memory" in cause or "bad_alloc" in cause:
-            raise MemoryError from None
-        advice = "Check the sizes of the input, and the range of its labels and indices."
-        raise failure(None, None, f"the network cannot take this input: {cause}", advice) from None
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        try:
+            return self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))
+        except Exception as problem:  # its errors have no base class of their own
+            cause = str(problem).rpartition("Status Message: ")[2].strip()
+            if "allocate memory" in cause or "bad_alloc" in cause:
+                raise MemoryError from None
+            advice = "Check the sizes of the input, and the range of its labels and indices."
+            raise failure(None, None, f"the network cannot take this input: {cause}", advice) from None

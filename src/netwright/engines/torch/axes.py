@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from netwright.engines.torch.context import Site, along
+from netwright.engines.torch.fusion import SummedLoss
+from netwright.engines.torch.losses import pixel_loss
 from netwright.graph import axes
 from netwright.graph.hosting import Host
 from netwright.graph.ops import Op
@@ -35,7 +37,7 @@ def _constant(op: axes.Constant, site: Site) -> Tensor:
     return torch.tensor(op.values, dtype=torch.float32, device=site.device).view(op.shape)
 
 
-def _crop(op: axes.Crop, site: Site, x: Tensor, like: Tensor) -> Tensor:
+def crop(op: axes.Crop, site: Site, x: Tensor, like: Tensor) -> Tensor:
     # One operation for all axes, also on the way back.
     sizes = list(zip(reversed(op.offsets), reversed(x.shape), reversed(like.shape), strict=False))
     if any(offset + wanted > size for offset, size, wanted in sizes):
@@ -68,18 +70,28 @@ def _cross_entropy(op: axes.CrossEntropy, site: Site, scores: Tensor, labels: Te
     return losses
 
 
+def _differs(op: axes.Differs, site: Site, x: Tensor) -> Tensor:
+    return x.detach().trunc().ne_(op.number)
+
+
+def _summed_loss(op: SummedLoss, site: Site, scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    quick = pixel_loss(scores, labels, op.loss.ignored, op.loss.limit)
+    return quick or (_cross_entropy(op.loss, site, scores, labels).sum(), _differs(op.counted, site, labels).sum())
+
+
 PRIMITIVES: dict[type[Op], Callable[..., Any]] = {
     axes.Constant: _constant,
     axes.View: lambda op, site, *x: x[0].reshape(op.resolved(*(tensor.shape for tensor in x))),
     axes.Transpose: lambda op, site, x: x.permute(op.order),
-    axes.Crop: _crop,
+    axes.Crop: crop,
     axes.Take: _take,
     axes.Select: lambda op, site, x, flags: x[flags != 0],
     axes.Largest: _largest,
     axes.Positions: _positions,
     axes.Count: lambda op, site, x: x.new_full((), math.prod(x.shape[op.start : op.stop]), dtype=torch.float32),
     axes.Total: lambda op, site, x: x.sum(),
-    axes.Differs: lambda op, site, x: x.detach().trunc().ne_(op.number),
+    axes.Differs: _differs,
     axes.CrossEntropy: _cross_entropy,
+    SummedLoss: _summed_loss,
     Host: lambda op, site, *inputs: _Hosted.apply(op, site.device, *inputs),
 }

@@ -4,7 +4,7 @@ PyTorch's CPU library generates code for every new size, which takes longer than
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -14,79 +14,56 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from netwright.csrc import images
 from netwright.engines.torch import kernels
 from netwright.engines.torch.fusion import Block, Chain
 from netwright.graph.ops import ShapeProblem
 from netwright.graph.sizes import known
 
+Sizes = tuple[int, ...]
+
 # Above this many multiplications for each thread, the library's set-up pays.
 _MOST_WORK = 200_000_000
-_LANES = 8
+_MOST_POOLED = 500_000  # values for each thread, above which the library's own threads pay
+_LANES, _FLOAT_BYTES, _LINE_BYTES = 8, 4, 64
 _TEAM = ContextVar("team", default=1)
 LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
+# The number of a value that a block does not have. Lists of addresses end in a null pointer.
+_NONE = -1
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """A block of conv_block.h, and the numbers of its values."""
+
+    block: bytes
+    x: int
+    addend: int
+    weight: int
+    bias: int
+    y: int
+    winners: int
 
 
 @dataclass(frozen=True)
 class _Plan:
-    """`block` is that of conv_block.h, less its last two fields. `work` counts the idle lanes of vectors too."""
+    """The values are the chain's, and then the pools' winners. All but inputs and results lie in one workspace.
 
-    block: tuple[Any, ...]
-    result: tuple[int, ...]
-    pools: bool
-    has_bias: bool
-    layout: torch.memory_format
-    work: int
+    `layouts` has None for an input that only lends its sizes. `offsets` are in bytes, and end with the total.
+    """
+
+    chain: Chain
+    steps: list[_Step]
+    shapes: list[Sizes]
+    layouts: list[torch.memory_format | None]
+    offsets: list[int]
 
 
-def _plan(block: Block, x: tuple[int, ...], weight: tuple[int, ...], *bias: tuple[int, ...]) -> _Plan | None:
-    op, pool = block.convolve, block.pool
-    if len(x) not in LAYOUTS or len(x) != len(weight) or not min(x):
+def convolve_if_small(chain: Chain, *inputs: Tensor) -> tuple[Tensor, ...] | None:
+    if not kernels.accept(*inputs):
         return None
-    if x[1] != (weight[0] if op.transposed else weight[1] * op.groups):
-        return None  # for the library to report
-
-    def in_three(sizes: tuple[int, ...], missing: int = 1) -> tuple[int, ...]:
-        return (missing,) * (3 - len(sizes)) + tuple(sizes)
-
-    try:
-        convolved, result = (known(step.shapes(x, weight)[0]) for step in (op, block))
-    except ShapeProblem:
-        return None
-    if bias and bias[0] != result[1:2]:
-        return None
-    large, small = (convolved, x) if op.transposed else (x, convolved)
-    windows = (
-        *map(in_three, (large[2:], small[2:], weight[2:], op.strides)),
-        in_three(op.pads, 0),
-        in_three(op.dilations),
-    )
-    window, strides, pads = (pool.window, pool.strides, pool.pads) if pool else ((), (), ())
-    pooling = (*map(in_three, (result[2:], window, strides)), in_three(pads, 0))
-    fields = (x[0], large[1], small[1], op.groups, *windows, op.transposed, block.rectifies, *pooling)
-    lanes = math.prod(max(count // op.groups, _LANES) for count in (large[1], small[1])) * op.groups
-    work = lanes * x[0] * max(math.prod((*small[2:], *weight[2:])), math.prod(large[2:]))
-    return _Plan(fields, result, pool is not None, bool(bias), LAYOUTS[len(x)], work)
-
-
-@lru_cache(1024)
-def _plans(chain: Chain, threads: int, x: tuple[int, ...], *blobs: tuple[int, ...]) -> tuple[_Plan, ...]:
-    """None unless every block is small."""
-    plans = []
-    for block, shapes in chain.steps(blobs):
-        if (plan := _plan(block, x, *shapes)) is None or plan.work > _MOST_WORK * threads:
-            return ()
-        plans.append(plan)
-        x = plan.result
-    return tuple(plans)
-
-
-def convolve_if_small(chain: Chain, x: Tensor, *blobs: Tensor) -> Tensor | None:
-    if not kernels.accept(x, *blobs):
-        return None
-    if not (plans := _plans(chain, _TEAM.get(), x.shape, *(blob.shape for blob in blobs))):
-        return None
-    x = x.contiguous(memory_format=plans[0].layout)
-    return _Convolutions.apply(plans, x, *(blob.contiguous() for blob in blobs))
+    plan = _plan(chain, _TEAM.get(), *[(x.shape, x.requires_grad) for x in inputs])
+    return _Convolutions.apply(plan, *inputs) if plan else None
 
 
 @contextmanager
@@ -99,44 +76,171 @@ def kernel_threads(count: int) -> Iterator[None]:
         _TEAM.reset(token)
 
 
-def _addresses(*tensors: Tensor | None) -> list[int]:
-    return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+@lru_cache(1024)
+def _plan(chain: Chain, threads: int, *inputs: tuple[Sizes, bool]) -> _Plan | None:
+    """None unless every block is small. Each input is its shape, and whether it needs a gradient."""
+    shapes, steps, winners = [tuple(shape) for shape, _ in inputs], [], list[Sizes]()
+    first_winners, planar = len(inputs) + len(chain.blocks), _planar(chain, inputs)
+    layouts: dict[int, torch.memory_format] = {}
+    for block, sources in zip(chain.blocks, chain.sources, strict=True):
+        x, operands = sources[0], [shapes[number] for number in sources]
+        if not _is_small(block, threads, *operands):
+            return None  # which also leaves what does not fit for the library to report
+        weight, bias = sources[1] if block.convolve else _NONE, sources[2] if block.has_bias else _NONE
+        addend, layout = sources[-1] if block.adds else _NONE, LAYOUTS[len(shapes[x])]
+        needed = {addend: layout, x: torch.contiguous_format if x in planar else layout}
+        for number, wanted in (*needed.items(), (weight, torch.contiguous_format), (bias, torch.contiguous_format)):
+            if number != _NONE and layouts.setdefault(number, wanted) != wanted:
+                return None
+        if weight >= len(inputs):
+            return None  # it would have its channels last
+        shapes.append(known(block.shapes(*operands)[0]))
+        pooled = first_winners + len(winners) if block.pool else _NONE
+        winners += shapes[-1:] if block.pool else []
+        settings = _settings(block, threads, x in planar, *operands)
+        steps.append(_Step(settings, x, addend, weight, bias, len(shapes) - 1, pooled))
+    offsets = [0]
+    for number, shape in enumerate(shapes + winners):
+        size = 0 if number < len(inputs) or number in chain.results else math.prod(shape) * _FLOAT_BYTES
+        offsets.append(offsets[-1] + size + -size % _LINE_BYTES)
+    return _Plan(chain, steps, shapes, [layouts.get(number) for number in range(len(inputs))], offsets)
 
 
-def _struct(plan: _Plan, winners: Tensor | None) -> tuple[Any, ...]:
-    return *plan.block, _TEAM.get(), *_addresses(winners)
+def _planar(chain: Chain, inputs: Sequence[tuple[Sizes, bool]]) -> set[int]:
+    """Images that are read as they come, with their channels first."""
+    found = {
+        number
+        for number, (shape, needs_gradient) in enumerate(inputs)
+        if len(shape) in LAYOUTS and 1 < shape[1] <= images.FEW_CHANNELS and not needs_gradient
+    }
+    for block, sources in zip(chain.blocks, chain.sources, strict=True):
+        if not block.convolve or block.convolve.groups > 1 or block.convolve.transposed:
+            found.discard(sources[0])
+        if block.adds:
+            found.discard(sources[-1])
+    return found
+
+
+def _is_small(block: Block, threads: int, x: Sizes, *others: Sizes) -> bool:
+    op = block.convolve
+    if len(x) not in LAYOUTS or not min(x):
+        return False
+    if op and (len(x) != len(others[0]) or x[1] != (others[0][0] if op.transposed else others[0][1] * op.groups)):
+        return False
+    if block.crop and len(others[1 + block.has_bias]) != len(x):
+        return False
+    try:
+        y = known(block.before_pool(x, *others))
+        block.shapes(x, *others)
+    except ShapeProblem:
+        return False
+    if not op:
+        return math.prod(x) <= _MOST_POOLED * threads
+    if not min(y) or (block.has_bias and others[1] != y[1:2]) or not _geometry(block, others[0]).fits(x, y):
+        return False
+    # The idle lanes of vectors count too.
+    large, small = (y, x) if op.transposed else (x, y)
+    lanes = math.prod(max(count // op.groups, _LANES) for count in (x[1], y[1])) * op.groups
+    return lanes * x[0] * max(math.prod((*small[2:], *others[0][2:])), math.prod(large[2:])) <= _MOST_WORK * threads
+
+
+def _geometry(block: Block, weight: Sizes) -> images.Geometry:
+    assert block.convolve
+    op, offsets = block.convolve, block.crop.offsets if block.crop else ()
+    return images.Geometry(weight[2:], op.strides, op.pads, op.dilations).cropped(offsets, op.transposed)
+
+
+def _settings(block: Block, threads: int, is_planar: bool, x: Sizes, *others: Sizes) -> bytes:
+    op, pool = block.convolve, block.pool
+    convolved, y = known(block.before_pool(x, *others)), known(block.shapes(x, *others)[0])
+    geometry, groups = (_geometry(block, others[0]), op.groups) if op else (images.Geometry(), 1)
+    convolution = images.convolution(x, convolved, geometry, groups, bool(op and op.transposed), is_planar=is_planar)
+    window = images.Geometry(pool.window, pool.strides, pool.pads) if pool else images.Geometry()
+    return kernels.native.block(convolution, images.pooling(convolved, y, window), bool(op), block.rectifies, threads)
+
+
+def _new(shape: Sizes, layout: torch.memory_format | None) -> Tensor:
+    return torch.empty(shape, dtype=torch.float32, device="cpu", memory_format=layout)
+
+
+def _workspace(plan: _Plan, values: int) -> tuple[Tensor, list[int]]:
+    """For that many values, with the address of each."""
+    memory = _new((plan.offsets[values] // _FLOAT_BYTES,), None)
+    start = memory.data_ptr()
+    return memory, [start + offset for offset in plan.offsets[:values]] + [0]
 
 
 class _Convolutions(torch.autograd.Function):
-    """One function for a whole chain, since each costs as much as a small convolution does."""
+    """One function for a whole chain, since each costs as much as a small convolution does. So does a tensor."""
 
     @staticmethod
-    def forward(ctx: Any, plans: tuple[_Plan, ...], x: Tensor, *blobs: Tensor) -> Tensor:
-        values, rest, ctx.plans, ctx.winners = [x], iter(blobs), plans, []
-        for plan in plans:
-            y = torch.empty(plan.result, dtype=torch.float32, device="cpu", memory_format=plan.layout)
-            winners = torch.empty_like(y, dtype=torch.int32) if plan.pools else None
-            weight, bias = next(rest), next(rest) if plan.has_bias else None
-            kernels.native.block_forward(_struct(plan, winners), *_addresses(values[-1], weight, bias, y))
-            values.append(y)
-            ctx.winners.append(winners)
-        ctx.save_for_backward(*values, *blobs)
-        return values[-1]
+    def forward(ctx: Any, plan: _Plan, *given: Tensor) -> tuple[Tensor, ...]:
+        pairs = zip(given, plan.layouts, strict=True)
+        inputs = [x if layout is None else x.contiguous(memory_format=layout) for x, layout in pairs]
+        results = [_new(plan.shapes[number], LAYOUTS[len(plan.shapes[number])]) for number in plan.chain.results]
+        workspace, at = _workspace(plan, len(plan.offsets) - 1)
+        _place(plan, at, *inputs, *results)
+        for step in plan.steps:
+            arrays = at[step.x], at[step.addend], at[step.weight], at[step.bias], at[step.y], at[step.winners]
+            kernels.native.block_forward(step.block, *arrays)
+        ctx.plan = plan
+        ctx.save_for_backward(workspace, *inputs, *results)
+        return tuple(results)
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *d_results: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError("for gradients of gradients, set NETWRIGHT_NO_KERNELS=1")
-        saved, count, wanted = ctx.saved_tensors, len(ctx.plans), list(ctx.needs_input_grad[1:])
-        values, blobs, found = saved[: count + 1], list(saved[count + 1 :]), list[Tensor | None]()
-        dx: Tensor | None = dy.contiguous(memory_format=ctx.plans[0].layout)
-        for index, plan in reversed(list(enumerate(ctx.plans))):
-            popped = [(blobs.pop(), wanted.pop()) for _ in range(1 + plan.has_bias)]
-            *d_bias, d_weight = gradients = [blob.new_empty(blob.shape) if wants else None for blob, wants in popped]
-            found += gradients
-            x, y, after = values[index], values[index + 1], dx
-            dx = torch.empty_like(x, memory_format=plan.layout) if any(wanted) else None
-            if after is not None:
-                tensors = (x, popped[-1][0], y, after, dx, d_weight, *(d_bias or [None]))
-                kernels.native.block_backward(_struct(plan, ctx.winners[index]), *_addresses(*tensors))
-        return None, dx, *reversed(found)
+        plan, (workspace, *saved) = ctx.plan, ctx.saved_tensors
+        chain, start = plan.chain, workspace.data_ptr()
+        at = [start + offset for offset in plan.offsets[:-1]] + [0]
+        _place(plan, at, *saved)
+
+        wanted = [
+            wants and layout is not None for wants, layout in zip(ctx.needs_input_grad[1:], plan.layouts, strict=True)
+        ]
+        d_inputs = [
+            _new(plan.shapes[number], plan.layouts[number]) if wants else None for number, wants in enumerate(wanted)
+        ]
+        # The blocks that read a result add to its gradient, which is not ours to change.
+        copied = [
+            (d.clone if number in chain.read_inside else d.contiguous)(memory_format=LAYOUTS[d.ndim])
+            for number, d in zip(chain.results, d_results, strict=True)
+        ]
+        _memory, d_at = _workspace(plan, len(plan.shapes))
+        _place(plan, d_at, *d_inputs, *copied)
+        for step in plan.steps:
+            if not any(d_at[number] for number in (step.x, step.addend, step.weight, step.bias)):
+                d_at[step.y] = 0
+        _go_back(plan, at, d_at, d_inputs)
+        return None, *d_inputs
+
+
+def _place(plan: _Plan, addresses: list[int], *tensors: Tensor | None) -> None:
+    """The inputs and results, which are outside the workspace."""
+    for number, tensor in zip((*range(len(plan.layouts)), *plan.chain.results), tensors, strict=True):
+        addresses[number] = 0 if tensor is None else tensor.data_ptr()
+
+
+def _go_back(plan: _Plan, at: list[int], d_at: list[int], d_inputs: list[Tensor | None]) -> None:
+    """`d_at` is 0 for a value that needs no gradient."""
+    written = set(plan.chain.results)
+    for step in reversed(plan.steps):
+        if not (d_at[step.y] and step.y in written):
+            continue
+        # The kernel replaces the gradients of weights, so a shared one's is set aside meanwhile.
+        shared = [
+            (d, d.clone())
+            for number in (step.weight, step.bias)
+            if number in written and (d := d_inputs[number]) is not None
+        ]
+        arrays = at[step.x], at[step.weight], at[step.y], at[step.winners], d_at[step.y]
+        gradients = d_at[step.x], d_at[step.addend], d_at[step.weight], d_at[step.bias]
+        adds = step.x in written or step.x == step.addend, step.addend in written
+        kernels.native.block_backward(step.block, *arrays, *gradients, *map(int, adds))
+        written.update(number for number in (step.x, step.addend, step.weight, step.bias) if number != _NONE)
+        for replaced, earlier in shared:
+            replaced += earlier
+    for number, gradient in enumerate(d_inputs):
+        if gradient is not None and number not in written:
+            gradient.zero_()

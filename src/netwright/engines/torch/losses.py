@@ -1,5 +1,6 @@
-"""CTC, and cross-entropy over a large vocabulary."""
+"""CTC, and cross-entropy over a large vocabulary or over the pixels of an image."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,10 +8,12 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from netwright.csrc.images import FEW_CLASSES
 from netwright.engines.torch import dense, kernels
 
 _LOGITS_AT_ONCE_ON_CPU, _LOGITS_AT_ONCE_ON_GPU = 1 << 21, 1 << 28
 _FEWEST_STEPS = 4  # each part adds to all of the weight's gradient, which few rows do not repay
+_FEWEST_PIXELS = 8  # of a sample, to fill the kernel's vectors
 _ROW_STEP = 64  # oneDNN compiles a kernel for each shape, so rows are rounded up to few
 
 
@@ -63,3 +66,37 @@ class _ProjectedLoss(torch.autograd.Function):
     def backward(ctx: Any, d_total: Tensor) -> tuple[Tensor | None, ...]:
         dx, d_weight = ctx.saved_tensors
         return dx * d_total, d_weight * d_total, None, None, None
+
+
+def pixel_loss(scores: Tensor, labels: Tensor, ignored: int | None, limit: float) -> tuple[Tensor, Tensor] | None:
+    """The summed cross-entropy of `scores` (batch, classes, pixels), and the number of labels that count.
+
+    None if the kernel cannot take them, or for the library to refuse a label.
+    """
+    batch, classes, pixels = scores.shape
+    suits = batch and 0 < classes <= FEW_CLASSES and pixels >= _FEWEST_PIXELS and labels.shape == (batch, pixels)
+    if not (suits and kernels.accept(scores, labels)):
+        return None
+    try:
+        return _PixelLoss.apply(scores, labels.contiguous(), math.nan if ignored is None else ignored, limit)
+    except IndexError:
+        return None
+
+
+class _PixelLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, labels: Tensor, ignored: float, limit: float) -> tuple[Tensor, Tensor]:
+        gradient, total, count = torch.empty_like(scores), scores.new_empty(()), scores.new_empty(())
+        if gradient.stride() != scores.stride():
+            scores = torch.empty_like(gradient).copy_(scores)
+        arrays = [x.data_ptr() for x in (scores, labels, total, count, gradient)]
+        if not kernels.native.cross_entropy((*scores.shape, gradient.stride(), ignored, limit), *arrays):
+            raise IndexError
+        ctx.save_for_backward(gradient)
+        ctx.mark_non_differentiable(count)
+        return total, count
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_total: Tensor, d_count: Tensor) -> tuple[Tensor | None, ...]:
+        return ctx.saved_tensors[0] * d_total, None, None, None

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from netwright.engines.torch.axes import crop
 from netwright.engines.torch.context import Site, random_like
 from netwright.engines.torch.convolution import LAYOUTS, convolve_if_small
 from netwright.engines.torch.fusion import Block, Chain
@@ -21,23 +23,43 @@ _MEANS: dict[int, Any] = {1: functional.avg_pool1d, 2: functional.avg_pool2d, 3:
 _LINEAR = {3: "linear", 4: "bilinear", 5: "trilinear"}
 
 
-def _chain(chain: Chain, site: Site, x: Tensor, *blobs: Tensor) -> Tensor:
-    if (y := convolve_if_small(chain, x, *blobs)) is not None:
-        return y
-    for block, weights in chain.steps(blobs):
-        x = _block(block, site, x, *weights)
-    return x
+def _chain(chain: Chain, site: Site, *inputs: Tensor) -> tuple[Tensor, ...]:
+    if results := convolve_if_small(chain, *inputs):
+        return results
+    values: list[Any] = list(inputs)
+    last_reads = {number: index for index, sources in enumerate(chain.sources) for number in sources}
+    for index, (block, sources) in enumerate(zip(chain.blocks, chain.sources, strict=True)):
+        values.append(_block(block, site, *(values[number] for number in sources)))
+        for number in sources:
+            if last_reads[number] == index and number not in chain.results:
+                values[number] = None
+    return tuple(values[number] for number in chain.results)
 
 
-def _block(block: Block, site: Site, x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
-    if (y := convolve_if_small(Chain((block,), (1 + len(bias),)), x, weight, *bias)) is not None:
-        return y
-    # With the channels innermost, the libraries convolve and pool without rearranging anything.
-    x, op = x.contiguous(memory_format=LAYOUTS.get(x.ndim, torch.contiguous_format)), block.convolve
-    geometry = (op.strides, op.pads, op.dilations, op.transposed, [0] * len(op.pads), op.groups)
-    y = torch.convolution(x, weight, bias[0] if bias else None, *geometry)
-    y = _pool(block.pool, site, y) if block.pool else y
-    return y.relu_() if block.rectifies else y
+def _convolve(op: windows.Convolve, site: Site, x: Tensor, *blobs: Tensor) -> Tensor:
+    return _block(Block(op, has_bias=len(blobs) > 1), site, x, *blobs)
+
+
+@lru_cache(1024)
+def _alone(block: Block, inputs: int) -> Chain:
+    return Chain((block,), (tuple(range(inputs)),), (inputs,))
+
+
+def _block(block: Block, site: Site, x: Tensor, *others: Tensor) -> Tensor:
+    if results := convolve_if_small(_alone(block, 1 + len(others)), x, *others):
+        return results[0]
+    if op := block.convolve:
+        # With the channels innermost, the libraries convolve and pool without rearranging anything.
+        x = x.contiguous(memory_format=LAYOUTS.get(x.ndim, torch.contiguous_format))
+        geometry = (op.strides, op.pads, op.dilations, op.transposed, [0] * len(op.pads), op.groups)
+        x = torch.convolution(x, others[0], others[1] if block.has_bias else None, *geometry)
+    if block.crop:
+        x = crop(block.crop, site, x, others[1 + block.has_bias])
+    if block.adds:
+        x = x + others[-1]
+    if block.pool:
+        x = _pool(block.pool, site, x)
+    return x.relu_() if block.rectifies else x
 
 
 def _pool(op: windows.Pool, site: Site, x: Tensor) -> Tensor:
@@ -153,7 +175,7 @@ def _rectify(op: windows.Rectify, site: Site, x: Tensor, *slopes: Tensor) -> Ten
 
 PRIMITIVES: dict[type[Op], Callable[..., Any]] = {
     Chain: _chain,
-    windows.Convolve: lambda op, site, *inputs: _block(Block(op), site, *inputs),
+    windows.Convolve: _convolve,
     windows.Pool: _pool,
     windows.Resize: _resize,
     windows.Unpool: _unpool,

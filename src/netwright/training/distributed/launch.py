@@ -18,6 +18,7 @@ from typing import TypeVar
 
 from netwright.diagnostics.findings import Finding, NetwrightError, error, failure
 from netwright.files.atomic import unwritable
+from netwright.lazy import first_import_of
 from netwright.training.signals import postponed
 
 Result = TypeVar("Result")
@@ -120,7 +121,7 @@ def follow(folder_name: str, rank: str, size: str) -> None:
 
 def _load_torch() -> None:
     # An exception from a signal handler can be swallowed in this import, or abort the process.
-    with postponed():
+    with postponed(), first_import_of("torch"):
         import_module("torch")
 
 

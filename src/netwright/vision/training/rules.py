@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from netwright.engines.torch import kernels
 from netwright.formats.caffe.layer import Slot
 from netwright.formats.caffe.schema import Message
 from netwright.formats.caffe.solver import Solver
@@ -81,8 +82,15 @@ class SolverRule(QuickOptimizer):
         assert self._prepared is not None
         (iteration, gradient), settings, rule = self._prepared, self._solver.message, _RULES[self._solver.type]
         rate = self._solver.rate(iteration)
-        for (slot, weights, *histories), update in zip(self._groups, gradient.split(self._sizes), strict=True):
-            if decay := settings.weight_decay * slot.decay:
+        has_kernel = rule is _sgd and settings.regularization_type != "L1" and kernels.accept(gradient)
+        updates = gradient.split_with_sizes(self._sizes)
+        for (slot, weights, *histories), update in zip(self._groups, updates, strict=True):
+            decay = settings.weight_decay * slot.decay
+            if has_kernel:
+                numbers = (update.numel(), rate * slot.rate, settings.momentum, decay)
+                kernels.native.momentum_step(numbers, *kernels.addresses(weights, update, *histories))
+                continue
+            if decay:
                 update.add_(weights.sign() if settings.regularization_type == "L1" else weights, alpha=decay)
             rule(settings, iteration + 1, rate * slot.rate, update, *histories)
             weights -= update

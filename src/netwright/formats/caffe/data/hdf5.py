@@ -51,12 +51,13 @@ class Hdf5Source(Source):
             except NetwrightError as problem:
                 self.faults += problem.findings
         self._counts, self.is_in_memory = np.array(counts, np.int64), len(self._kept) == len(counts)
+        self._total = sum(counts)
         self._open.cache_clear()  # which closes them, so that this process may write to them again
         if not counts and not self.faults:
             raise failure(listing, None, "lists no files", "List one HDF5 file on each line.")
 
     def __len__(self) -> int:
-        return int(self._counts.sum())
+        return self._total
 
     def batch(self, number: int) -> list[Rows]:
         return [self._read(file, rows) for file, rows in self._rows_of_batch(number)]
@@ -139,7 +140,7 @@ class Hdf5Source(Source):
 
     def _read(self, file: int, rows: NDArray[np.int64]) -> Rows:
         if kept := self._kept.get(file):
-            return tuple(values[rows] for values in kept)
+            return tuple(values.take(rows, 0) for values in kept)
         # The library is slow to pick scattered rows, and quick to read runs of them.
         runs = [[row for _, row in run] for _, run in groupby(enumerate(rows.tolist()), lambda pair: pair[1] - pair[0])]
         path = self._files[file]

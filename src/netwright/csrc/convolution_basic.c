@@ -1,0 +1,3 @@
+#include "convolution_tiles.h"
+
+const Tiles basic_tiles = TILES;

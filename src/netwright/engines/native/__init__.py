@@ -1,0 +1,1 @@
+"""Inference of convolutional networks on the CPU, in the compiled kernels."""

@@ -1,0 +1,101 @@
+"""Fused layers and pools as calls of the kernels, bound to their arrays."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from netwright.csrc import extension, images
+from netwright.engines.native.fusion import ByChannel, Fused, Misfit
+from netwright.engines.native.memory import aligned_floats
+from netwright.graph.model import Array
+from netwright.graph.ops import Softmax
+from netwright.graph.windows import Pool
+
+Step = Callable[[], object]
+_LANES, _PANEL_COLUMNS = 16, 64
+
+
+class FusedKernel:
+    """It keeps the packed weights, for all sizes. If it `reads_input`, x is the caller's own array, channels first."""
+
+    def __init__(self, op: Fused, reads_input: bool, goes_backwards: bool) -> None:
+        self._op, self._reads_input, self._goes_backwards = op, reads_input, goes_backwards
+        self._constants: dict[int, tuple[Array, Array, Array | None]] = {}
+
+    def bound(self, y: Array, x: Array, *others: Array) -> Callable[[int], object]:
+        """It still takes the address of x."""
+        op, channels, addend = self._op, y.shape[1], others[-1] if self._op.adds else None
+        x_shape, y_shape, pitches = x.shape, y.shape, [_pitch(x), _pitch(y), 0 if addend is None else _pitch(addend)]
+        if not (op.convolve or op.crop) and channels % _LANES and set(pitches) <= {0, channels}:
+            # Several pixels pass for one, to fill the vectors.
+            merged = math.gcd(y.size // channels, _PANEL_COLUMNS // math.gcd(channels, _LANES))
+            x_shape = y_shape = (y.size // channels // merged, channels * merged)
+            pitches = [pitch * merged for pitch in pitches]
+        geometry = self._geometry(len(y_shape) - 2)
+        if not geometry.fits(x_shape, y_shape):
+            raise Misfit
+        groups, transposed = (op.convolve.groups, op.convolve.transposed) if op.convolve else (y_shape[1], False)
+        settings = images.convolution(x_shape, y_shape, geometry, groups, transposed, pitches[:2], self._reads_input)
+        if (filters := y_shape[1]) not in self._constants:
+            slopes = None if op.slopes is None else _repeated(op.slopes, filters)
+            self._constants.setdefault(filters, (self._packed(settings, filters), _repeated(op.shift, filters), slopes))
+        packed, bias, slopes = self._constants[filters]
+        epilogue = (address(bias), address(addend), pitches[2], address(slopes), *(op.clip or (-math.inf, math.inf)))
+        layer = extension().layer(settings, address(packed), address(y), *epilogue, self._goes_backwards)
+        return partial(extension().run_layer, layer)
+
+    def _geometry(self, rank: int) -> images.Geometry:
+        op, weight, ones = self._op.convolve, self._op.weight, (1,) * rank
+        if op and weight is not None:
+            geometry = images.Geometry(weight.shape[2:], op.strides, op.pads, op.dilations)
+        else:
+            geometry = images.Geometry(ones, ones, (0,) * rank, ones)
+        return geometry.cropped(self._op.crop.offsets if self._op.crop else (), bool(op and op.transposed))
+
+    def _packed(self, settings: bytes, filters: int) -> Array:
+        op, weight, scale = self._op.convolve, self._op.weight, _repeated(self._op.scale, filters)
+        if op is None or weight is None:
+            weight = scale
+        elif op.transposed:
+            by_group = weight.reshape(op.groups, len(weight) // op.groups, filters // op.groups, -1)
+            weight = by_group * scale.reshape(op.groups, 1, -1, 1)
+        elif (scale != 1).any():
+            weight = weight.reshape(filters, -1) * scale[:, None]
+        weight, packed = np.ascontiguousarray(weight, np.float32), aligned_floats(extension().packed_size(settings))
+        extension().pack_weight(settings, address(weight), address(packed))
+        return packed
+
+
+def bound_pool(op: Pool, y: Array, x: Array) -> Step:
+    whole = images.Geometry(x.shape[2:], x.shape[2:], (0,) * (x.ndim - 2))
+    window = images.Geometry(op.window, op.strides, op.pads) if op.window else whole
+    settings = images.pooling(x.shape, y.shape, window, op.function == "mean", (_pitch(x), _pitch(y)))
+    return partial(extension().pool, settings, address(x), address(y))
+
+
+def bound_softmax(op: Softmax, y: Array, x: Array) -> Step | None:
+    """None unless the classes are few, and follow each other in memory."""
+    classes = x.shape[op.axis]
+    if (
+        op.log
+        or classes > images.FEW_CLASSES
+        or not all(np.moveaxis(a, op.axis, -1).flags.c_contiguous for a in (x, y))
+    ):
+        return None
+    return partial(extension().softmax, x.size // classes, classes, address(x), address(y))
+
+
+def _repeated(values: ByChannel, count: int) -> Array:
+    return np.tile(np.asarray(values, np.float32), count // np.size(values))
+
+
+def _pitch(image: Array) -> int:
+    """From the innermost axis of pixels that has more than one, since the others' strides mean nothing."""
+    axes = (axis for axis in (*range(image.ndim - 1, 1, -1), 0) if image.shape[axis] > 1)
+    return next((image.strides[axis] // image.itemsize for axis in axes), image.shape[1])
+
+
+def address(values: Array | None) -> int:
+    return 0 if values is None else values.ctypes.data
