@@ -19,7 +19,6 @@ from netwright.formats.tesseract.dawg import read_dawg
 from netwright.formats.tesseract.model import read_model
 from netwright.formats.tesseract.tessdata import find_model
 from netwright.ocr.dictionary import WORD_PART
-from netwright.ocr.text import reading_order
 
 REGULAR = ("DejaVuSans.ttf", "DejaVuSerif.ttf", "LiberationSerif-Regular.ttf", "LiberationSans-Regular.ttf")
 REGULAR += ("NotoSans-Regular.ttf", "NotoSerif-Regular.ttf", "DejaVuSansMono.ttf")
@@ -307,7 +306,7 @@ def dictionary_words(language, count, seed):
     """Of the model's own, since it is the one text that every installed language brings along."""
     alphabet, dawg = _dictionary(find_model(language))
     spellings = dawg.sample(dict.fromkeys(range(2, 9), count), np.random.default_rng(seed))
-    words = [reading_order("".join(alphabet.unicharset.unichars[i].text for i in word)) for word in spellings]
+    words = ["".join(alphabet.unicharset.unichars[i].text for i in word) for word in spellings]
     words = [word for word in words if all(_is_letter(each, language) for each in word)]
     return random.Random(seed).choices(sorted(words), k=count)
 

@@ -164,10 +164,16 @@ def _bare_word(token: str) -> str:
     return word if is_word and len(word) <= _LONGEST_LEARNT_WORD else ""
 
 
-def users_dictionary(words: Sequence[str], alphabet: Alphabet) -> tuple[Dawg | None, list[str]]:
-    """The graph of the words that the model can spell, if any, and the others."""
+def users_dictionary(words: Sequence[str], alphabet: Alphabet, logical_order: bool = False) -> tuple[Dawg | None, list[str]]:
+    """The graph of the words that the model can spell, if any, and the others.
+
+    With `logical_order`, a word with right-to-left letters is spelled from the right.
+    """
     unusable: list[str] = []
-    return build_dawg(_spelled(words, alphabet, unusable), len(alphabet.unicharset)), unusable
+    unichars = enumerate(alphabet.unicharset.unichars) if logical_order else ()
+    backwards = {index for index, unichar in unichars if is_right_to_left(unichar.bidi_class)}
+    spellings = (ids if backwards.isdisjoint(ids) else ids[::-1] for ids in _spelled(words, alphabet, unusable))
+    return build_dawg(spellings, len(alphabet.unicharset)), unusable
 
 
 def carried_dictionaries(parts: Mapping[int, bytes], alphabet: Alphabet, path: Pathish | None) -> dict[int, bytes]:

@@ -13,6 +13,7 @@ import numpy as np
 from netwright.formats.tesseract.alphabet import Alphabet
 from netwright.formats.tesseract.unicharset import SPACE
 from netwright.graph.model import Array
+from netwright.ocr.bidi import is_right_to_left
 from netwright.ocr.decode.decoder import Decoder
 from netwright.ocr.decode.dictionary_beam import LEAST_PROBABILITY, Symbol, new_search
 from netwright.ocr.decode.lexicon import Lexicon
@@ -35,8 +36,18 @@ class DecodedWord:
 
 
 class WordSearch:
+    """With `logical_order`, the dictionaries spell right-to-left words from the right, as the published ones do.
+
+    Stock looks them up from the left, and so finds next to none. Here such a stretch is searched backwards.
+    """
+
     def __init__(
-        self, alphabet: Alphabet, lexicon: Lexicon, merge_repeats: bool = True, barred: Set[int] = frozenset()
+        self,
+        alphabet: Alphabet,
+        lexicon: Lexicon,
+        merge_repeats: bool = True,
+        barred: Set[int] = frozenset(),
+        logical_order: bool = False,
     ) -> None:
         self._decoder = Decoder(alphabet, merge_repeats, barred)
         self._search = new_search(alphabet, self._decoder.unichar_by_codes, lexicon, merge_repeats)
@@ -46,6 +57,9 @@ class WordSearch:
             self._mask = np.isin(np.arange(alphabet.classes), [alphabet.null, *codes])
         self._spellings = alphabet.recoder.spellings
         self._null, self._merge_repeats, self._has_users_words = alphabet.null, merge_repeats, lexicon.has_users_words
+        classes = enumerate(self._decoder.bidi_classes) if logical_order else ()
+        self._backwards = {unichar for unichar, bidi_class in classes if is_right_to_left(bidi_class)}
+        self._backwards_codes = {code for unichar in self._backwards for code in self._spellings[unichar].codes}
 
     def words(self, probabilities: Array) -> list[DecodedWord]:
         """From (steps, classes), in the order in which they stand."""
@@ -55,9 +69,12 @@ class WordSearch:
         best, tops = probabilities.argmax(1), probabilities.max(1)
         symbols: list[Symbol] = []
         for start, end in pairwise(self._cuts(best, tops)):
-            found = self._likeliest(best[start:end].tolist())
+            found = self._likeliest(codes := best[start:end].tolist())
             if found is None or not self._is_settled(found, tops[start:end].tolist()):
-                found = self._search.best_symbols(probabilities[start:end], is_last=end == len(best))
+                if self._backwards_codes.isdisjoint(codes):
+                    found = self._search.best_symbols(probabilities[start:end], is_last=end == len(best))
+                else:
+                    found = self._searched_backwards(probabilities[start:end], codes)
             symbols += [(unichar, start + step, code) for unichar, step, code in found]
         return self._words(symbols, probabilities)
 
@@ -66,6 +83,19 @@ class WordSearch:
         emitted = self._decoder.search(probabilities)
         symbols = [(unichar, step, self._spellings[unichar].codes[-1]) for unichar, step, _ in emitted]
         return self._words(symbols, probabilities)
+
+    def _searched_backwards(self, probabilities: Array, likeliest: list[int]) -> list[Symbol]:
+        symbols, earliest = [], 0
+        for unichar, steps_back, code in reversed(self._search.best_symbols(probabilities[::-1], is_last=False)):
+            step = len(likeliest) - 1 - steps_back  # the last of those that have the code
+            while step > earliest and likeliest[step - 1] == code:
+                step -= 1
+            symbols.append((unichar, step, code))
+            earliest = step + 1
+        return symbols
+
+    def _is_word(self, unichars: Sequence[int]) -> bool:
+        return self._search.is_word(unichars if self._backwards.isdisjoint(unichars) else unichars[::-1])
 
     def _words(self, symbols: list[Symbol], probabilities: Array) -> list[DecodedWord]:
         # A code's probability often rises over two or three steps.
@@ -82,7 +112,7 @@ class WordSearch:
             tuple(self._decoder.bidi_classes[unichar] for unichar in unichars),
             steps,
             tuple(peaks),
-            self._search.is_word(unichars),
+            self._is_word(unichars),
         )
 
     def _cuts(self, best: Array, tops: Array) -> Iterator[int]:
@@ -113,6 +143,6 @@ class WordSearch:
     def _is_settled(self, symbols: list[Symbol], tops: list[float]) -> bool:
         unichars = [unichar for unichar, _, _ in symbols]
         word = unichars[unichars[:1] == [SPACE] :]
-        if SPACE not in word and not self._has_users_words and self._search.is_word(word):
+        if SPACE not in word and not self._has_users_words and self._is_word(word):
             return True
         return sum(top < _HOPELESS for top in tops) > max(3, len(tops) // 4)

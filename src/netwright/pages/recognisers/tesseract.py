@@ -49,7 +49,10 @@ class TesseractRecogniser:
     def __init__(self, network: LineNetwork, user_words: Sequence[str], variables: Mapping[str, str]) -> None:
         self._network, model, alphabet = network, network.file, network.alphabet
         self.language = model.path.stem if model.path else ""
-        users, self.unusable = users_dictionary(user_words, alphabet)
+        is_published = _PUBLISHED in model.parts.get(VERSION, b"")
+        # A search can go backwards only if each character is one code, as in the models for right-to-left scripts.
+        logical_order = is_published and all(len(spelling.codes) == 1 for spelling in alphabet.recoder.spellings)
+        users, self.unusable = users_dictionary(user_words, alphabet, logical_order)
         if config.is_true(network.settings.get("lstm_use_matrix", "1")):  # Tesseract's switch for all dictionaries
             lexicon = Lexicon(model.parts, alphabet, model.path, users)
         else:
@@ -58,9 +61,8 @@ class TesseractRecogniser:
         if any(map(variables.get, config.CHARACTER_LISTS)):
             unichars = enumerate(alphabet.unicharset.unichars)
             barred = {i for i, unichar in unichars if i != SPACE and not config.allows(variables, unichar.text)}
-        self._search = WordSearch(alphabet, lexicon, network.geometry.uses_ctc, barred)
+        self._search = WordSearch(alphabet, lexicon, network.geometry.uses_ctc, barred, logical_order)
         self.has_users_words = lexicon.has_users_words
-        is_published = _PUBLISHED in model.parts.get(VERSION, b"")
         # A user's model has learnt from images of lines as they came.
         self.prefers_cropped_lines = is_published
         # Inherited dictionaries lack the letters that fine-tuning has added, and would correct them away.
