@@ -18,6 +18,7 @@ from netwright.imaging.thresholding import otsu
 from netwright.ocr.data.lines import COLUMN
 from netwright.ocr.dictionary import read_wordlist
 from netwright.ocr.geometry import MAX_SCALED_WIDTH
+from netwright.pages.boxed import with_boxed_characters
 from netwright.pages.document import Block, Page
 from netwright.pages.doubts import doubts_about
 from netwright.pages.input.image import LEAST_DPI, MOST_DPI, USUAL_DPI, Regions, Scan
@@ -196,7 +197,8 @@ class PageReader:
         if self._detector:
             size = letter_size(view.sheet.marks.boxes, view.sheet.marks.areas, 4)
             view = replace(view, shapes=self._detector.rows(view.sheet, view.shapes, size), sample={})
-        rows = with_drop_caps(self._with_capital_stems(view.all_rows(), view), view.reader.read)
+        rows = with_boxed_characters(view.all_rows(), view.sheet, view.reader.read)
+        rows = with_drop_caps(self._with_capital_stems(rows, view), view.reader.read)
         rows = without_non_text(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
         rows, sideways = sideways_rows(view, with_pale_rows(view, rows), self._across, self._vertical)
         return [(each.sheet, _arranged(found, each.sheet.rules, layout)) for each, found in [(view, rows), *sideways]]

@@ -38,13 +38,18 @@ class Gutters:
         return crossed | self.is_ruled(left, right, y)
 
     def is_ruled(self, left: Floats, right: Floats, y: Floats) -> Mask:
-        ruled, order = np.zeros(len(y), np.bool_), np.argsort(y)
-        spans = np.searchsorted(y[order], self._rules[:, 1::2]).tolist()
-        for (low, high), (x0, y0, x1, y1) in zip(spans, self._rules.tolist(), strict=True):
-            level = order[low:high]
-            x = x0 + (x1 - x0) * (y[level] - y0) / max(y1 - y0, 1)
-            ruled[level] |= (left[level] <= x) & (right[level] >= x)
-        return ruled
+        return is_ruled(self._rules, left, right, y)
+
+
+def is_ruled(rules: Floats, left: Floats, right: Floats, y: Floats) -> Mask:
+    """For each level gap, whether one of these rules runs down through it."""
+    ruled, order = np.zeros(len(y), np.bool_), np.argsort(y)
+    spans = np.searchsorted(y[order], rules[:, 1::2]).tolist()
+    for (low, high), (x0, y0, x1, y1) in zip(spans, rules.tolist(), strict=True):
+        level = order[low:high]
+        x = x0 + (x1 - x0) * (y[level] - y0) / max(y1 - y0, 1)
+        ruled[level] |= (left[level] <= x) & (right[level] >= x)
+    return ruled
 
 
 def _before_edges(

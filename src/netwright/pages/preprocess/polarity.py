@@ -22,6 +22,7 @@ _CONVEX = 0.8  # of its hull, that a counter or a table's cell fills
 _MOST_COUNTERS = 30  # in a letter or a joined word; a sheet of paper has more marks on it
 _STRAIGHT = 0.85  # of a panel's outline is dark. Bold letters that touch have a ragged one.
 _MANY_LETTERS = 12  # which make a panel of any shape
+_OUTLINE = 0.2  # of a letter's outline may lie far from it, as between two words
 
 Place = tuple[slice, slice]
 
@@ -150,6 +151,9 @@ def _with_light_text(inside: Mask, grey: Pixels, size: float) -> tuple[Mask, int
     apart, amount = dark & ~grown(light, reach, reach), np.count_nonzero(light)
     if np.count_nonzero(enclosed) > 0.5 * amount or np.count_nonzero(dark) > 4 * amount:
         return None
+    pieces = Marks.of(dark)
+    outside = np.bincount(pieces.labels[apart], minlength=len(pieces.areas) + 1)[1:]
+    apart &= pieces.mask(outside > _OUTLINE * pieces.areas)
     return inside & ~grown(apart, reach, reach), ground
 
 

@@ -1,5 +1,9 @@
 """The direction in which a page's lines run, from its ink alone. Only reading can tell which end is up."""
 
+import math
+from itertools import pairwise
+
+import cv2
 import numpy as np
 
 from netwright.pages.boxes import Floats, quantile
@@ -9,12 +13,37 @@ _POINTS = 4_000
 _TILE = 24  # letters along the side of a tile
 _LEAST_MARKS = 6
 _UPRIGHT_BIAS = 1.15
+_FEW_MARKS, _VISIBLE = 30, 10  # of at least so many pixels' height
+_LONG_EDGE, _LEAST_EDGE = 0.4, 100  # of the image's width, and in pixels
+_ROUGHLY = 6  # degrees
 
 
 def line_angle(marks: Marks, any_turn: bool) -> float:
-    """In degrees, clockwise from the horizontal: from -45 to 135, or up to 45 without `any_turn`.
+    """In degrees, clockwise from the horizontal: from -45 to 135, or up to 45 without `any_turn`."""
+    angle = _angle_of_letters(marks, any_turn)
+    return _along_edges(marks, angle) if np.count_nonzero(marks.boxes.height >= _VISIBLE) < _FEW_MARKS else angle
 
-    Ink is projected across each direction, and the right one shows the sharpest steps. Small tiles give broad peaks,
+
+def _along_edges(marks: Marks, angle: float) -> float:
+    """A few letters give the angle only roughly. A frame or a rule that runs about that way gives it exactly."""
+    height, width = marks.shape
+    least = max(_LONG_EDGE * width, _LEAST_EDGE)
+    outlines, _ = cv2.findContours(
+        marks.mask(marks.boxes.width > least).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
+    )
+    angles = []
+    for outline in outlines:
+        corners = cv2.approxPolyDP(outline, 1.5, closed=True)[:, 0].tolist()
+        for (x0, y0), (x1, y1) in pairwise([*corners, corners[0]]):
+            # The image's own edge tells nothing.
+            if abs(x1 - x0) > least and (y0, y1) not in ((0, 0), (height - 1, height - 1)):
+                angles.append(math.degrees(math.atan((y1 - y0) / (x1 - x0))))
+    close = [each for each in angles if abs(each - angle) < _ROUGHLY]
+    return round(float(np.median(close)), 1) if close else angle
+
+
+def _angle_of_letters(marks: Marks, any_turn: bool) -> float:
+    """Ink is projected across each direction, and the right one shows the sharpest steps. Small tiles give broad peaks,
     for a coarse search; larger ones then make it precise, without mixing columns whose lines are not level.
     """
     boxes = marks.boxes
