@@ -105,7 +105,10 @@ def _read(image: Path, targets: Mapping[str, Path], options: OcrOptions) -> None
     with _raising(InputFileError):
         reader = _reader(options)
         tesseract.claim(targets.values(), reader, [image])
-        tesseract.read_into(targets, reader, scans(image), _mode(options), text_only=True)
+        doubts = tesseract.read_into(targets, reader, scans(image), _mode(options), text_only=True)
+    # OCRmyPDF puts the page's number before what is logged. The image is a temporary file.
+    for doubt in doubts:
+        _log.warning("%s.", doubt.message)
 
 
 def _tilt_of(image: Path, options: OcrOptions) -> tesseract.Tilt:

@@ -20,6 +20,7 @@ _STROKES_IN_A_LETTER = 8  # thicknesses in a letter's height
 _BARE = 2.5  # letter heights along which nothing touches a rule. Letters hang all along a Devanagari headline.
 _SELDOM = 0.12  # of an underline's length is touched by descenders
 _BREAK = 3  # letter heights that may be missing from a rule
+_CLOSE_CROP = 0.7  # of the image's width and height
 _LEAST_DOTS = 6  # in a leader or a dashed rule; an ellipsis has fewer
 
 Segment = tuple[float, float, float, float]
@@ -168,7 +169,22 @@ def _frames(marks: Marks, size: float) -> Mask:
         # A square that is full, or no larger than the other marks, is a character of Chinese or Korean.
         is_full = labels[rim:-rim, rim:-rim].any(axis=1).sum() > 0.6 * len(labels)
         is_frame[index] &= is_wide[index] or not (is_full or len(labels) < 1.2 * tall_letter)
+        is_frame[index] |= is_wide[index] and _surrounds_a_plate(line, marks.shape)
     return is_frame
+
+
+def _surrounds_a_plate(ink: Mask, image: tuple[int, ...]) -> bool:
+    """Round a tilted plate in a close crop, the dark has any outline. But its one hole is a rectangle."""
+    if min(np.divide(ink.shape, image)) < _CLOSE_CROP:
+        return False
+    outlines, _ = cv2.findContours(ink.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    holes = [outline for outline in outlines if cv2.contourArea(outline, oriented=True) > 0]
+    if not holes:
+        return False
+    hole = max(holes, key=cv2.contourArea)
+    area, (_, _, width, height) = cv2.contourArea(hole), cv2.boundingRect(hole)
+    is_untouched = cv2.contourArea(cv2.convexHull(hole)) - area < width + height  # by letters, which would go with it
+    return is_untouched and area > max(0.9 * width * height, 0.5 * ink.size)
 
 
 def _dotted(marks: Marks, size: float) -> Iterator[Indices]:
