@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright import csrc
-from netwright.pages.boxes import Boxes, Floats, Mask
+from netwright.pages.boxes import Boxes, Floats, Mask, quantile
 
 Runs = NDArray[np.int32]
 """For each its row, its first column, the column after its last, and its mark. They are ordered as the pixels are."""
@@ -54,6 +54,12 @@ class Marks:
     @cached_property
     def _first_runs(self) -> list[int]:
         return list(np.searchsorted(self.runs[:, 0], np.arange(self.shape[0] + 1)).tolist())
+
+    @cached_property
+    def stroke(self) -> float:
+        """The usual thickness of an upright stroke. There must be some ink."""
+        some = self.runs[:: len(self.runs) // 5000 + 1]
+        return quantile(some[:, 2] - some[:, 1], 0.4)
 
     @property
     def ink(self) -> Mask:

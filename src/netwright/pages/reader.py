@@ -35,7 +35,6 @@ from netwright.pages.lines.find import letter_size, single_row
 from netwright.pages.lines.outlines import cells_within, filling_box, without_slack
 from netwright.pages.lines.vertical import column_of
 from netwright.pages.preprocess.lighting import Threshold
-from netwright.pages.preprocess.rules import Rules
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.recognition import Row, RowReader, best_of, certainty, read_raw, with_capital_stems
 from netwright.pages.views import View, best_view
@@ -201,7 +200,7 @@ class PageReader:
         rows = with_drop_caps(self._with_capital_stems(rows, view), view.reader.read)
         rows = without_non_text(rows, lenient=self._detector is not None or layout == "sparse" or len(rows) == 1)
         rows, sideways = sideways_rows(view, with_pale_rows(view, rows), self._across, self._vertical)
-        return [(each.sheet, _arranged(found, each.sheet.rules, layout)) for each, found in [(view, rows), *sideways]]
+        return [(each.sheet, _arranged(found, each.sheet, layout)) for each, found in [(view, rows), *sideways]]
 
     def _outlined_rows(self, view: View, regions: Regions, numbers: Sequence[int]) -> Blocks:
         sheet = view.sheet
@@ -225,15 +224,16 @@ def _rows_in(blocks: Blocks) -> list[Row]:
     return [row for block in blocks for paragraph in block for line in paragraph for row in line]
 
 
-def _arranged(rows: list[Row], rules: Rules, layout: Layout) -> Blocks:
+def _arranged(rows: list[Row], sheet: Sheet, layout: Layout) -> Blocks:
     if not rows:
         return []
     shapes = [row.shape for row in rows]
     cells = levelled(shapes, [row.length for row in rows], [row.words[0].spelled.symbols[0] for row in rows])
-    across, down = (levelled_rules(each, common_slope(shapes)) for each in (rules.across, rules.down))
+    lines_and_marks = sheet.rules.across, sheet.rules.down, np.column_stack(sheet.marks.boxes.sides)
+    across, down, ink = (levelled_rules(each, common_slope(shapes)) for each in lines_and_marks)
     if is_right_to_left(rows):
-        cells, across, down = [cell.mirrored() for cell in cells], across.mirrored, down.mirrored
-    ordered = in_reading_order(cells, across, down) if layout == "auto" else row_by_row(cells)
+        cells, across, down, ink = [cell.mirrored() for cell in cells], across.mirrored, down.mirrored, ink.mirrored
+    ordered = in_reading_order(cells, across, down, ink) if layout == "auto" else row_by_row(cells)
     if layout == "sparse":
         return [[[[rows[cell.row]]]] for line in ordered for cell in line]
     lines = [[rows[cell.row] for cell in line] for line in ordered]

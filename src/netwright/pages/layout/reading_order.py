@@ -20,6 +20,7 @@ _MOST_GUTTERS = 16  # that are tried in one region
 _DEEPEST = 60
 _HEADING = 1.25  # times the size of the text
 _PICTURE = 8  # of white, that a picture has left
+_ONE_SIZE = 0.92  # of the larger
 _NO_RULES = Boxes.of([])
 
 
@@ -35,14 +36,19 @@ class _Gutter:
     merit: float
 
 
-def in_reading_order(cells: Sequence[Cell], across: Boxes = _NO_RULES, down: Boxes = _NO_RULES) -> list[list[Cell]]:
-    """`across` and `down` are the page's rules. For a page that is read from the right, give all of it mirrored."""
+def in_reading_order(
+    cells: Sequence[Cell], across: Boxes = _NO_RULES, down: Boxes = _NO_RULES, ink: Boxes | None = None
+) -> list[list[Cell]]:
+    """`across` and `down` are the page's rules. `ink` has its marks, which tell a picture from bare paper.
+
+    For a page that is read from the right, give all of it mirrored.
+    """
     groups = with_labels_joined(Text(cells, across), down)
     text, lines = Text([as_one(group) for group in groups], across), []
     regions = [(np.arange(len(groups)), 0)]
     while regions:
         region, depth = regions.pop()
-        gutters = _Region(text, region, across, down).gutters() if len(region) > 2 and depth < _DEEPEST else ()
+        gutters = _Region(text, region, across, down, ink).gutters() if len(region) > 2 and depth < _DEEPEST else ()
         if gutter := max(gutters, key=lambda gutter: gutter.merit, default=None):
             regions += [(part, depth + 1) for part in reversed(_parted(text, region, gutter)) if len(part)]
         else:
@@ -85,7 +91,8 @@ def _crosses(boxes: Boxes, x: float) -> Mask:
 class _Region:
     """Cells are counted within the region here, from top to bottom, and within the page in a `_Gutter`."""
 
-    def __init__(self, text: Text, cells: Indices, across: Boxes, down: Boxes) -> None:
+    def __init__(self, text: Text, cells: Indices, across: Boxes, down: Boxes, ink: Boxes | None) -> None:
+        self._ink = ink
         self._text, self._cells = text, cells[np.argsort(text.boxes.y[cells], kind="stable")]
         self._boxes = boxes = text.boxes[self._cells]
         self._is_prose, self._widths = text.is_prose[self._cells], text.widths[self._cells]
@@ -241,15 +248,28 @@ class _Region:
         return len(left) >= 3 and not are_columns(self._text, self._cells[left], self._cells[right], False)
 
     def _begins_tier(self, above: Indices, band: Indices, gap: float) -> bool:
-        """White across three columns at once is no chance, unless white parts all their paragraphs."""
-        if gap > _PICTURE or min(len(above), len(band)) < 12:
+        """White across three columns at once is no chance, unless white parts all their paragraphs. Across two, it
+        takes two bare lines, and text of one size: footnotes may begin level too."""
+        if min(len(above), len(band)) < 12:
             return False
         boxes = self._boxes
         last, first = boxes.bottom[above].max(), boxes.top[band].min()
         ending = above[(boxes.bottom[above] > last - 3 * self._size) & self._is_prose[above]]
         beginning = band[boxes.top[band] < first + 3 * self._size]
         columns = min(len(np.unique(self._text.stacks[self._cells[cells]])) for cells in (ending, beginning))
-        return bool(columns >= 3 and self._text.blank_lines < 0.05)
+        pitch, sizes = 1 + self._text.leading, [quantile(boxes.height[cells], 0.5) for cells in (above, band)]
+        is_wide = gap > self._text.leading + 1.5 * pitch and min(sizes) > _ONE_SIZE * max(sizes)
+        is_bare = is_wide and self._is_bare(last, first)
+        is_enough = (columns >= 3 and gap <= _PICTURE) or (columns >= 2 and is_bare)
+        return bool(is_enough and self._text.blank_lines < 0.05)
+
+    def _is_bare(self, top: float, bottom: float) -> bool:
+        """Whether less than a letter's worth of ink lies between these levels, hanging letters aside."""
+        if (ink := self._ink) is None:
+            return False
+        is_within = (ink.x > self._boxes.left.min()) & (ink.x < self._boxes.right.max())
+        ink = ink[is_within & (ink.y > top + self._size / 2) & (ink.y < bottom - self._size / 2)]
+        return bool((ink.width * ink.height).sum() < self._size**2)
 
     def _begins_article(self, x: float, cells: Indices) -> bool:
         """A heading on the left alone, under which both columns begin again."""

@@ -23,7 +23,7 @@ from netwright.pages.boxes import (
 from netwright.pages.layout.separators import Gutters
 from netwright.pages.lines.dewarp import Shape, covered, fitted
 from netwright.pages.lines.diacritics import with_room_for_diacritics
-from netwright.pages.lines.merge import Fragment, is_dash, merged_rows
+from netwright.pages.lines.merge import Fragment, is_dash, is_dot, merged_rows
 from netwright.pages.lines.stems import stand_like_capitals
 from netwright.pages.marks import Marks
 
@@ -59,8 +59,11 @@ def single_row(marks: Marks) -> list[Shape]:
     if not len(boxes):
         return []
     size = quantile(boxes.height, 0.5, marks.areas)
-    visible = boxes[marks.areas >= min(0.02 * size**2, marks.areas.max())]
-    shape = fitted(boxes[boxes.height >= 0.6 * size], visible.left.min(), visible.right.max())
+    letters, is_visible = boxes[boxes.height >= 0.6 * size], marks.areas >= min(0.02 * size**2, marks.areas.max())
+    shape = fitted(letters, boxes.left[is_visible].min(), boxes.right[is_visible].max())
+    dots = boxes[is_dot(boxes, shape.baseline(boxes.x.clip(shape.left, shape.right)), shape.ascent, marks.stroke)]
+    dots = dots[(dots.right > shape.left - shape.ascent) & (dots.left < shape.right + shape.ascent)]
+    shape = shape.between(dots.left.min(initial=shape.left), dots.right.max(initial=shape.right))
     return with_room_for_diacritics([shape], marks, size)
 
 
@@ -162,7 +165,7 @@ def _rows(marks: Marks, rules: Floats, unused: Mask, size: float) -> list[Shape]
         Fragment(letters[indices], fitted(letters[indices], lefts[row], rights[row]))
         for row, indices in enumerate(members(row_of[word_of]))
     ]
-    return merged_rows(fragments, small, gutters, size)
+    return merged_rows(fragments, small, gutters, size, marks.stroke)
 
 
 def _untangled(letters: Boxes, size: float) -> Boxes:

@@ -15,6 +15,7 @@ _ROUNDS = 4
 WIDEST_GAP = 3.2  # ascents
 _COLUMN = 12  # letter heights across the narrowest
 _LEAST_WITNESSES = 4
+_LEAST_DOT = 3  # pixels across
 _WIDEST_GAP_TO_PUNCTUATION = 0.9
 
 
@@ -23,9 +24,10 @@ class Fragment(NamedTuple):
     shape: Shape
 
 
-def merged_rows(fragments: list[Fragment], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
+def merged_rows(fragments: list[Fragment], small: Boxes, gutters: Gutters, size: float, stroke: float) -> list[Shape]:
     fragments = _joined(fragments, gutters, size)
-    shapes = _punctuated(with_room_for_ascenders([fragment.shape for fragment in fragments]), small, gutters, size)
+    shapes = with_room_for_ascenders([fragment.shape for fragment in fragments])
+    shapes = _punctuated(shapes, small, gutters, size, stroke)
     # Punctuation may have closed a gap.
     fragments = _joined([old._replace(shape=new) for old, new in zip(fragments, shapes, strict=True)], gutters, size)
     return with_room_for_ascenders([fragment.shape for fragment in _split_at_gutters(fragments, size)])
@@ -148,7 +150,13 @@ def is_dash(marks: Boxes, base: Floats | float, ascent: Floats | float) -> Mask:
     return is_level & (marks.width > np.maximum(2.5 * marks.height, 0.25 * ascent)) & (marks.width < 3 * ascent)
 
 
-def _punctuated(shapes: list[Shape], small: Boxes, gutters: Gutters, size: float) -> list[Shape]:
+def is_dot(marks: Boxes, base: Floats | float, ascent: Floats | float, stroke: float) -> Mask:
+    """As thick as a stroke, unlike most specks, and low in the row. Arabic's stands above where most letters end."""
+    is_low = (marks.bottom > base - 0.35 * ascent) & (marks.bottom < base + 0.08 * ascent + 1)
+    return is_low & (np.minimum(marks.width, marks.height) >= max(stroke, _LEAST_DOT))
+
+
+def _punctuated(shapes: list[Shape], small: Boxes, gutters: Gutters, size: float, stroke: float) -> list[Shape]:
     rows = _Shapes(shapes)
     boxes = rows.boxes + small
     # Rows are long, so the marks at their right ends are no neighbours by their left edges.
@@ -160,7 +168,8 @@ def _punctuated(shapes: list[Shape], small: Boxes, gutters: Gutters, size: float
     fits = (marks.y > base - 1.1 * ascent) & (marks.y < base + 0.2 * ascent)
     extents = np.maximum(marks.width, marks.height) / ascent
     is_stop = (np.abs(marks.bottom - base) < 0.08 * ascent + 1) & (marks.left - rows.boxes.right[row] < 0.35 * ascent)
-    fits &= extents > np.where(is_stop & (marks.x > rows.boxes.x[row]), 0.07, 0.15)
+    is_stop &= marks.x > rows.boxes.x[row]
+    fits &= extents > np.where(is_stop | is_dot(marks, base, ascent, stroke), 0.07, 0.15)
     dashes = is_dash(marks, base, ascent)
     left, right = rows.boxes.left.copy(), rows.boxes.right.copy()
     for reach in (_WIDEST_GAP_TO_PUNCTUATION, 0.5):
