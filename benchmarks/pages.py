@@ -3,9 +3,11 @@
     python benchmarks/pages.py ../shared/data/pages [--detector FILE.onnx] [--rounds 3]
 
 netwright is started once for each language. Tesseract gets the largest files first, which suits it best.
+netwright's bytecode is written beforehand, as by pip. `--kernels-only` leaves out the run without the C kernels.
 """
 
 import argparse
+import compileall
 import shlex
 import statistics
 import sys
@@ -14,6 +16,7 @@ from pathlib import Path
 
 from measuring import ONE_THREAD, measure
 
+import netwright
 from netwright.files.parallel import available_cores
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -37,12 +40,15 @@ def main():
     parser.add_argument("pages", type=Path)
     parser.add_argument("--detector", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--kernels-only", action="store_true")
     given = parser.parse_args()
+    compileall.compile_dir(Path(netwright.__file__).parent, quiet=1)
     images = images_by_language(given.pages)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         scripts = {"tesseract": tesseract_script(images, folder), "netwright": netwright_script(images, folder)}
-        scripts["no kernels"] = f"export NETWRIGHT_NO_KERNELS=1; {scripts['netwright']}"
+        if not given.kernels_only:
+            scripts["no kernels"] = f"export NETWRIGHT_NO_KERNELS=1; {scripts['netwright']}"
         if given.detector:
             scripts["detector"] = netwright_script(images, folder, "--detector", given.detector)
         runs, errors = {name: [] for name in scripts}, {}

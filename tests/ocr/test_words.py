@@ -22,13 +22,13 @@ def lexicon(users=(), alphabet=ALPHABET):
     return Lexicon(parts, alphabet, None, users_dictionary(users, alphabet)[0])
 
 
-def outputs(*steps):
+def outputs(*steps, alphabet=ALPHABET):
     """A step is a character, or shares of several. A null follows each."""
-    rows = np.zeros((2 * len(steps), ALPHABET.classes), np.float32)
-    rows[1::2, ALPHABET.null] = 1
+    rows = np.zeros((2 * len(steps), alphabet.classes), np.float32)
+    rows[1::2, alphabet.null] = 1
     for row, step in zip(rows[::2], steps, strict=True):
         for character, share in (step if isinstance(step, dict) else {step: 1}).items():
-            row[ALPHABET.encode(character)[0] if character else ALPHABET.null] = share
+            row[alphabet.encode(character)[0] if character else alphabet.null] = share
     return rows
 
 
@@ -59,6 +59,17 @@ def test_the_users_words_come_before_the_models(read):
     steps = ({"c": 0.6, "b": 0.4}, *"at")
     assert read(*steps)[0].symbols == tuple("cat")
     assert read(*steps, users=["bat"])[0].symbols == tuple("bat")
+
+
+@pytest.mark.parametrize(("users", "expected"), [((), "שלום"), (["שלוס"], "שלוס")])
+def test_dictionaries_in_logical_order_are_searched_from_the_right(users, expected):
+    alphabet = Alphabet.build("שלוםסact")
+    parts, _ = build_dictionaries(["שלום"[::-1], "cat"], alphabet, None)  # It reverses what runs from the right.
+    words = Lexicon(parts, alphabet, None, users_dictionary(users, alphabet, logical_order=True)[0])
+    steps = outputs(*"cat ", {"ס": 0.6, "ם": 0.4}, *"ולש", alphabet=alphabet)
+    latin, hebrew = WordSearch(alphabet, words, logical_order=True).words(steps)
+    assert "".join(hebrew.symbols)[::-1] == expected and hebrew.steps == (8, 10, 12, 14)
+    assert latin.is_known and hebrew.is_known
 
 
 def test_steps_and_confidences_are_as_stock_has_them(read):

@@ -28,7 +28,7 @@ def test_the_shared_pages_are_read_better_than_by_stock(shared_data, tmp_path):
         found |= scores(images, tmp_path)
     table = re.findall(r"^\| ([\w-]+)\.\w+ \|.*?\*\*([\d.]+)\*\*", (folder / "README.md").read_text("utf-8"), re.M)
     assert len(table) == len(found) == 20
-    assert pooled(found) < 0.02
+    assert pooled(found) < 0.018
     assert not [name for name, by_stock in table if 100 * found[name][0] / found[name][1] > float(by_stock) + 2]
 
 
@@ -134,6 +134,33 @@ def test_vertical_japanese_takes_the_vertical_model():
     page = model("jpn").read(image)
     assert error_rate(text, page.text) < 0.04
     assert (page.turn, page.words[0].language) == (0, "jpn_vert") and page.lines[0].box.left > page.lines[-1].box.right
+
+
+@pytest.mark.parametrize(
+    ("language", "seed", "limit"), [("tha", 7, 0.02), ("heb", 7, 0.003), ("ara", 1, 0.01), ("rus", 0, 0.003)]
+)
+def test_marks_and_right_to_left_words_on_a_clean_page(language, seed, limit):
+    image, text = page_twins.script_page(language, seed)
+    assert error_rate(text, model(language).read(image).text) < limit
+
+
+def test_vertical_chinese_gets_a_second_opinion():
+    image, text = page_twins.script_page("chi_sim", 1, is_vertical=True)
+    assert error_rate(text, model("chi_sim").read(image).text) < 0.05  # chi_sim_vert alone has 11%
+
+
+@pytest.mark.parametrize(
+    ("trait", "seed", "degrees"),
+    [
+        *(("boxed_characters", seed, 0) for seed in (17, 18, 22, 30)),
+        *(("number_plate", 14, degrees) for degrees in (0, 1.5)),
+        ("outlined", 12, 0),
+    ],
+)
+def test_twins_of_the_cases(trait, seed, degrees):
+    card = page_twins.twin(getattr(page_twins, trait), seed)
+    image = card.image.rotate(-degrees, Image.Resampling.BICUBIC, fillcolor=card.image.getpixel((0, 0)))
+    assert model("eng").read(image).text.split() == card.text.split()
 
 
 def test_a_model_for_another_script_is_doubted():

@@ -85,6 +85,15 @@ def test_ocrmypdf(only_shims, tmp_path, page, errors, options):
     assert width > height
 
 
+def test_the_plugin_passes_on_doubts(only_shims, page):
+    page.save("in.png", dpi=(200, 200))
+    options = ["--plugin", "netwright.ocrmypdf", "-l", "ara", "--output-type", "pdf", "--optimize", "0"]
+    done = subprocess.run(
+        [sys.executable, "-m", "ocrmypdf", *options, "in.png", "o.pdf"], capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "1 the model does not seem to fit the page" in done.stderr, done.stderr
+
+
 @pytest.mark.parametrize(("degrees", "mode", "key"), [(90, "0", "Orientation in degrees"), (2, "2", "Deskew angle")])
 def test_angles_have_stock_s_signs(tmp_path, capsys, page, degrees, mode, key):
     page.rotate(degrees, Image.Resampling.BICUBIC, True, fillcolor=255).save(tmp_path / "in.png", dpi=(200, 200))

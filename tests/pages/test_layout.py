@@ -17,7 +17,7 @@ from netwright.pages.layout.paragraphs import grouped
 from netwright.pages.layout.reading_order import in_reading_order
 from netwright.pages.layout.stacks import Cell
 from netwright.pages.lines.dewarp import cut_out
-from netwright.pages.lines.find import find_rows
+from netwright.pages.lines.find import find_rows, single_row
 from netwright.pages.lines.vertical import find_columns
 from netwright.pages.preprocess.sheet import Sheet
 from netwright.pages.preprocess.skew import line_angle
@@ -147,6 +147,12 @@ def test_a_rule_across_the_columns_parts_two_tiers():
     assert [cell.row for line in lines for cell in line] == list(range(len(boxes)))
 
 
+@pytest.mark.parametrize(("ink", "second"), [([], 16), ([(50, 170, 550, 220)], 8)], ids=["bare", "picture"])
+def test_bare_paper_across_two_columns_parts_two_tiers(ink, second):
+    lines = in_reading_order(cells(ORDERS["paragraphs that end level"]), ink=Boxes.of(ink))
+    assert lines[8][0].row == second
+
+
 def test_an_index_is_read_in_columns_and_a_glossary_in_rows():
     widths = [60, 95, 40, 80, 55, 98, 70, 45]
     boxes = [(left, left + width, 20 * row, 10) for left in (0, 200) for row, width in enumerate(widths)]
@@ -175,6 +181,43 @@ def test_a_row_has_room_for_the_marks_above_its_letters():
     sheet = Sheet.of(image, otsu)
     (shape,) = (shape for shape in find_rows(sheet.marks, sheet.rules.down) if shape.letters > 5)
     assert cut_out(shape, sheet.flat, sheet.marks).ink.sum() == np.count_nonzero(image == 0)
+
+
+def row_of_squares():
+    image = np.full((120, 1000), 255, np.uint8)
+    for left in range(60, 940, 22):
+        cv2.rectangle(image, (left, 60), (left + 15, 84), 0, 3)
+    return image
+
+
+def ink_in_the_row(image, find=lambda sheet: find_rows(sheet.marks, sheet.rules.down)):
+    sheet = Sheet.of(image, otsu)
+    (shape,) = (shape for shape in find(sheet) if shape.letters > 5)
+    return cut_out(shape, sheet.flat, sheet.marks).ink.sum()
+
+
+@pytest.mark.parametrize("place", [np.s_[47:54, 62:74], np.s_[50:60, 60:64]], ids=["mark", "tall letter"])
+def test_on_a_clean_page_one_letter_is_reason_for_room(place):
+    image = row_of_squares()
+    image[place] = 0
+    assert ink_in_the_row(image) == np.count_nonzero(image == 0)
+
+
+def test_on_a_dirty_page_a_speck_is_no_reason_for_room():
+    image = row_of_squares()
+    letters = np.count_nonzero(image == 0)
+    image[47:52, 62:67] = image[10:13, 100:900:40] = 0
+    assert ink_in_the_row(image) == letters
+
+
+def test_a_small_spaced_full_stop_is_kept_at_the_left_end():
+    image = np.full((160, 1000), 255, np.uint8)
+    for left in range(100, 900, 40):
+        image[50:100, left : left + 30] = 0
+        image[55:95, left + 5 : left + 25] = 255
+    image[90:95, 70:75] = 0
+    assert ink_in_the_row(image) == np.count_nonzero(image == 0)
+    assert ink_in_the_row(image, lambda sheet: single_row(sheet.marks)) == np.count_nonzero(image == 0)
 
 
 def test_vertical_columns_are_the_bands_that_their_pieces_fill():

@@ -164,7 +164,9 @@ def _bare_word(token: str) -> str:
     return word if is_word and len(word) <= _LONGEST_LEARNT_WORD else ""
 
 
-def users_dictionary(words: Sequence[str], alphabet: Alphabet, logical_order: bool = False) -> tuple[Dawg | None, list[str]]:
+def users_dictionary(
+    words: Sequence[str], alphabet: Alphabet, logical_order: bool = False
+) -> tuple[Dawg | None, list[str]]:
     """The graph of the words that the model can spell, if any, and the others.
 
     With `logical_order`, a word with right-to-left letters is spelled from the right.

@@ -78,7 +78,8 @@ def neighbours(boxes: Boxes, band: float, reach: int = 3) -> tuple[Indices, Indi
     by_left = np.argsort(boxes.left, kind="stable")
     owners = np.repeat(by_left, counts[by_left])
     bands = first[owners] + places_in_runs(counts[by_left])
-    order = np.argsort(bands, kind="stable")
+    bands -= bands.min(initial=0)
+    order = np.argsort(bands.astype(np.min_scalar_type(bands.max(initial=0))), kind="stable")  # by radix, if small
     owners, bands = owners[order], bands[order]
     keys = [(owners[:-k] * len(boxes) + owners[k:])[bands[:-k] == bands[k:]] for k in range(1, reach + 1)]
     ordered = np.sort(np.concatenate(keys))

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock
-
 from netwright.diagnostics.findings import failure
 from netwright.training.distributed.launch import rank_from_environment
 
@@ -73,6 +71,8 @@ def sparing_other_ranks(folder: Path, has_failed: Callable[[], bool]) -> Iterato
     if ranks.size == 1 or "TORCHELASTIC_RUN_ID" not in os.environ:
         yield
         return
+    from filelock import FileLock
+
     task = os.environ.get("SLURM_ARRAY_TASK_ID", "0")
     paths = [folder / f".rank-{task}-{rank}.lock" for rank in range(ranks.size)]
     lock = FileLock(paths[ranks.rank])

@@ -108,7 +108,10 @@ class PageReader:
     def _row_reader(self, languages: Languages, vertical: bool) -> RowReader | None:
         pairs = zip(self._recognisers, languages.models, strict=True)
         recognisers = [recogniser for recogniser, model in pairs if is_vertical(model) == vertical]
-        return RowReader(recognisers, self._threads, vertical) if recognisers else None
+        if not recognisers:
+            return None
+        siblings = (other for other in self._recognisers if f"{other.language}_vert" == recognisers[0].language)
+        return RowReader(recognisers, self._threads, vertical, next(siblings, None))
 
     def read(self, scan: Scan, *, layout: Layout = "auto", turn: bool = True, dpi: float | None = None) -> Page:
         """Without `turn`, the page is taken to stand upright, though it may be skewed."""

@@ -53,11 +53,15 @@ class Row:
 
 @dataclass(frozen=True)
 class RowReader:
-    """Recognisers for one direction of writing. The vertical ones take a column that lies with its top to the left."""
+    """Recognisers for one direction of writing. The vertical ones take a column that lies with its top to the left.
+
+    `horizontal` is a vertical one's sibling for ordinary lines, which gives a second opinion.
+    """
 
     recognisers: Sequence[Recogniser]
     threads: int
     is_vertical: bool = False
+    horizontal: Recogniser | None = None
 
     def rows(self, sheet: Sheet, shapes: Sequence[Shape]) -> list[Row]:
         def read(indices: Sequence[int]) -> list[Row]:
@@ -73,7 +77,24 @@ class RowReader:
         return [rows[index] for index in range(len(shapes))]
 
     def read(self, shapes: Sequence[Shape], strips: Sequence[Strip]) -> list[Row]:
-        return [Row(*parts) for parts in zip(shapes, strips, read_strips(self.recognisers, strips), strict=True)]
+        readings = read_strips(self.recognisers, strips)
+        if self.horizontal:
+            readings = _with_second_opinions(self.horizontal, strips, readings)
+        return [Row(*parts) for parts in zip(shapes, strips, readings, strict=True)]
+
+
+def _with_second_opinions(
+    recogniser: Recogniser, columns: Sequence[Strip], readings: Sequence[list[Placed]]
+) -> list[list[Placed]]:
+    from netwright.pages.upright import set_in_a_line, with_second_opinion
+
+    lines = list(map(set_in_a_line, columns))
+    opinions = recogniser.read([_shown(pixels, recogniser.looks[0]) for pixels, _ in lines])
+    merged = []
+    for strip, words, others, (_, offset) in zip(columns, readings, opinions, lines, strict=True):
+        spelled = with_second_opinion([word.spelled for word in words], others, offset)
+        merged.append(_placed(spelled, words[0].language, strip) if words else [])
+    return merged
 
 
 def read_once(recogniser: Recogniser, strips: Sequence[Strip], look: Look) -> list[list[Placed]]:

@@ -12,11 +12,14 @@ from netwright.pages.recognition import Row, RowReader, certainty
 
 _SAMPLE_ROWS = 6
 _SURE = 0.94  # the certainty at which nothing else is tried. Upside down, text gives up to 0.87.
+_SURE_WITHOUT_WORDS = 0.99
+_KNOWN_SHARE = 0.15  # of the symbols, that are in words of the dictionary
 _SURE_OF_THE_AXIS = 0.88
 _LEGIBLE = 0.7  # the least certainty for which a page is turned
 _DOUBT_LEFT = 0.7  # of the doubt about a view, that another may have to replace it
 _FEW_SYMBOLS = 5  # in a row count for less, since a speck may read well
 _MANY_SYMBOLS = 60  # cannot all read better the wrong way up
+_LEAST_GAIN = 0.025  # in their certainty. Less is chance, as with 0, 6, 8 and 9, which read either way up.
 _KNOWN_LETTERS = 4  # in words of the dictionary, which are no accident
 _CLEAR_AXIS = 12  # letters in one row
 
@@ -58,6 +61,11 @@ class View:
         words = (word.spelled for row in self.sample.values() for word in row.words if word.spelled.is_known)
         counts = (sum(map(str.isalpha, word.symbols)) for word in words if word.confidence > 0.7)
         return sum(count for count in counts if count >= 3)
+
+    @property
+    def is_surely_upright(self) -> bool:
+        """A model that has learnt from few typefaces is fairly sure of letters upside down, but finds no words."""
+        return self.merit >= (_SURE if self.known_letters > _KNOWN_SHARE * self.symbols else _SURE_WITHOUT_WORDS)
 
     @property
     def upright(self) -> tuple[int, float]:
@@ -106,7 +114,7 @@ def _upright(sheet: Sheet, across: RowReader | None, vertical: RowReader | None,
     for degrees, reader in _other_turns(best, skew, across, vertical, turn) if len(sheet.marks.boxes) else ():
         is_same_axis = round((degrees - best.degrees) / 90) % 2 == 0
         has_axis = max((shape.letters for shape in best.shapes), default=0) >= _CLEAR_AXIS and not vertical
-        if best.merit >= _SURE or (not is_same_axis and (has_axis or best.merit >= _SURE_OF_THE_AXIS)):
+        if best.is_surely_upright or (not is_same_axis and (has_axis or best.merit >= _SURE_OF_THE_AXIS)):
             continue
         if _should_turn(best, rival := View.of(sheet, degrees, reader)):
             best = rival
@@ -135,7 +143,8 @@ def _should_turn(best: View, rival: View) -> bool:
         return False
     has_words = rival.known_letters >= max(_KNOWN_LETTERS, 2 * best.known_letters)
     runs_that_way = _longest_row(rival) >= max(5, 3 * _longest_row(best))
-    return has_words or runs_that_way or (rival.symbols >= _MANY_SYMBOLS and len(rival.sample) > 1)
+    has_lines = rival.symbols >= _MANY_SYMBOLS and len(rival.sample) > 1 and rival.merit > best.merit + _LEAST_GAIN
+    return has_words or runs_that_way or has_lines
 
 
 def _longest_row(view: View) -> int:

@@ -7,7 +7,6 @@ from pathlib import Path
 from netwright.diagnostics.findings import Finding, NetwrightError, error
 from netwright.files.outputs import Outputs
 from netwright.imaging.decoding import encode_png
-from netwright.ocr.data.page_and_alto import read_header
 from netwright.opencl.thresholder import Thresholder
 from netwright.pages.document import Page
 from netwright.pages.doubts import findings_of
@@ -150,9 +149,12 @@ class Worker:
 
 
 def _filled(task: Task, scan: Scan, page: Page) -> dict[str, bytes]:
-    header = read_header(task.input.path) if scan.regions is not None else None
-    if not header or (name := header.schema.lower()) not in task.settings.formats:
+    if scan.regions is None:
         return {}
+    from netwright.ocr.data.page_and_alto import read_header
     from netwright.pages.writers.filling import filled
 
+    header = read_header(task.input.path)
+    if not header or (name := header.schema.lower()) not in task.settings.formats:
+        return {}
     return {name: filled(task.input.path, page, scan.line_numbers)}

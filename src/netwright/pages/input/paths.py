@@ -10,10 +10,7 @@ from pathlib import Path
 from netwright.diagnostics.findings import Finding, NetwrightError, Place, counted, error, note
 from netwright.files.reading import unreadable
 from netwright.imaging.decoding import image_suffixes
-from netwright.ocr.data.folders import RUN_FOLDER_SUFFIX
-from netwright.ocr.data.journal import JOURNAL_NAME, name_in
 from netwright.ocr.data.names import kind_of
-from netwright.ocr.data.reviewed import cut_lines
 
 OVERLAY_SUFFIX = ".overlay.png"
 _FURTHER_PAGE = re.compile(r"\.p\d{4,}(?=\.page\.xml$|\.overlay\.png$)")
@@ -48,6 +45,10 @@ def files_below(root: Path, left_out: set[str], findings: list[Finding]) -> list
 
     `left_out` has the real paths of further folders to pass over.
     """
+    # These bring along all of training's formats, which one who names a file need not wait for.
+    from netwright.ocr.data.folders import RUN_FOLDER_SUFFIX
+    from netwright.ocr.data.journal import JOURNAL_NAME, name_in
+    from netwright.ocr.data.reviewed import cut_lines
 
     def add_fault(problem: OSError) -> None:
         findings.extend(unreadable(Path(problem.filename), problem).findings)

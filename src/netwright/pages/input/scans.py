@@ -13,9 +13,7 @@ from PIL import Image
 from netwright.diagnostics.findings import NetwrightError, Pathish, failure, missing_extra
 from netwright.files.reading import read_bytes, read_head
 from netwright.imaging.decoding import decoding
-from netwright.ocr.data.pages import Page, page_source
 from netwright.pages.input.image import ImageFile, Scan, scan_of
-from netwright.pages.input.xml import LayoutFile
 
 PageImage = Pathish | Image.Image | np.ndarray
 
@@ -36,6 +34,8 @@ def open_document(path: Path) -> Document:
         read_bytes(path, 0)  # which says what is wrong, unless the file is just empty
         raise failure(path, None, "is empty", "Copy it again.")
     if _is_xml(head):
+        from netwright.pages.input.xml import LayoutFile
+
         return LayoutFile(path)
     if not (head.startswith(b"%PDF-") or (path.suffix.lower() == ".pdf" and b"%PDF-" in head[:1024])):
         return ImageFile(path)
@@ -52,8 +52,11 @@ def with_their_images(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         yield path
         with suppress(NetwrightError):  # Reading it will tell.
-            if _is_xml(read_head(path)) and isinstance(source := page_source(path), Page) and source.image:
-                yield source.image
+            if _is_xml(read_head(path)):
+                from netwright.ocr.data.pages import Page, page_source
+
+                if isinstance(source := page_source(path), Page) and source.image:
+                    yield source.image
 
 
 def _is_xml(head: bytes) -> bool:

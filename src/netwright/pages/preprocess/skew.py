@@ -78,7 +78,7 @@ def _angle_of_letters(marks: Marks, any_turn: bool) -> float:
 
 
 def _tiles(x: Floats, y: Floats, side: float) -> np.ndarray:
-    columns, rows = ((x - x.min()) // side).astype(np.intp), ((y - y.min()) // side).astype(np.intp)
+    columns, rows = ((x - x.min()) / side).astype(np.intp), ((y - y.min()) / side).astype(np.intp)
     return rows * (columns.max() + 1) + columns
 
 
@@ -92,10 +92,12 @@ def _densest_tiles(x: Floats, y: Floats) -> np.ndarray:
 
 def _sharpness(x: Floats, y: Floats, angles: Floats, tile: float, bin_size: float) -> Floats:
     bins = int(3 * tile / bin_size) + 2
-    starts = (np.unique(_tiles(x, y, tile), return_inverse=True)[1] + 0.5) * bins
-    across, down = (x - x.min()) % tile / bin_size, (y - y.min()) % tile / bin_size
+    tiles = _tiles(x, y, tile)
+    starts = (np.cumsum(np.bincount(tiles) > 0)[tiles] - 0.5) * bins
+    across, down = (np.modf((axis - axis.min()) / tile)[0] * (tile / bin_size) for axis in (x, y))
     scores = []
     for radians in np.radians(angles):
         profile = np.bincount((starts + down * np.cos(radians) - across * np.sin(radians)).astype(np.intp) + 1)
-        scores.append(np.square(np.diff(profile, append=0)).sum())
+        steps = profile[1:] - profile[:-1]
+        scores.append(steps @ steps + profile[-1] ** 2)
     return np.array(scores, np.float64)
