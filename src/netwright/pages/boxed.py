@@ -42,7 +42,8 @@ def _chains(rows: Sequence[Row], sheet: Sheet) -> Iterator[Indices]:
     """Lone marks that follow each other with a rule between, from the left."""
     lone = np.flatnonzero([row.shape.letters == 1 for row in rows])
     boxes = _letters(rows, lone)
-    lone, boxes = (each[boxes.width < 1.6 * boxes.height] for each in (lone, boxes))
+    is_narrow = boxes.width < 1.6 * boxes.height
+    lone, boxes = lone[is_narrow], boxes[is_narrow]
     if len(lone) < _LEAST_BOXES or not len(sheet.rules.down):
         return
     first, second = neighbours(boxes, band=quantile(boxes.height, 0.5), reach=1)

@@ -74,8 +74,12 @@ def with_second_opinion(words: Sequence[Spelled], others: Sequence[Spelled], off
         else:
             for index in range(start, end):
                 chosen[owners[index]].append(own[index])
-    parts = ((word, *zip(*symbols, strict=True)) for word, symbols in zip(words, chosen, strict=True) if symbols)
-    return [Spelled(texts, classes, spans, odds, word.is_known) for word, texts, classes, spans, odds in parts]
+    return [_spelled(symbols, word.is_known) for word, symbols in zip(words, chosen, strict=True) if symbols]
+
+
+def _spelled(symbols: list[_Symbol], is_known: bool) -> Spelled:
+    texts, classes, spans, probabilities = zip(*symbols, strict=True)
+    return Spelled(texts, classes, spans, probabilities, is_known)
 
 
 def _stretches(own: list[_Symbol], rivals: list[_Symbol]) -> list[tuple[int, int, int, int]]:
