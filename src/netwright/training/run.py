@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from filelock import FileLock
 
 from netwright.diagnostics.findings import Finding, NetwrightError
-from netwright.lazy import first_import_of
 from netwright.training.distributed.launch import PeerLost, RankInfo, launch
 from netwright.training.options import RunOptions
 from netwright.training.run_folder import CACHE, DESCRIPTION, LOCK
@@ -96,8 +95,7 @@ def run(job: Job, listener: Listener | None) -> TrainingResult:
 
 
 def _run_rank(job: Job, listener: Listener, rank_info: RankInfo) -> TrainingResult:
-    with first_import_of("torch"):
-        from netwright.training.session import open_session
+    from netwright.training.session import open_session
 
     with open_session(job, rank_info, listener if rank_info.rank == 0 else _ignore) as session:
         return job.train(session)

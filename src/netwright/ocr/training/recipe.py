@@ -28,6 +28,7 @@ _LINES_TRAINED_PER_LINE_READ = 16
 _FEWEST_STEPS_BETWEEN_EVALUATIONS = 50
 _PATIENCE_STEPS = 600
 _CLOSING_SECONDS = 0.5
+_SCRATCH_WARM_UP_STEPS = 5  # random weights have nothing to lose
 # Fewer held-out lines than this cannot choose among weights.
 _ENOUGH_HELD_OUT = 50
 # Fine-tuning on a small set is soon done, and its held-out loss is noisy.
@@ -165,6 +166,8 @@ def choose_schedule(session: Session, recipe: Recipe, usual_rate: float) -> Fitt
         patience,
         closing_seconds=_CLOSING_SECONDS,
     )
+    if recipe.is_from_scratch:
+        return replace(schedule, warm_up_steps=_SCRATCH_WARM_UP_STEPS)
     if recipe.is_fine_tuning and recipe.has_few_held_out:
         return replace(
             schedule, patience=_SMALL_SET_PATIENCE, significant_gain=_SMALL_SET_GAIN, least_gain=_SMALL_SET_LEAST_GAIN

@@ -44,6 +44,8 @@ _RENDERED_LENGTHS = (24, 60)  # characters
 _STAND_IN_HANDICAP = 2.0  # in logits
 _OUTPUT_RATE = 4.0  # in fine-tuning, against the other layers' rate: new characters have only this layer of their own
 _LINES_TO_FULL_AUGMENTATION = 6000
+_EPOCHS_TO_FULL_WARPING = 4  # if that is sooner, so that a small set is not learnt by heart
+_HURRIED_STEPS, _HURRIED_BETAS, _HURRIED_FILTER_RATE = 750, (0.75, 0.95), 3.0
 # Against learning the lines by heart. Both matter less the less often a line comes again.
 _DROPOUT, _EPOCHS_TO_FULL_DROPOUT = (0.1, 0.1, 0.3), 10
 _WEIGHT_DECAY, _LINES_AT_FULL_DECAY = 0.1, 1500
@@ -141,6 +143,8 @@ class LineTask(Task):
     def set_gradient(self, gradient: Tensor, weight: float) -> None:
         limit_norm(gradient, GRADIENT_LIMIT)
         super().set_gradient(gradient, weight)
+        if self.recipe.is_from_scratch:
+            self._hurry(1 - min(self._state.step / _HURRIED_STEPS, 1) ** 2)
 
     def evaluate(self, everywhere: Map) -> Evaluation:
         weights = self._optimiser.averaged() if isinstance(self._optimiser, AveragingAdam) else self.module.weights()
@@ -159,6 +163,15 @@ class LineTask(Task):
     @property
     def _device(self) -> torch.device:
         return next(self.module.parameters()).device
+
+    def _hurry(self, share: float) -> None:
+        """A new network's gradients soon go stale, and all its layers wait for the first one's filters."""
+        groups = self._optimiser.param_groups
+        betas = [usual + share * (early - usual) for usual, early in zip(_TUNING.betas, _HURRIED_BETAS, strict=True)]
+        for group in groups:
+            group["betas"] = betas
+        if groups[0]["params"][0].ndim > 2:
+            groups[0]["rate_multiplier"] = 1 + share * (_HURRIED_FILTER_RATE - 1)
 
     def _nearest_to_start(self, tuned: Weights, everywhere: Map) -> Weights:
         """The blend of the start's weights and the tuned ones that has least of the latter, and fits the lines as well.
@@ -211,11 +224,15 @@ class LineTask(Task):
         codes = encode(line.labels)
         if not self.recipe.augments:
             return normalise(line.pixels), codes
-        # A new network leaves CTC's plateau sooner on tidy lines.
-        share = position / _LINES_TO_FULL_AUGMENTATION if self.start.has_new_output else 1
+        # A new network learns faster from tidy lines.
+        share = (position / _LINES_TO_FULL_AUGMENTATION) ** 2 if self.start.has_new_output else 1
+        ramp = min(_LINES_TO_FULL_AUGMENTATION, _EPOCHS_TO_FULL_WARPING * self.recipe.epoch_size)
+        is_spared = self.recipe.is_from_scratch and random.random() > (position / ramp) ** 2
         if self.recipe.imitates_pages and random.random() < share:
             changed = as_on_a_page(line, random)
             changed_codes = encode(changed.labels)
             if geometry.steps(changed.pixels.shape) >= geometry.steps_needed(changed_codes):
                 line, codes = changed, changed_codes
+        if is_spared:
+            return normalise(line.pixels), codes
         return augmented(line.pixels, geometry.narrowest(line.pixels.shape, codes), random), codes
