@@ -1,11 +1,11 @@
 """netwright beside lstmtraining: the same lines, network and cores, one after the other.
 
 lstmtraining's time for 20,000 lines is scaled up from `--stock-lines`; its cost for each line does not change.
-netwright then gets a twentieth of that time.
+netwright then gets two minutes, and for each of `--seeds` a 120th of that time.
+NETWRIGHT_KERNELS=avx2 or NETWRIGHT_NO_KERNELS=1 shows what another processor or install would give.
 """
 
 import argparse
-import os
 import random
 import tempfile
 from pathlib import Path
@@ -19,7 +19,7 @@ from netwright.imaging.decoding import read_image
 from netwright.ocr.initial_network import DEFAULT_SPEC
 from netwright.ocr.text import labels_of
 
-STOCK_RUN, SOONER = 20_000, 20
+STOCK_RUN, SOONER = 20_000, 120
 
 
 def run_stock(listing: Path, lines: int, folder: Path) -> Measured:
@@ -45,6 +45,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with train.txt and eval.txt")
     parser.add_argument("--stock-lines", type=int, default=1400)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--minutes", type=float, default=2)
     arguments = parser.parse_args()
     training, evaluation = arguments.data / "train.txt", arguments.data / "eval.txt"
     with tempfile.TemporaryDirectory() as name:
@@ -55,14 +57,14 @@ def main() -> None:
         print(
             f"lstmtraining: {stock_speed:.1f} lines/s, {stock.peak:.0f} MB, {minutes:.1f} min for {STOCK_RUN:,} lines"
         )
-        plain = {**os.environ, "NETWRIGHT_NO_KERNELS": "1"}
-        for label, sooner, env in (("", SOONER, None), ("", 3 * SOONER, None), (" without kernels", SOONER, plain)):
-            model = folder / f"ours{sooner}{bool(env)}.traineddata"
-            ours = netwright("ocr", "train", training, "--output", model, "--max-minutes", minutes / sooner, env=env)
+        runs = [(arguments.minutes, 0), *((minutes / SOONER, seed) for seed in range(arguments.seeds))]
+        for index, (budget, seed) in enumerate(runs):
+            model = folder / f"ours{index}.traineddata"
+            ours = netwright("ocr", "train", training, "--output", model, "--max-minutes", budget, "--seed", seed)
             speed = ours.json["lines_seen"] / ours.seconds
             print(
-                f"netwright{label}: {speed:.1f} lines/s ({speed / stock_speed:.1f} times), {ours.peak:.0f} MB, "
-                f"CER {stock_cer(model, evaluation):.2%} in {ours.seconds:.0f} s (1/{60 * minutes / ours.seconds:.1f})",
+                f"netwright: {speed:.1f} lines/s ({speed / stock_speed:.1f} times), {ours.peak:.0f} MB, "
+                f"CER {stock_cer(model, evaluation):.2%} in {ours.seconds:.1f} s (1/{60 * minutes / ours.seconds:.1f})",
                 flush=True,
             )
 

@@ -27,7 +27,7 @@ _FEWEST_STEPS_PER_EPOCH = 40
 _LINES_TRAINED_PER_LINE_READ = 16
 _FEWEST_STEPS_BETWEEN_EVALUATIONS = 50
 _PATIENCE_STEPS = 600
-_CLOSING_SECONDS = 0.5
+_CLOSING_SECONDS = 1.0  # the network is small, so its last checkpoint and model are soon written
 _SCRATCH_WARM_UP_STEPS = 5  # random weights have nothing to lose
 # Fewer held-out lines than this cannot choose among weights.
 _ENOUGH_HELD_OUT = 50
