@@ -165,3 +165,11 @@ def test_cmvn_and_deltas():
     kaldi("add-deltas", "--delta-window=3", normalised, "ark:theirs")
     ours = {own.key: own.features for own in Data(".", Preparation(True, True, 2, 3)).utterances(print)}
     assert_same_tables(ours, matrices("ark:theirs"), 1e-5)
+
+
+def test_nnet_concat_writes_kaldis_bytes():
+    for name, proto in (("a", affine(6, 6)), ("b", LSTM)):
+        Path(f"{name}.proto").write_text(proto)
+        kaldi("nnet-initialize", f"{name}.proto", name)
+    kaldi("nnet-concat", "a", "a", "b", "theirs"), drop_in("nnet-concat", "a", "a", "b", "ours")
+    assert Path("ours").read_bytes() == Path("theirs").read_bytes()

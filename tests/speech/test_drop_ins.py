@@ -154,3 +154,15 @@ def test_copy_takes_a_network_out_of_a_parallel_component():
     drop_in("nnet-copy", "--from-parallel-component=2", "both", "part")
     assert Path("part").read_bytes() == Path("b").read_bytes()
     assert np.shape(read_network("part").components[0].tensors["weight"]) == (5, 4)
+
+
+def test_nnet_concat_puts_a_cut_model_together_again():
+    write_model("whole", classifier(MIDDLES["fsmn"]))
+    drop_in("nnet-copy", "--remove-last-components=3", "--binary=true", "whole", "front")
+    drop_in("nnet-copy", "--remove-first-components=2", "whole", "back")
+    drop_in("nnet-copy", "--remove-first-components=5", "whole", "nothing")
+    drop_in("nnet-concat", "nothing", "front", "cat back |", "joined")
+    assert Path("joined").read_bytes() == Path("whole").read_bytes()
+    assert "takes 12 inputs, but back gives 4" in drop_in("nnet-concat", "back", "front", "out", status=255)
+    assert "is an input" in drop_in("nnet-concat", "front", "back", "front", status=255)
+    assert "takes 3 or more" in drop_in("nnet-concat", "front", "out", status=1)

@@ -7,6 +7,7 @@ TOOLS = {
     "nnet-initialize": ("nnet_models", "initialize"),
     "nnet-info": ("nnet_models", "info"),
     "nnet-copy": ("nnet_models", "copy"),
+    "nnet-concat": ("nnet_models", "concat"),
     "nnet-forward": ("nnet_forward", "forward"),
     "nnet-train-frmshuff": ("nnet_train", "frmshuff"),
     "nnet-train-fsmn-streams": ("nnet_train", "fsmn_streams"),

@@ -1,11 +1,11 @@
-"""nnet-initialize, nnet-info and nnet-copy."""
+"""nnet-initialize, nnet-info, nnet-copy and nnet-concat."""
 
 import re
 from dataclasses import replace
 
 import numpy as np
 
-from netwright.cli.dropin.kaldi import Call, tool
+from netwright.cli.dropin.kaldi import Call, WrongUsage, tool
 from netwright.cli.streams import to_stdout
 from netwright.diagnostics.findings import failure
 from netwright.formats.kaldi.components import Component, Network
@@ -13,6 +13,7 @@ from netwright.formats.kaldi.initialisation import initialised
 from netwright.formats.kaldi.nnet import read_network, write_network
 from netwright.formats.kaldi.proto import read_proto
 from netwright.formats.kaldi.source import quoted
+from netwright.formats.kaldi.validation import MAX_COMPONENTS, require_sound
 from netwright.speech.show import information
 
 _REMOVALS = {f"remove-{end}-{unit}": 0 for end in ("first", "last") for unit in ("components", "layers")}
@@ -51,6 +52,28 @@ def copy(call: Call) -> None:
         network = _with_dropout(network, call["dropout-rate"])
     write_network(network, output, call["binary"])
     call.log(f"Written 'nnet1' to {output}")
+
+
+@tool("<nnet-in1> <...> <nnet-inN> <nnet-out>", {"binary": True})
+def concat(call: Call) -> None:
+    """Joins models, each of which takes the outputs of the one before."""
+    if len(call.names) < 3:
+        raise WrongUsage(f"takes 3 or more arguments after its options, but has {len(call.names)}")
+    *models, output = call.names
+    call.claim([output], *models)
+    parts: list[Network] = []
+    for model in models:
+        call.log(f"{'Concatenating' if parts else 'Reading'} {model}")
+        part = read_network(model, may_be_empty=True)
+        if parts and part.components and part.inputs != parts[-1].outputs:
+            message = f"takes {part.inputs} inputs, but {parts[-1].path} gives {parts[-1].outputs}"
+            raise failure(part.path, part.components[0].position, message, "Check the order of the models.")
+        parts += [part] if part.components else []
+    components = tuple(component for part in parts for component in part.components)
+    if len(components) > MAX_COMPONENTS:
+        raise failure(output, None, f"would have more components than the limit of {MAX_COMPONENTS:,}", "Join fewer.")
+    write_network(require_sound(Network(components, output)), output, call["binary"])
+    call.log(f"Written model to {output}")
 
 
 def _trimmed(network: Network, first: int, last: int) -> Network:
