@@ -10,8 +10,10 @@ from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import caffe_nets
+import fsmn_toy
 import numpy as np
 import pytest
+import soundfile
 import speech_toy
 import typer
 from PIL import Image
@@ -72,6 +74,8 @@ def workspace(tmp_path_factory, examples):
         Path("exp/dfsmn").mkdir(parents=True)
         speech_toy.write_model("exp/dfsmn/final.nnet", speech_toy.classifier(speech_toy.MIDDLES["fsmn"]))
         np.save("features.npy", np.ones((30, 3 * speech_toy.WIDTH), np.float32))
+        fsmn_toy.write_detector("fsmn-vad"), fsmn_toy.write_spotter("exp/ctc")
+        soundfile.write("call.wav", fsmn_toy.noise_between([(0.5, 1)], 3), fsmn_toy.RATE)
         np.save("batch.npy", np.ones((2, 1, 9, 7), np.float32))
         layers = caffe_nets.convolution("data", "conv", 2) + caffe_nets.layer("Softmax", "", "conv", "prob")
         Path("deploy.prototxt").write_text(caffe_nets.declared(data=(1, 1, 6, 6)) + layers)

@@ -8,6 +8,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import caffe_nets
+import fsmn_toy
 import nmt_toy
 import numpy as np
 import pytest
@@ -45,6 +46,7 @@ OUTPUTS = {
     ),
     ("speech forward", "--output"): ("speech forward exp --data data -o ark:out/a.ark", "a.ark", "data/feats.ark"),
     ("speech decode", "--output"): ("speech decode exp --data data --graph graph -o out/a", "a", "graph/words.txt"),
+    ("speech segment", "--output"): ("speech segment vad tones -o out/a", "a", "tones/u01.wav"),
     ("caffe train", None): ("caffe train --solver solver.prototxt --threads 1", "a_iter_*.caffemodel", "net.prototxt"),
     ("caffe run", "--output"): ("caffe run deploy.prototxt --input x.npy -o out/a.npz", "a.npz", "deploy.caffemodel"),
     ("caffe test", None): ("caffe test --model saving.prototxt --iterations 1", "a.h5", "saving.prototxt"),
@@ -116,6 +118,7 @@ def inputs(tmp_path_factory):
         Path("net.proto").write_text(speech_toy.classifier(speech_toy.MIDDLES["fsmn"]))
         model = speech_toy.classifier(speech_toy.MIDDLES["fsmn"], inputs=speech_toy.WIDTH)
         speech_toy.write_model("exp/final.nnet", model), speech_toy.write_transitions(Path("exp/final.mdl"))
+        fsmn_toy.write_detector("vad"), fsmn_toy.write_recordings("tones", 2)
         nmt_toy.write_corpus(Path("t"), 30), nmt_toy.write_random_model("deen")
         caffe_nets.write_job(Path(), solver="max_iter: 2")
         Path("solver.prototxt").write_text(Path("solver.prototxt").read_text().replace('"out"', '"out/a"'))

@@ -9,6 +9,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import caffe_nets
+import fsmn_toy
 import nmt_toy
 import psutil
 import pytest
@@ -28,6 +29,7 @@ COMMANDS = [
     "export toy.traineddata --output toy.onnx",
     "ocr train lines --from toy.traineddata --output new.traineddata --epochs 1 --processes 2",
     "speech train --data train --cv cv --proto net.proto --output speech --epochs 1 --tensorboard",
+    "speech segment vad tones",
     "caffe train --solver solver.prototxt",
     f"nmt train {_NMT_DATA} --output deen --epochs 1 --units 8 --layers 1",
     "nmt translate deen -i text.de",
@@ -58,6 +60,7 @@ def after_every_job(tmp_path_factory):
         write_lines(work / "lines", 20)
         speech_toy.write_data(Path("train"), 4), speech_toy.write_data(Path("cv"), 2, seed=1)
         Path("net.proto").write_text(speech_toy.classifier(speech_toy.MIDDLES["unifsmn"]))
+        fsmn_toy.write_detector("vad"), fsmn_toy.write_recordings("tones", 1)
         caffe_nets.write_job(Path(), solver="max_iter: 2 test_iter: 1 test_interval: 2")
         nmt_toy.write_corpus("text", 20)
     log = work / "sockets.log"

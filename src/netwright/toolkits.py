@@ -163,19 +163,22 @@ def _guess_kaldi(path: Path) -> str | None:
     return None if is_foreign else kaldi_kinds.guessed_kind(path)
 
 
-def _kaldi_inputs(model: Path, options: Options) -> Iterator[Path]:
-    from netwright.speech.model_files import CHOSEN_COUNTS, model_file
+def _kaldi_inputs(model: Path, options: Options) -> Iterator[Pathish | None]:
+    from netwright.speech.model_files import CHOSEN_COUNTS, ModelFiles, model_file
     from netwright.speech.preparation import CMVN_OPTIONS, DELTA_OPTIONS
 
     yield (network := Path(model_file(model)))
     for name in (kaldi_kinds.TRANSFORM, kaldi_kinds.COUNTS, CHOSEN_COUNTS, CMVN_OPTIONS, DELTA_OPTIONS):
         yield network.parent / name
+    with suppress(NetwrightError):  # the command itself reports that
+        yield from ModelFiles.read(model).sources if kaldi_kinds.kind_of(model) != "proto" else ()
 
 
 KALDI = Toolkit(
     kinds={
         "proto": "a Kaldi proto",
         "model": "a Kaldi nnet1 model",
+        "fsmn": "an FSMN model of FunASR or wekws",
         "transitions": "a Kaldi transition model",
         "counts": "Kaldi's class counts",
         "matrix": "a Kaldi matrix",
@@ -190,7 +193,7 @@ KALDI = Toolkit(
     check=lambda paths, options: imported("speech.checking.together:check_speech")(paths, options.allow_pipes),
     models=Models(
         name="an acoustic model",
-        kinds=("proto", "model", "transitions"),
+        kinds=("proto", "model", "fsmn", "transitions"),
         package="speech",
         model_class="speech.model:AcousticModel",
         inputs=_kaldi_inputs,
@@ -287,7 +290,7 @@ def _detect_run(path: Path) -> str | None:
     """One that is also a Kaldi folder counts as that, but not for its best.nnet alone."""
     if not (path / run_folder.DESCRIPTION).is_file() or os.path.lexists(path / kaldi_kinds.MODEL):
         return None
-    return "run" if kaldi_kinds.kind_of(path) in (None, "model") else None
+    return "run" if kaldi_kinds.kind_of(path) in (None, "model", "fsmn") else None
 
 
 def _check_run(folder: Path) -> Sequence[Finding]:
@@ -309,4 +312,4 @@ RUNS = Toolkit(
 )
 
 # In the order in which they are asked.
-TOOLKITS = (NMT, CAFFE, RUNS, PADDLE, KALDI, TESSERACT)
+TOOLKITS = (NMT, CAFFE, RUNS, KALDI, PADDLE, TESSERACT)

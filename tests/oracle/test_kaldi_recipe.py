@@ -10,6 +10,7 @@ from netwright import speech
 from netwright.formats.kaldi.labels import read_alignment
 from netwright.formats.kaldi.tables import archive
 from netwright.formats.kaldi.transitions import read_transitions
+from netwright.speech.fbank_options import FbankOptions
 from netwright.speech.folders import Data
 from netwright.speech.preparation import Preparation
 
@@ -40,7 +41,10 @@ def test_features_from_recordings(tmp_path):
     config = tmp_path / "fbank.conf"
     config.write_text(Path("conf/fbank.conf").read_text() + "\n--dither=0\n")
     kaldi("compute-fbank-feats", f"--config={config}", "scp:wav/wav.scp", f"ark:{tmp_path}/theirs")
-    ours = {own.key: own.features for own in Data("wav", Preparation(means=False), config).utterances(print)}
+    ours = {
+        own.key: own.features
+        for own in Data("wav", Preparation(means=False), FbankOptions.read(config)).utterances(print)
+    }
     assert_same_tables(ours, matrices(f"ark:{tmp_path}/theirs"), 2e-3)
 
 

@@ -13,8 +13,8 @@ from netwright.ocr.data.scanning import FORMS, is_data
 from netwright.toolkits import KALDI, TESSERACT, TOOLKITS, Toolkit
 
 _MODELS = (
-    "A model is a .traineddata or .lstm file, Kaldi's nnet1 model or proto, Caffe's .prototxt or .caffemodel,"
-    " or sampleNMT's data_dir."
+    "A model is a .traineddata or .lstm file, Kaldi's nnet1 model or proto, an FSMN of FunASR or wekws,"
+    " Caffe's .prototxt or .caffemodel, or sampleNMT's data_dir."
 )
 
 

@@ -1,5 +1,6 @@
 """`netwright speech ...`. A job is imported only when its command runs."""
 
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,14 +9,16 @@ import typer
 
 from netwright import speech
 from netwright.cli import options
-from netwright.cli.output import command
+from netwright.cli.output import Output, command
+from netwright.cli.streams import to_stderr
 from netwright.cli.training import conclude, training_command, with_run_options
 from netwright.diagnostics.findings import counted
+from netwright.diagnostics.rendering import printable
 
-app = typer.Typer(help="Train and run Kaldi's nnet1 and FSMN acoustic models.", no_args_is_help=True)
+app = typer.Typer(help="Train and run the acoustic models of Kaldi's nnet1, FunASR and wekws.", no_args_is_help=True)
 
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="An nnet1 model, or a folder with a final.nnet.")]
-Data = Annotated[str, typer.Option(metavar="DIR", help="A data folder, or a table of prepared features.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model of nnet1, FunASR or wekws, or its folder.")]
+Data = Annotated[str, typer.Option(metavar="DIR", help="A data folder, a recording, or a table of prepared features.")]
 Transform = Annotated[str | None, typer.Option(metavar="F", help="By default the one beside the model; '' for none.")]
 Counts = Annotated[str | None, typer.Option(metavar="F", help="By default those beside the model; '' for none.")]
 TransitionModel = Annotated[
@@ -40,10 +43,13 @@ class Rule(StrEnum):
 @with_run_options()
 def train(
     data: Annotated[Path, typer.Option(metavar="DIR", help="The data folder to train on.")],
-    cv: Annotated[Path, typer.Option(metavar="DIR", help="The data folder that chooses the best model.")],
-    output_path: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For final.nnet and its files.")],
+    output_path: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For the model and its files.")],
+    cv: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The data that chooses the best model; with --ctc, optional.")
+    ] = None,
+    ctc: Annotated[bool, typer.Option("--ctc", help="Train from `text`, with no alignments.")] = False,
     proto: Annotated[str | None, typer.Option(metavar="P", help="A network to train from scratch.")] = None,
-    from_model: Annotated[str | None, typer.Option("--from", metavar="NNET", help="A model to adapt.")] = None,
+    from_model: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="A model to adapt.")] = None,
     ali: Annotated[Path | None, typer.Option(metavar="DIR", help="Alignments; by default in --data.")] = None,
     cv_ali: Annotated[Path | None, typer.Option(metavar="DIR", help="Alignments; by default in --cv.")] = None,
     transition_model: TransitionModel = None,
@@ -54,22 +60,32 @@ def train(
     momentum: Annotated[float, typer.Option(help="For --rule kaldi.")] = 0.0,
     l1_penalty: Annotated[float, typer.Option(help="For --rule kaldi.")] = 0.0,
     l2_penalty: Annotated[float, typer.Option(help="For --rule kaldi.")] = 0.0,
+    tokens: Annotated[Path | None, typer.Option(metavar="F", help="For --ctc: the tokens, the blank first.")] = None,
+    units: Annotated[
+        Literal["words", "characters"] | None, typer.Option(help="For --ctc: by default words if there are only few.")
+    ] = None,
+    frame_skip: Annotated[int | None, typer.Option(min=1, help="For --ctc: frames to a step of the network.")] = None,
+    fbank_config: FbankConfig = None,
+    cmvn: Cmvn = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Frames in a step.")] = None,
     allow_pipes: options.AllowPipes = False,
     json: options.Json = False,
     **run_options: Any,
 ) -> None:
     """Train a model from data folders. The same command again continues the run."""
-    if (proto is None) == (from_model is None):
-        raise typer.BadParameter("give either --proto or --from")
+    if (proto and from_model) or not (proto or from_model or ctc):
+        raise typer.BadParameter("give either --proto or --from; --ctc needs neither")
+    if not (cv or ctc):
+        raise typer.BadParameter("give --cv; only --ctc can do without")
     with training_command(json) as output:
         from netwright.cli.progress import showing_progress
 
-        with showing_progress(output, "frame", "frame error") as listener:
+        with showing_progress(output, "frame", "word error rate" if ctc else "frame error") as listener:
             result = speech.train(
                 data,
                 cv,
                 output_path,
+                ctc=ctc,
                 proto=proto,
                 from_model=from_model,
                 ali=ali,
@@ -80,13 +96,20 @@ def train(
                 momentum=momentum,
                 l1_penalty=l1_penalty,
                 l2_penalty=l2_penalty,
+                tokens=tokens,
+                units=units,
+                frame_skip=frame_skip,
+                fbank_config=fbank_config,
+                cmvn=cmvn,
                 batch_size=batch_size,
                 allow_pipes=allow_pipes,
                 listener=listener,
                 **run_options,
             )
-        loss, accuracy = result.cv_loss, result.cv_frame_accuracy
-        score = "" if loss is None else f": cv loss {loss:.4f}, frame accuracy {accuracy:.2%}"
+        score = ""
+        if result.cv_loss is not None:
+            rate = f"WER {result.cv_error_rate:.2%}" if ctc else f"frame accuracy {result.cv_frame_accuracy:.2%}"
+            score = f": cv loss {result.cv_loss:.4f}, {rate}"
         wrote = f"Wrote {result.output}{score}" if result.output else f"Left {output_path} as it was"
         speed = f"Trained on {counted(result.frames_seen, 'frame')} at {result.frames_per_second:,.0f} a second"
         conclude(output, result, wrote, speed)
@@ -102,6 +125,7 @@ def forward(
     fbank_config: FbankConfig = None,
     cmvn: Cmvn = None,
     chunk: Chunk = None,
+    posteriors: Annotated[bool, typer.Option("--posteriors", help="Write probabilities instead.")] = False,
     allow_pipes: options.AllowPipes = False,
     device: options.Device = "auto",
     threads: options.Threads = None,
@@ -120,6 +144,7 @@ def forward(
             fbank_config=fbank_config,
             cmvn=cmvn,
             chunk=chunk,
+            posteriors=posteriors,
             allow_pipes=allow_pipes,
             device=device,
             threads=threads,
@@ -134,8 +159,15 @@ def forward(
 def decode(
     model: Model,
     data: Data,
-    graph: Annotated[Path, typer.Option(metavar="DIR", help="A folder with HCLG.fst and words.txt.")],
-    output_path: Annotated[str, typer.Option("--output", "-o", metavar="F", help="For each utterance's words.")],
+    graph: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A folder with HCLG.fst and words.txt; a CTC model needs none.")
+    ] = None,
+    output_path: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="F", help="For the words or detections; by default stdout.")
+    ] = None,
+    keywords: Annotated[Path | None, typer.Option(metavar="F", help="Words or phrases to find, one on a line.")] = None,
+    threshold: Annotated[float, typer.Option(help="The lowest score of a detection, between 0 and 1.")] = 0.4,
+    tokens: Annotated[Path | None, typer.Option(metavar="F", help="By default those beside the model.")] = None,
     feature_transform: Transform = None,
     class_frame_counts: Counts = None,
     transition_model: TransitionModel = None,
@@ -151,14 +183,18 @@ def decode(
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
-    """Recognise words, and measure the WER if the data has a `text`."""
-    is_quiet = _takes_stdout(output_path, json)
+    """Recognise words or find keywords, and measure the WER if the data has a `text`."""
+    is_quiet = bool(output_path and _takes_stdout(output_path, json))
     with command(json) as output:
         result = speech.decode(
             model,
             data,
             graph,
             output_path,
+            keywords=keywords,
+            threshold=threshold,
+            tokens=tokens,
+            listener=None if output_path else output.line,
             feature_transform=feature_transform,
             class_frame_counts=class_frame_counts,
             transition_model=transition_model,
@@ -175,8 +211,80 @@ def decode(
         )
         output.take(result)
         output.silent = is_quiet
+        for name in ("detections", "keywords"):
+            output.values[name] = output.values[name] and [asdict(entry) for entry in output.values[name]]
+        done = counted(result.utterances, "utterance")
+        if result.detections is not None:
+            done = f"{counted(len(result.detections), 'detection')} in {done}"
         score = "" if result.wer is None else f": WER {result.wer:.2%} ({result.errors:,} of {result.words:,} words)"
-        output.line(f"Wrote {counted(result.utterances, 'utterance')} to {output_path}{score}")
+        _summarise(output, output_path, f"Wrote {done} to {output_path or 'stdout'}{score}")
+        for own in result.keywords or ():
+            found = f"found in {own.found:,} of its {counted(own.spoken, 'utterance')}"
+            _summarise(
+                output, output_path, f"{own.keyword}: {found}, and in {own.false_alarms:,} of the {own.others:,} others"
+            )
+
+
+@app.command()
+def segment(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="FunASR's FSMN voice detector, or its folder.")],
+    audio: Annotated[
+        list[str], typer.Argument(metavar="AUDIO...", help="Recordings, wav.scp files or data folders; - is stdin.")
+    ],
+    output_path: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="F", help="For Kaldi's `segments`; by default stdout.")
+    ] = None,
+    max_silence: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds of silence that end a segment; by default the model's.")
+    ] = None,
+    max_length: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds after which a segment is cut; by default the model's.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The probability from which a frame is speech; by default the model's.")
+    ] = None,
+    chunk: Chunk = None,
+    allow_pipes: options.AllowPipes = False,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Find the speech in recordings of any length and rate."""
+    is_quiet = bool(output_path and _takes_stdout(output_path, json))
+    with command(json) as output:
+        result = speech.segment(
+            model,
+            audio,
+            output_path,
+            max_silence=max_silence,
+            max_length=max_length,
+            threshold=threshold,
+            chunk=chunk,
+            allow_pipes=allow_pipes,
+            device=device,
+            threads=threads,
+            overwrite=overwrite,
+            listener=None if output_path else lambda found: output.line(str(found)),
+        )
+        output.take(result)
+        output.silent = is_quiet
+        output.values["segments"] = [asdict(found) for found in result.segments]
+        spoken = sum(found.end - found.start for found in result.segments)
+        share = f"{spoken:,.1f} of {result.seconds:,.1f} seconds are speech"
+        _summarise(
+            output,
+            output_path,
+            f"Wrote {counted(len(result.segments), 'segment')} to {output_path or 'stdout'}: {share}",
+        )
+
+
+def _summarise(output: Output, output_path: str | None, line: str) -> None:
+    """Results on stdout stay fit for another program to read."""
+    if output_path or output.wants_json:
+        output.line(line)
+    else:
+        to_stderr(printable(line))
 
 
 def _takes_stdout(name: str, wants_json: bool) -> bool:

@@ -13,7 +13,8 @@ from netwright.diagnostics.findings import Finding, NetwrightError, Pathish, Pla
 from netwright.formats.kaldi.arrays import read_array, read_matrix
 from netwright.formats.kaldi.tables import Line, Say, Shelf, entries, is_specifier, lines, read_entry
 from netwright.graph.model import Array
-from netwright.speech.kinds import FEATURES, RECORDINGS, is_data_folder
+from netwright.speech.fbank_options import FbankOptions
+from netwright.speech.kinds import FEATURES, RECORDINGS, is_data_folder, recording_name
 from netwright.speech.preparation import Preparation, Statistics, statistics_of
 
 SEGMENTS, CMVN, SPEAKERS, TEXT = "segments", "cmvn.scp", "utt2spk", "text"
@@ -48,22 +49,44 @@ def keyed_lines(path: Path) -> Iterator[Shelf[Line]]:
 
 @dataclass(frozen=True)
 class Data:
-    """`name` is a folder, or a table of features that need no more preparation, such as `ark:-`."""
+    """`name` is a folder, a recording, or a table of features that need no more preparation, such as `ark:-`.
+
+    With `fbank`, a folder's features are computed from its recordings.
+    """
 
     name: Pathish
     preparation: Preparation
-    fbank_config: Path | None = None
+    fbank: FbankOptions | None = None
     pipes: bool = False
+
+    @classmethod
+    def for_model(
+        cls, name: Pathish, preparation: Preparation, own: FbankOptions | None, config: Pathish | None, pipes: bool
+    ) -> "Data":
+        """A model with filter banks of its `own` takes the recordings where there are any."""
+        data = cls(name, preparation, FbankOptions.read(config) if config else own, pipes)
+        has_only_features = data.folder is not None and not os.path.lexists(data.folder / RECORDINGS)
+        return replace(data, fbank=None) if has_only_features and not config else data
+
+    @property
+    def is_recording(self) -> bool:
+        is_table = Path(self.name).suffix.lower() in (".ark", ".scp")
+        return self.name == "-" or (os.path.exists(self.name) and not (os.path.isdir(self.name) or is_table))  # noqa: PTH110, PTH112
+
+    @property
+    def can_stream(self) -> bool:
+        return self.fbank is not None and self.preparation.can_stream(self.fbank)
 
     @property
     def folder(self) -> Path | None:
-        return None if is_specifier(self.name) and not os.path.isdir(self.name) else Path(self.name)  # noqa: PTH112
+        is_table = is_specifier(self.name) and not os.path.isdir(self.name)  # noqa: PTH112
+        return None if is_table or self.is_recording else Path(self.name)
 
     @property
     def removes_means(self) -> bool:
         if self.preparation.means is not None:
             return self.preparation.means
-        if not self.fbank_config:
+        if not self.fbank:
             return (Path(self.name) / CMVN).exists()
         if not self.preparation.is_centred:
             message = "has recordings, and the model's files do not say whether it was trained with CMVN"
@@ -76,25 +99,32 @@ class Data:
 
     def sources(self) -> list[Pathish | None]:
         """The table, or the files of the folder that features are made from."""
+        config = self.fbank.path if self.fbank else None
         if (folder := self.folder) is None:
-            return [self.name]
-        names = [RECORDINGS, SEGMENTS] if self.fbank_config else [FEATURES]
-        return [self.fbank_config, *(folder / name for name in (*names, CMVN, SPEAKERS))]
+            return [self.name, config]
+        names = [RECORDINGS, SEGMENTS] if self.fbank else [FEATURES]
+        return [config, *(folder / name for name in (*names, CMVN, SPEAKERS))]
 
     def require_listing(self) -> None:
-        folder, listing = self.folder, RECORDINGS if self.fbank_config else FEATURES
+        folder, listing = self.folder, RECORDINGS if self.fbank else FEATURES
+        if self.is_recording and not self.fbank:
+            advice = "Name a Kaldi data folder. For a recording, give the model's filter banks as --fbank-config."
+            raise failure(self.name, None, f"is not a folder with a {listing}", advice)
         if folder and self.preparation.online:
             advice = "Give prepared features, as in --data 'ark:apply-cmvn-online ... |', or use the drop-ins."
             raise failure(self.preparation.online, None, "asks for online CMVN, which netwright does not apply", advice)
         if folder is None or os.path.isfile(folder / listing):  # noqa: PTH113
             return
-        if is_data_folder(folder) and not self.fbank_config:
-            advice = "To forward or decode its recordings, give --fbank-config. To train, run steps/make_fbank.sh."
+        if is_data_folder(folder) and not self.fbank:
+            advice = "Give --fbank-config. To train on alignments, run steps/make_fbank.sh."
             raise failure(folder, None, f"has {RECORDINGS}, but no {FEATURES}", advice)
         raise failure(folder, None, f"is not a folder with a {listing}", "Name a Kaldi data folder.")
 
     def utterances(self, say: Say) -> Iterator[Utterance]:
         self.require_listing()
+        if self.is_recording:
+            yield self._of_recording()
+            return
         if (folder := self.folder) is None:
             name = str(self.name)
             yield from (Utterance(key, values, name) for key, values in entries(name, read_matrix, self.pipes, say))
@@ -107,32 +137,42 @@ class Data:
                     utterance = replace(utterance, features=features)
                 yield utterance
 
+    def _of_recording(self) -> Utterance:
+        from netwright.speech.audio import features_in_blocks, whole_features
+
+        assert self.fbank
+        removes_means = self.removes_means
+        features = whole_features(features_in_blocks(self.name, self.fbank), self.fbank)
+        if features.size:
+            features = self.preparation.apply(features, statistics_of(features) if removes_means else None)
+        return Utterance(recording_name(self.name), features, str(self.name))
+
     def _raw(self, folder: Path) -> Iterator[Utterance]:
         listing = folder / FEATURES
-        if self.fbank_config:
+        if self.fbank:
             listing = folder / (SEGMENTS if (folder / SEGMENTS).exists() else RECORDINGS)
         with keyed_lines(listing) as keys, ExitStack() as stack:
             if keys.first_key() is None:
                 raise failure(listing, None, "lists no utterance", "Check the step that should have written it.")
-            read = self._computer(listing, self.fbank_config, stack) if self.fbank_config else self._stored
+            read = self._computer(listing, self.fbank, stack) if self.fbank else self._stored
             yield from (Utterance(line.key, read(line), line.path, line.number) for line in lines(listing))
 
     def _stored(self, line: Line) -> Array:
         return read_entry(line, read_matrix, self.pipes)
 
-    def _computer(self, listing: Path, config: Path, stack: ExitStack) -> Callable[[Line], Array]:
+    def _computer(self, listing: Path, options: FbankOptions, stack: ExitStack) -> Callable[[Line], Array]:
         from netwright.speech.audio import FilterBank
 
-        bank = FilterBank(config, self.pipes)
+        bank = FilterBank(options, self.pipes)
         if listing.name == RECORDINGS:
-            return lambda line: bank.features(bank.channel(bank.samples(line), line))
+            return bank.of_recording
         recordings = stack.enter_context(keyed_lines(listing.with_name(RECORDINGS)))
         samples = lru_cache(1)(bank.samples)
 
         def of_segment(line: Line) -> Array:
             if not (recording := recordings.get("".join(line.rest.split()[:1]))):
                 raise line.failure(f"names a recording that {RECORDINGS} lacks", "Add it there, or remove this line.")
-            return bank.features(bank.segment(samples(recording), line))
+            return bank.of_segment(samples(recording), line)
 
         return of_segment
 

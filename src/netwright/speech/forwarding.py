@@ -1,8 +1,7 @@
 """`speech forward`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from netwright.diagnostics.findings import Finding, Pathish, warning
 from netwright.files.outputs import Outputs
@@ -13,7 +12,7 @@ from netwright.speech.folders import Data, Utterance
 from netwright.speech.kinds import COUNTS
 from netwright.speech.model_files import ModelFiles
 from netwright.speech.preparation import Cmvn
-from netwright.speech.scoring import Scorer
+from netwright.speech.scoring import Scorer, posteriors_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ def forward(
     fbank_config: Pathish | None = None,
     cmvn: Cmvn | None = None,
     chunk: int | None = None,
+    posteriors: bool = False,
     allow_pipes: bool = False,
     device: str = "auto",
     threads: int | None = None,
@@ -40,25 +40,34 @@ def forward(
 ) -> Forwarded:
     """Writes each utterance's log-likelihoods to a table such as `ark:out.ark`; a plain path is a binary archive."""
     files, findings = ModelFiles.read(model, feature_transform, class_frame_counts), list[Finding]()
-    source = Data(data, files.preparation.with_cmvn(cmvn), Path(fbank_config) if fbank_config else None, allow_pipes)
+    source = Data.for_model(data, files.preparation.with_cmvn(cmvn), files.fbank, fbank_config, allow_pipes)
     table = f"ark:{output}" if isinstance(output, str) and not is_specifier(output) else output
     outputs = Outputs("speech forward", overwrite)
     claim(outputs, written_names(table)[1:], [*files.sources, *source.sources()])
     utterances = frames = 0
-    results = likelihoods(files, source, chunk, device, threads, findings.append)
+    if posteriors:
+        files = replace(files, counts=None)
+    results = likelihoods(files, source, chunk, device, threads, findings.append, wants_priors=not posteriors)
     with matrix_writer(table, outputs) as write:
         for utterance, scores in results:
-            write(utterance.key, scores)
+            write(utterance.key, posteriors_of(scores) if posteriors else scores)
             utterances, frames = utterances + 1, frames + len(scores)
     return Forwarded(utterances, frames, (*findings, *outputs.take_findings()))
 
 
 def likelihoods(
-    files: ModelFiles, data: Data, chunk: int | None, device: str, threads: int | None, say: Say
+    files: ModelFiles,
+    data: Data,
+    chunk: int | None,
+    device: str,
+    threads: int | None,
+    say: Say,
+    wants_priors: bool = True,
 ) -> Iterator[tuple[Utterance, Array]]:
     data.require_listing()
-    if files.counts is None:
+    for remark in files.remarks:
+        say(remark)
+    if wants_priors and files.counts is None and not (files.tokens or files.foreign):
         advice = "Give --class-frame-counts; a decoder does worse without."
         say(warning(files.network.path, None, f"has no {COUNTS} beside it, so no priors are subtracted", advice))
-    scorer = Scorer(files.likelihoods, files.transform, device, threads)
-    return scorer.of_utterances(data.utterances(say), chunk, say)
+    return Scorer.of(files, device, threads).of_utterances(data.utterances(say), chunk, say)

@@ -7,17 +7,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from netwright.diagnostics.findings import Pathish
 from netwright.files.reading import HEAD_BYTES, read_head
 from netwright.files.signatures import is_text
+from netwright.formats.fsmn import names as fsmn_names
 from netwright.formats.kaldi import fst
 from netwright.formats.kaldi.components import KINDS
 from netwright.formats.kaldi.source import BINARY_MARK
 
-Kind = Literal["proto", "model", "transitions", "counts", "matrix", "fst", "table", "data", "alignments", "graph"]
+Kind = Literal[
+    "proto", "model", "fsmn", "transitions", "counts", "matrix", "fst", "table", "data", "alignments", "graph"
+]
 MODEL, TRANSFORM, COUNTS = "final.nnet", "final.feature_transform", "ali_train_pdf.counts"
 FEATURES, RECORDINGS = "feats.scp", "wav.scp"
 ALIGNMENTS, PDFS, TRANSITION_MODEL = "ali.*.gz", "pdf.ark", "final.mdl"
 FST = "HCLG.fst"
+# Beside a CTC model. The first has the name that it has beside Kaldi's chain models.
+FRAME_SKIP, FBANK_CONFIG, VOCABULARY = "frame_subsampling_factor", "fbank.conf", "vocabulary.txt"
 _ENDINGS: dict[str, Kind] = {
     **dict.fromkeys((".nnet", ".feature_transform", ".mvn"), "model"),
     **dict.fromkeys((".ark", ".scp"), "table"),
@@ -39,6 +45,8 @@ _CONTENTS: dict[bytes, Kind] = {
 def kind_of(path: Path) -> Kind | None:
     if os.path.isdir(path):  # noqa: PTH112
         return _kind_of_folder(path)
+    if fsmn_names.is_model(path):
+        return "fsmn"
     head = read_head(path)
     if head.startswith(fst.MAGIC):
         return "fst"
@@ -78,6 +86,11 @@ def is_data_folder(path: Path) -> bool:
     return any(os.path.isfile(path / name) for name in (FEATURES, RECORDINGS))  # noqa: PTH113
 
 
+def recording_name(path: Pathish) -> str:
+    """A key for Kaldi's tables, which has no white space."""
+    return "stdin" if path == "-" else "_".join(Path(path).stem.split()) or "_"
+
+
 def has_targets(folder: Path) -> bool:
     return os.path.lexists(folder / PDFS) or any(folder.glob(ALIGNMENTS))
 
@@ -87,6 +100,8 @@ def _kind_of_folder(folder: Path) -> Kind | None:
         return "data"
     if os.path.lexists(folder / MODEL) or (not has_targets(folder) and any(folder.glob("*.nnet"))):
         return "model"
+    if fsmn_names.models_in(folder):
+        return "fsmn"
     if has_targets(folder):
         return "alignments"
     return "graph" if os.path.lexists(folder / FST) else None

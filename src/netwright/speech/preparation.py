@@ -11,6 +11,7 @@ from netwright.diagnostics.findings import failure
 from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.options import parse_options, read_config
 from netwright.graph.model import Array
+from netwright.speech.fbank_options import FbankOptions
 
 CMVN_OPTIONS, DELTA_OPTIONS, _ONLINE_OPTIONS = OPTION_FILES = "cmvn_opts", "delta_opts", "online_cmvn_opts"
 # Kaldi's train.sh leaves these. It writes no cmvn_opts when it applies no CMVN, which is its default.
@@ -75,6 +76,10 @@ class Preparation:
         if cmvn not in get_args(Cmvn):
             raise failure(None, None, f"--cmvn is {cmvn}", "Give none, mean or mean-variance.")
         return replace(self, means=cmvn != "none", variances=cmvn == "mean-variance", online=None)
+
+    def can_stream(self, fbank: FbankOptions) -> bool:
+        """Whether each frame's features follow from its own samples."""
+        return self.means is False and not (self.delta_order or fbank["subtract-mean"])
 
     def files(self) -> dict[str, bytes]:
         cmvn = f"--norm-means=true --norm-vars={str(self.variances).lower()}\n" if self.means else ""

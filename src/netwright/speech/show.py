@@ -1,7 +1,8 @@
-"""`show` and nnet-info for an nnet1 model or proto."""
+"""`show` and nnet-info for an acoustic model or proto."""
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,29 +10,58 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netwright.diagnostics.findings import NetwrightError, Pathish
+from netwright.diagnostics.findings import NetwrightError, Pathish, counted
+from netwright.formats.fsmn.stacking import Stacking
 from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.initialisation import initialised
 from netwright.formats.kaldi.lowering import FRAMES, lower
+from netwright.formats.kaldi.nnet import read_network
+from netwright.formats.kaldi.proto import read_proto
 from netwright.graph.streaming import streamed
 from netwright.graph.summary import Description, summarise
-from netwright.speech.model_files import read_any_network
+from netwright.speech.kinds import kind_of
+from netwright.speech.model_files import ModelFiles, model_file
 
 _UNCOUNTED = ("Rbm", "KlHmm")  # Kaldi counts only what its trainers can update
 
 
 def describe_model(name: Pathish) -> Description:
-    read = read_any_network(Path(name))
-    lowered = lower(initialised(read, None))
+    path, files = Path(name), None
+    if (kind := kind_of(path)) == "proto":
+        read = read_proto(name)
+    elif kind == "fsmn":
+        read = (files := ModelFiles.read(path)).network
+    else:
+        read = read_network(model_file(path))
+        with suppress(NetwrightError):  # the layers are shown whatever lies beside them
+            files = ModelFiles.of_network(read, model_file(path), None, None)
+    lowered, stacking = lower(initialised(read, None)), (files and files.stacking) or Stacking()
     try:
-        delay = streamed(lowered.graph, lowered.weights, read.path).delay
-        ahead = f"{delay} frames" if delay != 1 else "1 frame"
+        ahead = counted(
+            streamed(lowered.graph, lowered.weights, read.path).delay * stacking.skip + stacking.right, "frame"
+        )
     except NetwrightError:
         ahead = "the whole utterance"
     form = "proto" if read.is_proto else "wekws text" if read.is_wekws else "binary" if read.binary else "text"
     facts = {"file": str(read.path), "form": form, "inputs": str(read.inputs), "look-ahead": ahead}
+    facts |= _settings(files) if files else {}
     layers = [replace(layer, name=layer.name.split()[-1]) for layer in summarise(lowered.graph, {FRAMES: 1})]
-    return Description({**facts, "cost": "for one frame"}, layers)
+    facts["cost"] = "for one frame" if stacking.skip == 1 else f"for one step of {stacking.skip} frames"
+    return Description(facts, layers, findings=files.remarks if files else ())
+
+
+def _settings(files: ModelFiles) -> dict[str, str]:
+    facts = {"form": files.foreign.form} if files.foreign else {}
+    if fbank := files.fbank:
+        facts["features"] = f"{fbank.width} filter banks at {fbank.rate:g} Hz, every {fbank['frame-shift']:g} ms"
+    if stacking := files.stacking:
+        kept = f", and one stack in {stacking.skip} is kept" * (stacking.skip > 1)
+        facts["stacking"] = f"each frame with {stacking.left} before and {stacking.right} after it{kept}"
+    if files.tokens:
+        facts["outputs"] = f"{counted(len(files.tokens.names), 'token')}, for CTC"
+    if files.rules:
+        facts["outputs"] = f"a voice detector's, where silence is {', '.join(map(str, files.rules.sil_pdf_ids))}"
+    return facts
 
 
 def information(network: Network) -> Iterator[str]:

@@ -36,12 +36,13 @@ def first_not_finite(features: Array) -> int | None:
     return None if np.isfinite(features).all() else int(np.isfinite(features).all(axis=1).argmin())
 
 
-def width_problem(utterance: Utterance, taker: Network, is_transform: bool) -> NetwrightError:
-    width, wanted = utterance.features.shape[1], taker.inputs
+def width_problem(utterance: Utterance, taker: Network, is_transform: bool, wanted: int = 0) -> NetwrightError:
+    """`wanted` is for a model that stacks its frames."""
+    width, wanted = utterance.features.shape[1], wanted or taker.inputs
     advice = "Use the kind of features that it was made for."
     if not is_transform and wanted % width == 0:
         advice = f"Give its --feature-transform, which should splice {wanted // width} frames."
-    elif wanted in (2 * width, 3 * width):
+    elif wanted == taker.inputs and wanted in (2 * width, 3 * width):
         advice = f"If it was made for deltas, put --delta-order={wanted // width - 1} in delta_opts beside it."
     return utterance.failure(f"has {width} features a frame, but {taker.path} takes {wanted}", advice)
 

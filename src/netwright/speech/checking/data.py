@@ -11,6 +11,7 @@ import numpy as np
 
 from netwright.diagnostics.faults import Faults
 from netwright.diagnostics.findings import Finding, NetwrightError, Place, failure, note, warning
+from netwright.formats.fsmn.stacking import Stacking
 from netwright.formats.kaldi.arrays import read_array, read_matrix, read_vector
 from netwright.formats.kaldi.channels import read_object
 from netwright.formats.kaldi.labels import read_alignment, read_posterior
@@ -18,7 +19,9 @@ from netwright.formats.kaldi.source import Source
 from netwright.formats.kaldi.tables import Say, archive, lines, opened_entry, read_entry
 from netwright.formats.kaldi.transitions import Transitions, read_transitions
 from netwright.speech import compatibility
-from netwright.speech.folders import Data, Utterance, keyed_lines
+from netwright.speech.ctc.tokens import Tokens, units_for
+from netwright.speech.ctc.transcripts import FRAME_SKIPS, Transcripts, word_counts
+from netwright.speech.folders import TEXT, Data, Utterance, keyed_lines
 from netwright.speech.kinds import ALIGNMENTS, FEATURES, PDFS, RECORDINGS, TRANSITION_MODEL, has_targets, is_script
 from netwright.speech.model_files import ModelFiles, with_transform, without_softmax
 from netwright.speech.preparation import Preparation
@@ -51,18 +54,24 @@ class DataCheck:
     findings: list[Finding]
 
     def run(self, targets: Targets | None, transitions: Sequence[Transitions]) -> None:
-        if not (self.folder / FEATURES).exists():
+        model, transcripts = self.model, self._transcripts()
+        preparation, fbank = (model.preparation, model.fbank) if model else (Preparation(), None)
+        if not (fbank or (self.folder / FEATURES).exists()):
             _check_recordings(self.folder / RECORDINGS, self.pipes)
+            if transcripts:
+                self._check_lengths(transcripts)
             return
-        if not targets and has_targets(self.folder):
+        data = Data.for_model(self.folder, preparation, fbank, None, self.pipes)
+        if model and model.tokens:
+            targets = None
+        elif not targets and has_targets(self.folder):
             targets = targets_in(self.folder, transitions, self.findings.append)
-        model = self.model
         are_pdfs = targets and (targets.transitions or targets.files[0].name == PDFS)
         network = model.network if model and are_pdfs and model.network is not model.transform else None
-        data = Data(self.folder, model.preparation if model else Preparation(), pipes=self.pipes)
         validator, sample, frames = Validator(self.folder, targets, network), list[Labelled](), 0
         try:
-            for labelled in validator.usable(map(self._checked_width, data.utterances(self.findings.append))):
+            utterances = map(self._checked_width, data.utterances(self.findings.append))
+            for labelled in validator.usable(transcripts.watching(utterances) if transcripts else utterances):
                 if frames < _FRAMES_SCORED:
                     features, labels = labelled.features[:_FRAMES_SCORED], labelled.labels[:_FRAMES_SCORED]
                     sample.append(Labelled(labelled.key, features, labels))
@@ -70,7 +79,9 @@ class DataCheck:
         finally:
             self.findings.extend(validator.findings(training=False))
         self.findings.extend(validator.overall_findings())
-        if model and network and targets:
+        if transcripts:
+            self._report(transcripts)
+        if model and network and targets and not model.foreign:
             self.findings.extend(compatibility.softmax_findings(network))
             if targets.transitions:
                 self.findings.extend(compatibility.pdf_findings(network, targets.transitions))
@@ -79,12 +90,46 @@ class DataCheck:
             if sample and not (network.is_proto or (model.transform and model.transform.is_proto)):
                 self._check_loss(model, sample)
 
+    def _transcripts(self) -> Transcripts | None:
+        """In the tokens that `speech train --ctc` would use. None where the model is not for that."""
+        model = self.model
+        if not (self.folder / TEXT).is_file() or (model and not model.tokens):
+            return None
+        try:
+            counts = word_counts(self.folder)
+        except NetwrightError:
+            if model:
+                raise
+            return None  # Kaldi's own recipes take text in any encoding
+        if model and model.tokens and model.stacking:
+            return Transcripts(self.folder, model.tokens.extended(counts), model.stacking)
+        units = units_for(counts)
+        return Transcripts(self.folder, Tokens.for_words(counts, units), Stacking(skip=FRAME_SKIPS[units]))
+
+    def _check_lengths(self, transcripts: Transcripts) -> None:
+        """Of recordings for which nothing names the filter banks. The usual ones have the usual frames."""
+        from netwright.speech.audio import usual_options
+
+        options = usual_options(self.folder / RECORDINGS, self.pipes)
+        data = Data(self.folder, Preparation(means=False), options, self.pipes)
+        for _ in transcripts.watching(data.utterances(self.findings.append)):
+            pass
+        self._report(transcripts)
+
+    def _report(self, transcripts: Transcripts) -> None:
+        if self.model:
+            self.findings.extend((*transcripts.findings("error"), *transcripts.overall_findings()))
+        else:  # it may never be trained with CTC
+            self.findings.extend(transcripts.too_short.findings("warning"))
+
     def _checked_width(self, utterance: Utterance) -> Utterance:
         if not (self.model and utterance.features.size):
             return utterance
         taker, width = self.model.transform or self.model.network, utterance.features.shape[1]
-        if width == taker.inputs:
+        if width in (taker.inputs, self.model.width):
             return utterance
+        if self.model.stacking:
+            raise width_problem(utterance, self.model.network, True, self.model.width)
         if self.model.transform or not taker.is_proto or not can_splice(width, taker):
             raise width_problem(utterance, taker, bool(self.model.transform))
         message = f"takes {taker.inputs} inputs, which is {taker.inputs // width} frames of {width} features"

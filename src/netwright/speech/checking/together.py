@@ -6,15 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from netwright.diagnostics.findings import Finding, NetwrightError, note
+from netwright.diagnostics.findings import Finding, NetwrightError, note, warning
 from netwright.formats.kaldi.components import FSMN_KINDS, Component, Network
 from netwright.formats.kaldi.fst import read_labels
+from netwright.formats.kaldi.nnet import read_network
+from netwright.formats.kaldi.proto import read_proto
 from netwright.formats.kaldi.transitions import Transitions, read_transitions
 from netwright.speech import compatibility
 from netwright.speech.checking.data import DataCheck, check_matrix, check_table, targets_in
 from netwright.speech.kinds import Kind
-from netwright.speech.model_files import ModelFiles, read_any_network, read_counts
+from netwright.speech.model_files import ModelFiles, model_file, read_counts, split_off_stacking
 from netwright.speech.preparation import Preparation
+from netwright.speech.scoring import Scorer
 from netwright.speech.search import DecodingGraph
 from netwright.speech.targets import Targets
 
@@ -45,7 +48,7 @@ class _Check:
 
     def _models(self) -> list[ModelFiles]:
         """A transform or counts that were named take the place of those beside a model."""
-        networks = self._read(lambda path: compatibility.require_finite(read_any_network(path)), "proto", "model")
+        networks = self._read(self._network, "proto", "model")
         transform = next(filter(is_transform, networks), None)
         counts = self._read(lambda path: (path, read_counts(path, None)), "counts")
         models = []
@@ -57,9 +60,23 @@ class _Check:
                 for path, _ in counts:
                     with self._gathering():
                         read_counts(path, network)
+        models += self._read(lambda path: self._foreign(path, transform), "fsmn")
         if transform and not models:  # the data must still fit it
             models.append(ModelFiles(transform, transform, None, _preparation_beside(transform)))
         return models
+
+    def _network(self, path: Path) -> Network:
+        network = read_proto(path) if self._paths[path] == "proto" else read_network(model_file(path))
+        return compatibility.require_finite(network)
+
+    def _foreign(self, path: Path, transform: Network | None) -> ModelFiles:
+        model = ModelFiles.read(path, transform.path if transform else None)
+        Scorer.of(model, "cpu", 1)
+        self.findings += model.remarks
+        if not (model.tokens or model.rules):
+            advice = "Put them there, or give them to `speech decode` as --tokens."
+            self.findings.append(warning(model.network.path, None, "has no tokens.txt beside it", advice))
+        return model
 
     def _check_data(
         self, models: list[ModelFiles], transitions: list[Transitions], aligned: list[Targets], pipes: bool
@@ -101,6 +118,9 @@ def _with_its_files(network: Network, transform: Network | None) -> ModelFiles:
         model = ModelFiles.of_network(network, Path(str(network.path)), "" if transform else None, None)
     if transform:
         compatibility.refuse(compatibility.transform_findings(transform, network))
+    if transform and model.stacking:
+        stacking, transform = split_off_stacking(transform, model.stacking.skip)
+        model = replace(model, stacking=stacking)
     return replace(model, transform=transform or model.transform)
 
 

@@ -55,6 +55,11 @@ class FrameStore:
     def utterance_of(self, rows: Rows) -> Rows:
         return np.searchsorted(self.starts, rows, side="right") - 1
 
+    def utterance(self, number: int) -> tuple[Array, NDArray[np.int32]]:
+        """Its features and its labels."""
+        rows = slice(self.starts[number], self.starts[number + 1])
+        return self._features[rows], self.labels[rows]
+
     def spliced(self, rows: Rows, offsets: tuple[int, ...]) -> Array:
         owners = self.utterance_of(rows)[:, None]
         window = np.clip(rows[:, None] + offsets, self.starts[owners], self.starts[owners + 1] - 1)
@@ -62,8 +67,9 @@ class FrameStore:
 
     def keys(self, utterances: Iterable[int]) -> list[str]:
         wanted = list(utterances)
+        places = set(wanted)
         with (self._folder / _KEYS).open("rb") as file:
-            found = {at: key for at, key in enumerate(islice(file, max(wanted, default=-1) + 1)) if at in wanted}
+            found = {at: key for at, key in enumerate(islice(file, max(wanted, default=-1) + 1)) if at in places}
         return [os.fsdecode(found[at].rstrip()) for at in wanted]
 
 

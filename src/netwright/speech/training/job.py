@@ -1,32 +1,31 @@
-"""`netwright speech train`: what was asked for, and the checks on it that need neither all the data nor torch."""
+"""`speech train` on alignments: what was asked for, and the checks on it that need neither all the data nor torch."""
 
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from netwright.diagnostics.findings import Finding, Pathish, failure, note, warning
 from netwright.files.outputs import Outputs, file_identity
+from netwright.formats.fsmn.stacking import Stacking
 from netwright.formats.kaldi.components import SOFTMAX_KINDS, Network
 from netwright.formats.kaldi.initialisation import initialised
 from netwright.formats.kaldi.inputs import claim
 from netwright.formats.kaldi.lowering import lower
 from netwright.formats.kaldi.nnet import network_bytes, read_network
 from netwright.formats.kaldi.proto import read_proto
-from netwright.formats.kaldi.rules import KALDI_RATE, Update
+from netwright.formats.kaldi.rules import Update
 from netwright.speech import compatibility
 from netwright.speech.folders import Data
 from netwright.speech.kinds import COUNTS, MODEL, TRANSFORM
-from netwright.speech.model_files import CHOSEN_COUNTS, ModelFiles, folder_of, model_file
+from netwright.speech.model_files import CHOSEN_COUNTS, ModelFiles, folder_of, model_file, with_splice
 from netwright.speech.preparation import CMVN_OPTIONS, DELTA_OPTIONS, Preparation
 from netwright.speech.targets import Targets
-from netwright.training import run_folder
-from netwright.training.options import RunOptions, run_dir_beside
-from netwright.training.run import Job, TrainingResult, run
-from netwright.training.state import Listener
+from netwright.speech.training.writing import foreign_companions, model_name
+from netwright.training.run import Job, TrainingResult
 
 if TYPE_CHECKING:
     from netwright.training.session import Session
@@ -34,47 +33,12 @@ if TYPE_CHECKING:
 MAX_BATCH_SIZE = 1 << 20
 
 
-def train(
-    data: Pathish,
-    cv: Pathish,
-    output: Pathish,
-    *,
-    proto: Pathish | None = None,
-    from_model: Pathish | None = None,
-    ali: Pathish | None = None,
-    cv_ali: Pathish | None = None,
-    transition_model: Pathish | None = None,
-    feature_transform: Pathish | None = None,
-    rule: Literal["default", "kaldi"] = "default",
-    momentum: float = 0.0,
-    l1_penalty: float = 0.0,
-    l2_penalty: float = 0.0,
-    batch_size: int | None = None,
-    allow_pipes: bool = False,
-    listener: Listener | None = None,
-    **run_options: Any,
-) -> TrainingResult:
-    """Trains a model into the folder `output`, or continues its run. `run_options` are the fields of `RunOptions`."""
-    options = RunOptions.of(run_options, run_dir_beside(Path(output)))
-    if rule not in ("default", "kaldi"):
-        raise failure(None, None, f"--rule is {rule}", "Give default or kaldi.")
-    if rule != "kaldi" and (momentum or l1_penalty or l2_penalty):
-        raise failure(None, None, "--momentum and the penalties belong to Kaldi's update", "Add --rule kaldi.")
-    update = Update(options.learning_rate or KALDI_RATE, momentum, l1_penalty, l2_penalty) if rule == "kaldi" else None
-    start = Start.read(proto, from_model, feature_transform, options.seed)
-    # A run of format 1 did not heed the transform, and goes on as it began.
-    if options.restart or run_folder.format_version(options.run_dir) > 1:
-        start = replace(start, preparation=start.preparation.as_shown_by(start.transform))
-    alignments = Path(ali or data), Path(cv_ali or cv)
-    training, held_out = _parts_of(start, (Path(data), Path(cv)), alignments, transition_model, allow_pipes)
-    return run(SpeechJob(start, training, held_out, update, batch_size, output=Path(output), options=options), listener)
-
-
 @dataclass(frozen=True)
 class Start:
     """The files that a run begins with. They are read once, since each may come from a pipe.
 
     `companions` are the files that the transform and the preparation came from, by their names beside a model.
+    `foreign` has the files of a model of FunASR or wekws.
     """
 
     network: Network
@@ -84,28 +48,39 @@ class Start:
     checksum: str
     companions: dict[str, Pathish]
     proto: Network | None = None
+    foreign: ModelFiles | None = None
 
     @classmethod
     def read(cls, proto: Pathish | None, model: Pathish | None, transform: Pathish | None, seed: int) -> "Start":
         if (proto is None) == (model is None):
-            raise failure(None, None, "there must be one network to start from", "Give either --proto or --from.")
+            raise failure(
+                None, None, "there must be one network to start from", "Give either --proto or --from, or add --ctc."
+            )
         if model is not None:
             files = ModelFiles.read(model, transform, counts="")
+            if files.stacking:
+                files = _with_splice(files, files.stacking)
+            if files.foreign:
+                return cls(
+                    files.network,
+                    False,
+                    files.transform,
+                    files.preparation,
+                    checksum_of(files.network),
+                    {},
+                    None,
+                    files,
+                )
             folder = folder_of(model_file(model))
             preparation, companions = Preparation.recorded_in(folder), _companions(files.transform, folder)
-            return cls(files.network, False, files.transform, preparation, _checksum(files.network), companions)
+            return cls(files.network, False, files.transform, preparation, checksum_of(files.network), companions)
         assert proto is not None
         described, first = read_proto(proto), None
         if transform:
             first = compatibility.require_finite(read_network(transform))
             compatibility.refuse(compatibility.transform_findings(first, described))
         network = initialised(described, np.random.default_rng(seed))
-        # By what it says, and not by the weights drawn from it, which another NumPy might draw differently.
-        lines = [
-            (component.kind, component.inputs, component.outputs, component.numbers, sorted(component.options.items()))
-            for component in described.walk()
-        ]
-        folder, checksum = folder_of(transform or proto), hashlib.sha256(repr(lines).encode()).hexdigest()[:16]
+        folder, checksum = folder_of(transform or proto), proto_checksum(described)
         return cls(
             network, True, first, Preparation.recorded_in(folder), checksum, _companions(first, folder), described
         )
@@ -143,7 +118,7 @@ class SpeechJob(Job):
 
     @property
     def model_file(self) -> Path:
-        return self.output / MODEL
+        return self.output / model_name(self.start.foreign.foreign if self.start.foreign else None)
 
     def companions_in_place(self) -> set[Path]:
         """Files that belong beside the model, and that this run took from just there. They stay as they are."""
@@ -155,7 +130,7 @@ class SpeechJob(Job):
         start, update = self.start, self.update or Update()
         return {
             "proto" if start.is_new else "from": f"a file with checksum {start.checksum}",
-            "feature_transform": start.transform and f"a file with checksum {_checksum(start.transform)}",
+            "feature_transform": start.transform and f"a file with checksum {checksum_of(start.transform)}",
             "rule": "kaldi" if self.update else None,
             "momentum": update.momentum,
             "l1_penalty": update.l1,
@@ -180,6 +155,8 @@ class SpeechJob(Job):
                 compatibility.refuse(compatibility.pdf_findings(network, part.targets.transitions))
         names = (MODEL, TRANSFORM, COUNTS, CMVN_OPTIONS, DELTA_OPTIONS, *self.training.targets.model_files())
         written = {self.output / name for name in names} - self.companions_in_place()
+        if files := self.start.foreign:
+            written = {self.model_file, *(self.output / name for name in foreign_companions(files, files.tokens))}
         claim(Outputs(self.name), sorted(written), self._inputs())
         return list(self._remarks())
 
@@ -190,7 +167,7 @@ class SpeechJob(Job):
 
     def _inputs(self) -> Iterator[Pathish | None]:
         yield from (self.start.proto or self.start.network).files()
-        yield from self.start.companions.values()
+        yield from self.start.foreign.sources if self.start.foreign else self.start.companions.values()
         for part in (self.training, self.held_out):
             yield from part.data.sources()
             yield from part.targets.files
@@ -198,6 +175,7 @@ class SpeechJob(Job):
 
     def _remarks(self) -> Iterator[Finding]:
         network = self.start.network
+        yield from self.start.foreign.remarks if self.start.foreign else ()
         limited = next((component for component in network.walk() if component["MaxNorm"] > 0), None)
         if limited and not self.update:
             yield note(network.path, limited.position, "<MaxNorm> has no effect", "It belongs to --rule kaldi.")
@@ -206,18 +184,35 @@ class SpeechJob(Job):
             yield warning(stale, None, message, "Remove it, or make it again with steps/nnet/make_priors.sh.")
 
 
-def _parts_of(
+def parts_of(
     start: Start, folders: tuple[Path, Path], alignments: tuple[Path, Path], model: Pathish | None, pipes: bool
 ) -> list[Part]:
     """Both are prepared in the same way, which the start's own files decide, or else the training data."""
     means = Data(folders[0], start.preparation).removes_means
-    sets = [Data(folder, replace(start.preparation, means=means), pipes=pipes) for folder in folders]
+    preparation, fbank = replace(start.preparation, means=means), start.foreign.fbank if start.foreign else None
+    sets = [Data.for_model(folder, preparation, fbank, None, pipes) for folder in folders]
     for data in sets:
         data.require_listing()
     return [
         Part(name, data, Targets.find(folder, model))
         for name, data, folder in zip(("training", "cv"), sets, alignments, strict=True)
     ]
+
+
+def _with_splice(files: ModelFiles, stacking: Stacking) -> ModelFiles:
+    if stacking.skip > 1:
+        message = f"gives an output for one frame in {stacking.skip}, but alignments label each"
+        raise failure(files.network.path, None, message, "Train it from text, with --ctc.")
+    return replace(files, transform=with_splice(stacking, files.transform, files.width), stacking=None)
+
+
+def proto_checksum(proto: Network) -> str:
+    """By what it says, and not by the weights drawn from it, which another NumPy might draw differently."""
+    lines = [
+        (component.kind, component.inputs, component.outputs, component.numbers, sorted(component.options.items()))
+        for component in proto.walk()
+    ]
+    return hashlib.sha256(repr(lines).encode()).hexdigest()[:16]
 
 
 def _companions(transform: Network | None, folder: Path | None) -> dict[str, Pathish]:
@@ -227,5 +222,5 @@ def _companions(transform: Network | None, folder: Path | None) -> dict[str, Pat
     return files
 
 
-def _checksum(network: Network) -> str:
+def checksum_of(network: Network) -> str:
     return hashlib.sha256(network_bytes(network, binary=True)).hexdigest()[:16]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +12,8 @@ from netwright.files.reading import file_hash
 from netwright.formats.kaldi.channels import is_command, is_file
 from netwright.formats.kaldi.inputs import named_in
 from netwright.formats.kaldi.nnet import network_bytes
-from netwright.speech.folders import CMVN, SPEAKERS, Utterance
-from netwright.speech.kinds import FEATURES
+from netwright.speech.folders import CMVN, SEGMENTS, SPEAKERS, Data, Utterance
+from netwright.speech.kinds import FEATURES, RECORDINGS
 from netwright.speech.scoring import Scorer
 from netwright.speech.training.cache import FrameStore, cached, write_store
 from netwright.speech.training.job import Part, Start
@@ -51,7 +51,7 @@ def prepared(part: Part, start: Start, width: int | None, cache: Path, run_mark:
     digest = hashlib.sha256(repr((_VERSION, part.data, width, start.network.inputs, start.network.outputs)).encode())
     digest.update(network_bytes(start.transform, binary=True) if start.transform else b"")
     digest.update(part.targets.transitions.pdfs.tobytes() if part.targets.transitions else b"")
-    for state in _states(part, run_mark):
+    for state in data_states(part.data, part.targets.files, run_mark):
         digest.update(ascii(state).encode())
     return cached(cache, part.name, digest.hexdigest()[:20], fill)
 
@@ -73,12 +73,13 @@ def _require_width(utterance: Utterance, start: Start, training_width: int | Non
         raise utterance.failure(message, f"Give it an odd multiple of {width} inputs, or give a --feature-transform.")
 
 
-def _states(part: Part, run_mark: str) -> Iterator[object]:
-    """Of each file or command that the cache is made from. Only the features are too large to be hashed."""
-    folder = Path(part.data.name)
-    for path in (*part.targets.files, *(folder / name for name in (FEATURES, CMVN, SPEAKERS))):
+def data_states(data: Data, targets: Iterable[Path], run_mark: str) -> Iterator[object]:
+    """Of each file or command that a cache is made from. Only features and recordings are too large to be hashed."""
+    folder = Path(data.name)
+    listing = folder / (RECORDINGS if data.fbank else FEATURES)
+    for path in (*targets, listing, *(folder / name for name in (CMVN, SPEAKERS, SEGMENTS))):
         yield _state(path, run_mark, by_content=True)
-    for script in filter(Path.exists, (folder / FEATURES, folder / CMVN)):
+    for script in filter(Path.exists, (listing, folder / CMVN)):
         for name in named_in(script):
             yield _state(name, run_mark, by_content=script.name == CMVN)
 

@@ -1,5 +1,6 @@
 """The order of frames: utterances are shuffled into pools, and each pool's frames among themselves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +9,16 @@ from netwright.speech.training.cache import FrameStore, Rows
 
 # Three hours of speech: enough to mix speakers well, and few enough to stay in the system's cache of any disk.
 FRAMES_PER_POOL = 1 << 20
+
+
+def balanced(utterances: Sequence[int], sizes: Rows, parts: int, most: int) -> list[list[int]]:
+    """Micro-batches of about equal size: `parts` of them, or a multiple where one would have over `most` frames."""
+    parts = min(parts * -(-int(sizes.sum()) // (parts * most)), len(utterances))
+    pieces, loads = [list[int]() for _ in range(parts)], np.zeros(parts)
+    for index in np.argsort(-sizes, kind="stable"):
+        pieces[lightest := loads.argmin()].append(utterances[index])
+        loads[lightest] += sizes[index]
+    return pieces
 
 
 @dataclass

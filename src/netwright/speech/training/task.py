@@ -1,6 +1,6 @@
 """Frame classification as a task of the shared loop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from html import escape
 from pathlib import Path
@@ -17,7 +17,6 @@ from netwright.engines.torch.module import GraphModule
 from netwright.files.outputs import Outputs
 from netwright.formats.kaldi.components import Network
 from netwright.formats.kaldi.lowering import lower, with_weights
-from netwright.formats.kaldi.nnet import network_bytes
 from netwright.formats.kaldi.rules import Update
 from netwright.graph.model import Node, Weights
 from netwright.graph.normalisation import normalised
@@ -25,8 +24,9 @@ from netwright.speech.model_files import without_softmax
 from netwright.speech.packed import needs_padding, run_packed
 from netwright.speech.sgd import KaldiSgd
 from netwright.speech.training.cache import FrameStore, Rows
-from netwright.speech.training.sampler import FrameOrder
+from netwright.speech.training.sampler import FrameOrder, balanced
 from netwright.speech.training.transform import Stages
+from netwright.speech.training.writing import ModelWriter
 from netwright.training.optimiser import AveragingAdam, Tuning, limit_norm
 from netwright.training.sampler import SampleOrder, micro_batch_seed
 from netwright.training.task import Evaluation, Execution, Loss, Map, MicroBatch, Schedule, Task, Terms, Watch
@@ -54,7 +54,7 @@ class _Frames:
 class FrameTask(Task):
     """A sample is a frame or an utterance of `training`, as `order` has it.
 
-    With `update` the rule is Kaldi's. `companions` are the files that are written beside each model.
+    With `update` the rule is Kaldi's.
     """
 
     network: Network
@@ -65,12 +65,11 @@ class FrameTask(Task):
     order: FrameOrder | SampleOrder
     schedule: Schedule
     update: Update | None
-    companions: Mapping[str, bytes]
-    in_place: set[Path]
+    writer: ModelWriter
 
     def __post_init__(self) -> None:
         self._whole = isinstance(self.order, SampleOrder)
-        self.terms = Terms("utterance" if self._whole else "frame", "frame error", "best.nnet")
+        self.terms = Terms("utterance" if self._whole else "frame", "frame error", self.writer.best_name)
         self.execution = Execution(mixed_precision=not self.update)  # Kaldi computes in float32
         self._lowered = lowered = lower(without_softmax(self.network), as_kaldi=bool(self.update))
         self._blocks = list(self.network.components[-1].numbers)
@@ -105,16 +104,11 @@ class FrameTask(Task):
         return samples
 
     def split(self, samples: Sequence[int], parts: int) -> list[list[int]]:
-        sizes = self.training.lengths[list(samples)] if self._whole else np.ones(len(samples), np.int64)
         most = _FRAMES_PER_CPU_BATCH if self._device.type == "cpu" else _FRAMES_PER_GPU_BATCH
-        parts = min(parts * -(-int(sizes.sum()) // (parts * most)), len(samples))
-        if not self._whole:
-            return [list(samples[part::parts]) for part in range(parts)]
-        pieces, loads = [list[int]() for _ in range(parts)], np.zeros(parts)
-        for index in np.argsort(-sizes, kind="stable"):
-            pieces[lightest := loads.argmin()].append(samples[index])
-            loads[lightest] += sizes[index]
-        return pieces
+        if self._whole:
+            return balanced(samples, self.training.lengths[list(samples)], parts, most)
+        parts = min(parts * -(-len(samples) // (parts * most)), len(samples))
+        return [list(samples[part::parts]) for part in range(parts)]
 
     def load(self, samples: Sequence[int], position: int) -> MicroBatch:
         chosen = np.array(samples)
@@ -155,11 +149,7 @@ class FrameTask(Task):
         return Evaluation(score, loss, bool(is_usable), details, by_loss=True, weights=weights)
 
     def write_model(self, weights: Weights, path: Path, outputs: Outputs) -> None:
-        for name, content in self.companions.items():
-            if path.with_name(name) not in self.in_place:
-                outputs.write(path.with_name(name), content)
-        network = with_weights(self.network, self._normalised.fold(weights))
-        outputs.write(path, network_bytes(network, binary=not network.is_wekws))
+        self.writer.write(with_weights(self.network, self._normalised.fold(weights)), path, outputs)
 
     def sample_name(self, sample: int) -> str:
         utterance = sample if self._whole else int(self.training.utterance_of(np.array(sample)))

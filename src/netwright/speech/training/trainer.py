@@ -20,6 +20,7 @@ from netwright.speech.training.preparing import new_run_mark, prepared
 from netwright.speech.training.sampler import FrameOrder
 from netwright.speech.training.task import FrameTask
 from netwright.speech.training.transform import Stages, made_transform
+from netwright.speech.training.writing import ModelWriter, foreign_companions
 from netwright.speech.validate import MINIBATCH
 from netwright.training.run import TrainingResult
 from netwright.training.sampler import SampleOrder
@@ -81,7 +82,7 @@ def train(job: SpeechJob, session: Session) -> TrainingResult:
     session.report(training.findings)
     held_out = prepared(job.held_out, start, training.width, session.cache_folder, mark)
     session.report(held_out.findings)
-    if not job.training.targets.transitions:
+    if not (job.training.targets.transitions or start.foreign):
         highest_label = int(np.flatnonzero(training.counts)[-1])
         session.report(compatibility.unused_output_findings(start.network, highest_label))
     transform = start.transform or _transform_for(job, training, session.listener)
@@ -90,6 +91,9 @@ def train(job: SpeechJob, session: Session) -> TrainingResult:
         COUNTS: _counts_file(training),
         **job.training.data.preparation.files(),
     }
+    writer = ModelWriter(None, companions, frozenset(job.companions_in_place()))
+    if start.foreign:
+        writer = ModelWriter(start.foreign.foreign, foreign_companions(start.foreign, start.foreign.tokens))
     order, schedule = _plan(session, job, training, held_out)
     task = FrameTask(
         network=start.network,
@@ -100,17 +104,16 @@ def train(job: SpeechJob, session: Session) -> TrainingResult:
         order=order,
         schedule=schedule,
         update=job.update,
-        companions=companions,
-        in_place=job.companions_in_place(),
+        writer=writer,
     )
     data = {"training data": training.fingerprint, "cv data": held_out.fingerprint}
     frames_per_sample = training.frames / schedule.epoch_size
-    session.listener = partial(_tell_in_frames, session.listener, frames_per_sample)
+    session.listener = partial(tell_in_frames, session.listener, frames_per_sample)
     outcome = session.train(task, data)
-    if outcome.wrote_output and session.ranks.leads:
+    if outcome.wrote_output and session.ranks.leads and not start.foreign:
         outputs = session.outputs(data)
         for name, source in job.training.targets.model_files().items():
-            if job.output / name not in task.in_place:
+            if job.output / name not in writer.in_place:
                 outputs.write(job.output / name, read_bytes(source, MAX_OBJECT_BYTES))
         session.report(outputs.take_findings())
     state = outcome.state
@@ -118,12 +121,13 @@ def train(job: SpeechJob, session: Session) -> TrainingResult:
         outcome,
         cv_loss=state.best[1] if state.best else None,
         cv_frame_accuracy=1 - state.best[0] if state.best else None,
+        cv_error_rate=None,
         frames_seen=round(state.position * frames_per_sample),
         frames_per_second=state.samples_per_second * frames_per_sample,
     )
 
 
-def _tell_in_frames(listener: Listener, frames: float, event: Finding | Progress) -> None:
+def tell_in_frames(listener: Listener, frames: float, event: Finding | Progress) -> None:
     if isinstance(event, Progress):
         speed = event.samples_per_second * frames
         event = replace(event, samples=round(event.samples * frames), samples_per_second=speed)
@@ -153,10 +157,10 @@ def _kaldi_rate(start: Start) -> float:
     return rate if start.is_new else rate / _KALDI_ADAPTING_DIVISOR
 
 
-def _default_rate(start: Start) -> float:
+def rate_share(network: Network) -> float:
     """Adam moves every weight by about the rate, which changes a large network's result more than a small one's."""
-    weights = sum(component.parameter_count for component in start.network.walk())
-    return (SCRATCH_RATE if start.is_new else ADAPTING_RATE) * min((_WEIGHTS_AT_FULL_RATE / weights) ** 0.5, 1)
+    weights = sum(component.parameter_count for component in network.walk())
+    return min((_WEIGHTS_AT_FULL_RATE / weights) ** 0.5, 1)
 
 
 def _plan(
@@ -180,7 +184,8 @@ def _plan(
         sizes = (training.lengths * (is_recurrent or utterances <= _FEW_UTTERANCES)).astype(np.uint32)
         order, samples = SampleOrder(sizes, utterances, options.seed), len(sizes)
 
-    rate = session.resolve("learning_rate", _kaldi_rate(job.start) if job.update else _default_rate(job.start))
+    rate = (SCRATCH_RATE if job.start.is_new else ADAPTING_RATE) * rate_share(network)
+    rate = session.resolve("learning_rate", _kaldi_rate(job.start) if job.update else rate)
     between = min(_FRAMES_TRAINED_PER_FRAME_EVALUATED * held_out.frames, training.frames) * samples // training.frames
     between = max(-(-between // order.batch_size), _FEWEST_STEPS_BETWEEN_EVALUATIONS)
     kind = HalvingSchedule if job.update else FittedSchedule

@@ -1,0 +1,1 @@
+"""Voice activity detection: where in a recording there is speech."""
