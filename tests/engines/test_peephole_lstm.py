@@ -71,7 +71,7 @@ def assert_as_the_scan(graph, weights, lengths, scans):
 
 
 @pytest.mark.parametrize("kind", ["LstmProjected", "BlstmProjected"])
-@pytest.mark.parametrize("lengths", [[1], [5, 9, 0, 9, 2], [3, 17] * 9], ids=len)
+@pytest.mark.parametrize("lengths", [[1], [5, 9, 0, 9, 2], [3, 17] * 20], ids=len)
 @pytest.mark.parametrize("sizes", [(1, 1, 2), (5, 7, 6), (24, 64, 32), (9, 210, 106)], ids=str)
 def test_sizes(lowered, scans, kind, sizes, lengths):
     network = lowered(kind, *sizes)

@@ -171,7 +171,7 @@ class Steps:
         def sum_and_step(group: dict[str, Any]) -> None:
             (parameter,) = group["params"]
             first, *others = self._gradients.pop(parameter)
-            parameter.grad = reduce(Tensor.add_, others, first.contiguous())
+            parameter.grad = reduce(torch.add, others, first).contiguous()
             step(group)
 
         return list(self._start(sum_and_step, groups))
