@@ -154,10 +154,14 @@ class Sketch:
     def softmax(self, x):
         return self.node(ops.Softmax(self.draw(st.sampled_from([1, self.rank + 1]))), x)
 
+    def local_response(self, x):
+        return (
+            self.node(LocalResponse(3, 0.1, self.draw(st.sampled_from([0.75, 0.6])), 2.0), x) if self.rank == 2 else x
+        )
+
     def foreign(self, x):
         """Something that only the libraries have."""
-        is_image = self.rank == 2
-        return self.node(LocalResponse(3, 0.1, 0.75, 1.0) if is_image else ops.Elementwise("softplus"), x)
+        return self.node(ops.Elementwise("softplus"), x)
 
     def _alike(self, x):
         others = [name for name in self.images if self.shapes[name] == self.shapes[x] and name != x]

@@ -1,8 +1,10 @@
 """Inference in the compiled kernels, against PyTorch in double precision."""
 
 import math
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,12 +19,13 @@ from netwright.engines.native.session import KernelSession, StagedSession
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.module import evaluate
 from netwright.graph import ops
+from netwright.graph.detection import survivors
 from netwright.graph.windows import ChannelNorm, Convolve, Pool
 
 pytestmark = pytest.mark.skipif(missing_kernels() is not None, reason="the kernels are not built")
 STEPS = [
     *["convolve"] * 4, "crop", "add", "add", "multiply", "relu", "clip", "rectify", "scale", "normalise", "max_pool",
-    "mean_pool", "concat", "concat", "slice", "transpose", "dense", "softmax", "foreign",
+    "mean_pool", "concat", "concat", "slice", "transpose", "dense", "softmax", "local_response", "foreign",
 ]  # fmt: skip
 SAME = Convolve((1, 1), (1, 1), (1, 1))
 
@@ -88,6 +91,21 @@ def test_large_layers(shape, weight, groups, avx512):
     np.testing.assert_array_equal(alone, shared)
 
 
+@settings(max_examples=40)
+@given(
+    st.data(), st.tuples(st.integers(1, 2), st.sampled_from([64, 72]), st.integers(1, 19), st.integers(1, 19)), AVX512
+)
+def test_winograds_way(data, shape, avx512):
+    sketch, filters = Sketch(data, shape), data.draw(st.sampled_from([32, 40, 136]))
+    blobs = sketch.parameter((filters, shape[1], 3, 3)), sketch.parameter((filters,))
+    y = sketch.node(replace(SAME, pads=sketch.sizes(0, 2)), "x", *blobs)
+    for step in ("crop", "normalise", "add", "rectify", "clip", "concat"):
+        y = getattr(sketch, step)(y) if data.draw(st.booleans()) else y
+    graph, x = sketch.graph(sketch.relu(y)), noise(shape)
+    with with_avx512(avx512):
+        assert_right(graph, x, kernel_session(graph, data.draw(st.integers(1, 3)))([x]))
+
+
 def test_a_residual_block_is_two_passes():
     graph = residual_net()
     assert [type(node.op) for node in fused(graph, weights_of(graph)).nodes] == [Fused, Fused]
@@ -130,3 +148,18 @@ def test_without_the_kernels(monkeypatch):
     monkeypatch.setenv("NETWRIGHT_NO_KERNELS", "1")
     graph, x = residual_net(), noise((2, 3, 5, 6))
     assert_right(graph, x, StagedSession(graph, weights_of(graph), 1)({"x": x}))
+
+
+@settings(max_examples=100)
+@given(
+    st.integers(0, 60), st.sampled_from([0.0, 0.3, 0.5, 0.8]), st.sampled_from([None, 0, 5]), st.sampled_from([1, 0.9])
+)
+def test_suppression_is_that_of_numpy(count, overlap, most, eta):
+    """Among the boxes are some that are equal, empty, inside out or not finite."""
+    random = np.random.default_rng(count)
+    corners = random.integers(0, 5, (count, 2))
+    boxes = np.hstack([corners, corners + random.integers(-1, 6, (count, 2))]).astype(np.float32)
+    boxes[3::11, count % 4] = np.nan if count % 3 else np.inf
+    with mock.patch.dict(os.environ, NETWRIGHT_NO_KERNELS="1"):
+        wanted = survivors(boxes, overlap, most, eta)
+    assert survivors(boxes, overlap, most, eta) == wanted

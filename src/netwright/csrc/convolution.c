@@ -2,6 +2,7 @@
 #include "convolution.h"
 
 #include "team.h"
+#include "transposing.h"
 
 #define PANEL_FLOATS 32768 /* of the weights that a block of pixels takes at a time, for the second-level cache */
 #define FEW_WEIGHTS 4096   /* stay in the first-level cache, and then so should the block's pixels */
@@ -27,6 +28,28 @@ static Index panel_start(const Products *p, Index panel) {
     return (group * p->padded_columns + column) * p->depth;
 }
 
+/* Training packs at every step. In the weight, a column has runs of `length` floats that follow each other. */
+INLINE void pack_squares(const Products *p, const float *weight, Index columns, Index length, float *packed,
+                         Index width) {
+    const Index taps = p->taps, channels = p->channels, step = p->column_step;
+    for (Index run = 0; run < p->depth / length; run++)
+        EACH_SQUARE(first, length) {
+            float *rows[LANES], *to[LANES];
+            const float *from[LANES];
+            Index channel = length == taps ? run : (uint32_t)first / (uint32_t)taps;
+            Index tap = first - (channel - run) * taps;
+            UNROLLED for (int i = 0; i < LANES; i++) {
+                rows[i] = packed + (p->tap_places[tap] * channels + channel) * width;
+                if (++tap == taps) tap = 0, channel++;
+            }
+            EACH_SQUARE(column, columns) {
+                UNROLLED for (int i = 0; i < LANES; i++)
+                    from[i] = weight + run * p->channel_step + (column + i) * step + first, to[i] = rows[i] + column;
+                transpose(from, to);
+            }
+        }
+}
+
 static KERNEL void pack_panel(const Products *p, Index panel, const float *restrict weight, float *restrict packed) {
     Index group = panel / panels_of_group(p), column = panel % panels_of_group(p) * p->panel_columns;
     Index columns = smaller(p->panel_columns, p->columns - column);
@@ -34,6 +57,9 @@ static KERNEL void pack_panel(const Products *p, Index panel, const float *restr
     const Index step = p->column_step, channels = p->channels;
     weight += group * p->group_step + column * step;
     if (columns < width) memset(packed, 0, width * p->depth * sizeof(float));
+    Index run = p->convolution->transposed ? p->taps : p->depth;
+    if (p->kind != PAIRED && columns >= LANES && run >= LANES)
+        return pack_squares(p, weight, columns, run, packed, width);
     for (Index channel = 0; channel < channels; channel++)
         for (Index tap = 0; tap < p->taps; tap++) {
             const float *from = weight + channel * p->channel_step + p->tap_numbers[tap];
@@ -77,6 +103,7 @@ static void convolve_block(const Work *work, const Phase *phase, const Pixels *p
     Index first = phase->first_tap * p->channels, end = phase->end_tap * p->channels;
     Index most = p->lanes == LANES ? PANEL_FLOATS / (2 * LANES) : PANEL_FLOATS / MOST_COLUMNS;
     panel.first_tap = phase->first_tap;
+    panel.is_streamed = work->packed && p->kind == DENSE && p->groups * p->group_step > PANEL_FLOATS;
     for (panel.first = first;; panel.first = panel.end, panel.first_tap = panel.first / p->channels) {
         panel.end = end - panel.first < most * 3 / 2 ? end : panel.first + most;
         panel.is_first = panel.first == first && !accumulates, panel.is_last = panel.end == end;

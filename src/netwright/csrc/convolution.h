@@ -32,6 +32,7 @@ typedef struct {
 typedef enum {
     DENSE,
     PAIRED,    /* for few columns: each takes two lanes, for two channels at once */
+    STREAMED,  /* as DENSE, for weights that come from memory: it fetches the next ones meanwhile */
     DEPTHWISE, /* as one group, in which each column reads its own channel */
 } Kind;
 
@@ -49,7 +50,9 @@ typedef struct {
     Place mirror;
     Phase *phases;
     Place *shifts;                /* by tap, in the order of the phases */
-    Index *tap_numbers, *offsets; /* a tap's place in the weight; by depth, how far from a pixel its value lies in x */
+    Index *tap_numbers;           /* a tap's place in the weight */
+    Index *tap_places;            /* the other way round */
+    Index *offsets;               /* by depth, how far from a pixel its value lies in x */
 } Products;
 
 /* Gives 0 if memory ran out. Otherwise `phases` has to be freed. */
@@ -67,7 +70,7 @@ void list_pixels(Pixels *pixels, const Products *products, const Phase *phase, I
 /* Some columns and some of the depth. The arrays begin at its first column, and `weights` at depth 0. */
 typedef struct {
     Index columns, first, end, first_tap, y_pitch;
-    int is_first, is_last;
+    int is_first, is_last, is_streamed;
     const float *x, *weights, *zeros;
     float *y;
     Epilogue epilogue;

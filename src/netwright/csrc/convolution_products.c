@@ -78,15 +78,18 @@ static void arrange_phase(Products *p, Phase *phase, const Index *remainders, In
 
 int arrange_products(Products *p, const Convolution *convolution, int may_pair) {
     set_sizes(p, convolution, may_pair);
-    p->phases = malloc(p->phase_count * sizeof(Phase) + p->taps * sizeof(Place) + (p->taps + p->depth) * sizeof(Index));
+    Index indices = 2 * p->taps + p->depth;
+    p->phases = malloc(p->phase_count * sizeof(Phase) + p->taps * sizeof(Place) + indices * sizeof(Index));
     if (!p->phases) return 0;
     p->shifts = (Place *)(p->phases + p->phase_count);
-    p->tap_numbers = (Index *)(p->shifts + p->taps), p->offsets = p->tap_numbers + p->taps;
+    p->tap_numbers = (Index *)(p->shifts + p->taps);
+    p->tap_places = p->tap_numbers + p->taps, p->offsets = p->tap_places + p->taps;
     for (Index number = 0; number < p->phase_count; number++) {
         const Index *strides = p->y_strides;
         Index remainders[3] = {number / strides[2] / strides[1], number / strides[2] % strides[1], number % strides[2]};
         arrange_phase(p, p->phases + number, remainders, number ? p->phases[number - 1].end_tap : 0);
     }
+    for (Index tap = 0; tap < p->taps; tap++) p->tap_places[p->tap_numbers[tap]] = tap;
     return 1;
 }
 

@@ -26,6 +26,12 @@
 typedef uint64_t Pair __attribute__((aligned(4), may_alias));
 typedef uint64_t Pairs __attribute__((vector_size(4 * LANES)));
 
+/* The weights to fetch next, and how many bytes of them at each step of the depth. */
+typedef struct {
+    const char *next;
+    Index step;
+} Ahead;
+
 /* The sums of neighbouring floats: those of `a`, then those of `b`. */
 INLINE Vec add_pairs(Vec a, Vec b) {
 #if LANES == 16
@@ -49,30 +55,34 @@ INLINE Vec scale_negative(Vec v, Vec slopes) {
 
 /* Adds the depth from `first` to `end`. */
 INLINE void multiply(const int rows, const int vectors, const Kind kind, Vec sums[][VECTORS], const float **x,
-                     const Index *offsets, const float *packed, Index first, Index end, Index rest) {
+                     const Index *offsets, const float *packed, Index first, Index end, Index rest,
+                     Ahead *ahead) {
     const int step = kind == PAIRED ? 2 : 1;
     const Unaligned *weights = (const Unaligned *)(packed + first * (vectors * LANES / step));
     EACH_ROW KEEP(x[r]);
-    for (const Index *offset = offsets + first; offset < offsets + end; offset += step, weights += vectors)
+    for (const Index *offset = offsets + first; offset < offsets + end; offset += step, weights += vectors) {
+        if (kind == STREAMED) __builtin_prefetch(ahead->next, 0, 2), ahead->next += ahead->step;
         EACH_ROW {
             const float *from = x[r] + *offset;
             EACH_VECTOR {
-                if (kind == DENSE) sums[r][v] += *from * weights[v];
+                if (kind == DENSE || kind == STREAMED) sums[r][v] += *from * weights[v];
                 if (kind == PAIRED) sums[r][v] += (Vec)((Pairs){0} + *(const Pair *)from) * weights[v];
                 if (kind == DEPTHWISE) sums[r][v] += LOAD(from) * weights[v];
             }
         }
+    }
 }
 
 INLINE void add_depth(const int rows, const int vectors, const Kind kind, Vec sums[][VECTORS],
-                      const Products *products, const Pixels *pixels, const Panel *panel, Index row, Index rest) {
+                      const Products *products, const Pixels *pixels, const Panel *panel, Index row, Index rest,
+                      Ahead *ahead) {
     const Index *offsets = products->offsets;
     const float *x[MOST_ROWS];
     Place inner = ORIGIN;
     EACH_ROW inner &= pixels->inner[row + r];
     if (inner == ORIGIN) {
         EACH_ROW x[r] = panel->x + pixels->x[row + r];
-        return multiply(rows, vectors, kind, sums, x, offsets, panel->weights, panel->first, panel->end, rest);
+        return multiply(rows, vectors, kind, sums, x, offsets, panel->weights, panel->first, panel->end, rest, ahead);
     }
     /* At the border, each tap is taken alone, and a pixel for which it is outside reads zeros. */
     for (Index first = panel->first, tap = panel->first_tap, end; first < panel->end; first = end, tap++) {
@@ -84,18 +94,18 @@ INLINE void add_depth(const int rows, const int vectors, const Kind kind, Vec su
             x[r] = panel->x + pixels->x[row + r];
             x[r] = reaches ? x[r] : zeros, reaches_any |= reaches;
         }
-        if (reaches_any) multiply(rows, vectors, kind, sums, x, offsets, panel->weights, first, end, rest);
+        if (reaches_any) multiply(rows, vectors, kind, sums, x, offsets, panel->weights, first, end, rest, ahead);
     }
 }
 
 INLINE void convolve_tile(const int rows, const int products_wide, const Kind kind, const Products *products,
-                          const Pixels *pixels, const Panel *panel, Index row, Index rest) {
+                          const Pixels *pixels, const Panel *panel, Index row, Index rest, Ahead *ahead) {
     const int vectors = kind == PAIRED ? 1 : products_wide;
     const Epilogue *epilogue = &panel->epilogue;
     Vec sums[MOST_ROWS][VECTORS], pairs[MOST_ROWS][VECTORS];
     if (kind == PAIRED) {
         EACH_ROW pairs[r][0] = pairs[r][1] = (Vec){0};
-        add_depth(rows, products_wide, kind, pairs, products, pixels, panel, row, rest);
+        add_depth(rows, products_wide, kind, pairs, products, pixels, panel, row, rest, ahead);
     }
     if (panel->is_first)
         EACH_VECTOR {
@@ -105,7 +115,7 @@ INLINE void convolve_tile(const int rows, const int products_wide, const Kind ki
     else
         EACH_ROW EACH_VECTOR sums[r][v] = LOAD(panel->y + pixels->y[row + r] * panel->y_pitch);
     if (kind == PAIRED) EACH_ROW sums[r][0] += add_pairs(pairs[r][0], pairs[r][1]);
-    else add_depth(rows, vectors, kind, sums, products, pixels, panel, row, rest);
+    else add_depth(rows, vectors, kind, sums, products, pixels, panel, row, rest, ahead);
 
     if (panel->is_last) {
         if (epilogue->addend)
@@ -137,9 +147,12 @@ INLINE void convolve_tiles(const int vectors, const Kind kind, const Products *p
                            const Panel *panel) {
     const int rows = vectors == VECTORS ? 6 : MOST_ROWS;
     Index row = 0, rest = (panel->columns - 1) % LANES + 1;
+    /* The next panel follows this one in memory, and each tile fetches its share of it. */
+    Ahead ahead = {(const char *)(panel->weights + panel->end * vectors * LANES)};
+    if (kind == STREAMED) ahead.step = smaller(vectors * sizeof(Vec) * rows / pixels->count + 1, CACHE_LINE);
     for (; row + 2 < pixels->count; row += rows)
-        convolve_tile(rows, vectors, kind, products, pixels, panel, row, rest);
-    if (row < pixels->count) convolve_tile(2, vectors, kind, products, pixels, panel, row, rest);
+        convolve_tile(rows, vectors, kind, products, pixels, panel, row, rest, &ahead);
+    if (row < pixels->count) convolve_tile(2, vectors, kind, products, pixels, panel, row, rest, &ahead);
 }
 
 INLINE void correlate_tiles(const int vectors, const Kind kind, const Correlation *c) {
@@ -169,7 +182,9 @@ INLINE void correlate_tiles(const int vectors, const Kind kind, const Correlatio
 }
 
 static KERNEL void convolve_panel(const Products *products, const Pixels *pixels, const Panel *panel) {
-    if (products->kind != PAIRED) SPECIALISED(convolve_tiles, panel->columns, products, pixels, panel);
+    if (panel->is_streamed && panel->columns == VECTORS * LANES)
+        convolve_tiles(VECTORS, STREAMED, products, pixels, panel);
+    else if (products->kind != PAIRED) SPECIALISED(convolve_tiles, panel->columns, products, pixels, panel);
     else if (2 * panel->columns <= LANES) convolve_tiles(1, PAIRED, products, pixels, panel);
     else convolve_tiles(2, PAIRED, products, pixels, panel);
 }

@@ -1,6 +1,7 @@
 /* The gradient of a convolution's weight. Its rows are the convolution's depth, and it adds up over the pixels. */
 #include "convolution.h"
 #include "team.h"
+#include "transposing.h"
 
 typedef struct {
     Products products;
@@ -55,9 +56,27 @@ static void add_block(const Products *p, const Rows *rows, const Pixels *pixels)
     }
 }
 
+/* For all the rows. */
+INLINE void unpack_squares(const Products *p, const float *sums, float *d_weight) {
+    const Index taps = p->taps, depth = p->depth;
+    EACH_SQUARE(column, p->columns) EACH_SQUARE(first, depth) {
+        const float *from[LANES];
+        float *to[LANES];
+        Index channel = (uint32_t)first / (uint32_t)taps, tap = first - channel * taps;
+        UNROLLED for (int i = 0; i < LANES; i++) {
+            from[i] = sums + (tap * p->channels + channel) * p->padded_columns + column;
+            to[i] = d_weight + (column + i) * depth + first;
+            if (++tap == taps) tap = 0, channel++;
+        }
+        transpose(from, to);
+    }
+}
+
 /* Some columns at a time, so that the lines which it writes stay in the cache. */
 static KERNEL void unpack(const Products *p, const Rows *rows, float *restrict d_weight) {
     const Index step = p->column_step;
+    if (rows->end - rows->first == p->depth && smaller(p->depth, p->columns) >= LANES)
+        return unpack_squares(p, rows->sums, d_weight);
     for (Index column = 0; column < p->columns; column += LANES) {
         Index columns = smaller(LANES, p->columns - column), tap = rows->first / p->channels;
         const float *from = rows->sums + column;

@@ -35,6 +35,10 @@ int pack_weight(const Convolution *convolution, const float *weight, float *pack
 /* Either `weight` or `packed` is NULL. x and y do not overlap. */
 int convolve(const Convolution *convolution, const Epilogue *epilogue, const float *x, const float *weight,
              const float *packed, float *y);
+/* For images, a kernel of 3 x 3, one group, no strides or dilation, and channels and filters in multiples of 8.
+   `packed` is the transformed weight, (16 points * filters, channels), as that of a dense layer with 16 groups. */
+int convolve_winograd(const Convolution *convolution, const Epilogue *epilogue, const float *x, const float *packed,
+                      float *y);
 /* The one that takes y's gradient to x's, with the same weight. */
 Convolution adjoint(const Convolution *convolution);
 /* The weight's gradient. */
@@ -48,6 +52,14 @@ typedef struct {
 
 /* `winners` gets the pixel of each maximum, and needs windows that are not empty. Only with it can a NaN win. */
 void pool(const Pooling *pooling, const float *x, float *y, int32_t *winners);
+
+/* x / (bias + alpha * the mean square of `size` channels around it) ^ 0.75. */
+typedef struct {
+    Index pixels, channels, x_pitch, y_pitch, size;
+    float alpha, bias;
+} LocalResponse;
+
+int local_response(const LocalResponse *settings, const float *x, float *y);
 
 #define FEW_CLASSES 32
 

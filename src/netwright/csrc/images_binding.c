@@ -57,17 +57,19 @@ typedef struct {
     Convolution convolution;
     Epilogue epilogue;
     float *packed, *y;
+    int is_winograd;
 } Layer;
 
 static int parse_layer(PyObject *tuple, void *to) {
     Layer *l = to;
     Epilogue *e = &l->epilogue;
-    return PyArg_ParseTuple(tuple, "O&O&O&O&O&nO&ffp", thaw_convolution, &l->convolution, address, &l->packed, address,
+    return PyArg_ParseTuple(tuple, "O&O&O&O&O&nO&ffpp", thaw_convolution, &l->convolution, address, &l->packed, address,
                             &l->y, address, &e->bias, address, &e->addend, &e->addend_pitch, address, &e->slopes,
-                            &e->low, &e->high, &e->goes_backwards);
+                            &e->low, &e->high, &e->goes_backwards, &l->is_winograd);
 }
 
 static int run_layer(const Layer *l, const float *x) {
+    if (l->is_winograd) return convolve_winograd(&l->convolution, &l->epilogue, x, l->packed, l->y);
     return convolve(&l->convolution, &l->epilogue, x, NULL, l->packed, l->y);
 }
 
@@ -97,6 +99,14 @@ static PyObject *py_pool(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&O&O&", thaw_pooling, &p, address, &x, address, &y)) return NULL;
     RETURN_AFTER((pool(&p, x, y, NULL), 0));
 }
+
+static int parse_local_response(PyObject *tuple, void *to) {
+    LocalResponse *s = to;
+    return PyArg_ParseTuple(tuple, "nnnnnff", &s->pixels, &s->channels, &s->x_pitch, &s->y_pitch, &s->size, &s->alpha,
+                            &s->bias);
+}
+
+WRAP(local_response, LocalResponse, parse_local_response, 2, a[0], a[1])
 
 static PyObject *py_softmax(PyObject *self, PyObject *args) {
     Index pixels, classes;
@@ -139,6 +149,6 @@ PyMethodDef images_methods[] = {
     METHOD(convolution), METHOD(packed_size), METHOD(pack_weight), METHOD(layer), METHOD(run_layer),
     METHOD(block), METHOD(block_forward), METHOD(block_backward),
     METHOD(softmax), METHOD(cross_entropy),
-    METHOD(pooling), METHOD(pool), METHOD(rearrange), METHOD(set_team_size),
+    METHOD(pooling), METHOD(pool), METHOD(local_response), METHOD(rearrange), METHOD(set_team_size),
     {NULL},
 };

@@ -111,6 +111,7 @@ static PyMethodDef methods[] = {
 extern PyMethodDef training_methods[];
 extern PyMethodDef images_methods[];
 extern PyMethodDef momentum_methods[];
+extern PyMethodDef suppression_methods[];
 extern PyMethodDef marks_methods[];
 extern PyMethodDef peephole_lstm_methods[];
 
@@ -120,6 +121,7 @@ static int add_methods(PyObject *module) {
         training_methods,
         images_methods,
         momentum_methods,
+        suppression_methods,
         marks_methods,
         peephole_lstm_methods,
     };

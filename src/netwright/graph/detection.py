@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from netwright.csrc import extension, missing_kernels
 from netwright.graph.model import Array
 
 
@@ -49,7 +51,9 @@ class Detections(WithoutGradient):
             for label in self.labels:
                 confidences = scores[image, :, label]
                 best = np.flatnonzero(confidences > self.least_score)
-                best = best[np.argsort(-confidences[best], kind="stable")[: self.most_candidates]]
+                if not len(best):
+                    continue
+                best = best[_highest(confidences[best], self.most_candidates)]
                 shifts = offsets[image, best, 4 * label % offsets.shape[2] :][:, :4]
                 boxes = self._decoded(shifts * variances[best] if self.uses_variance else shifts, anchors[best])
                 boxes = boxes.clip(0, 1) if self.clips else boxes
@@ -57,7 +61,7 @@ class Detections(WithoutGradient):
                 ids = np.tile([image, label], (len(kept), 1))
                 rows.append(np.column_stack([ids, confidences[best[kept]], boxes[kept]]))
             every = np.concatenate(rows)
-            found.append(every[np.sort(np.argsort(-every[:, 2], kind="stable")[: self.most])])
+            found.append(every[np.sort(_highest(every[:, 2], self.most))])
         table = np.concatenate(found)
         if self.most and self.pads:
             table = np.pad(table, [(0, self.most * len(scores) - len(table)), (0, 0)])
@@ -75,6 +79,14 @@ class Detections(WithoutGradient):
         return np.hstack([centres - halves, centres + halves])
 
 
+def _highest(scores: Array, most: int | None) -> NDArray[np.intp]:
+    """Their places, by falling score. The earlier one wins a tie. Sorting all of a net's anchors would be slow."""
+    if not most or most >= len(scores):
+        return np.argsort(-scores, kind="stable")[:most]
+    places = np.flatnonzero(scores >= np.partition(scores, -most)[-most])
+    return places[np.argsort(-scores[places], kind="stable")[:most]]
+
+
 def as_detections(table: Array, images: int) -> Array:
     """If nothing was found, each image gets one row with -1 after its number."""
     if not len(table):
@@ -84,11 +96,15 @@ def as_detections(table: Array, images: int) -> Array:
 
 def survivors(boxes: Array, overlap: float, most: int | None = None, eta: float = 1.0) -> list[int]:
     """Non-maximum suppression of boxes in the order of their scores. `eta` lowers the `overlap` with each survivor."""
-    corners = np.ascontiguousarray(boxes.T)
-    areas = (corners[2:] - corners[:2]).clip(min=0).prod(0)
+    if missing_kernels() is None:
+        rows, found = np.ascontiguousarray(boxes, np.float32), np.empty(len(boxes), np.int64)
+        limits = (overlap, len(boxes) if most is None else most, eta)
+        return found[: extension().survivors(rows.ctypes.data, len(rows), *limits, found.ctypes.data)].tolist()
+    corners = np.ascontiguousarray(boxes.T, np.float32)
     worst, kept = np.zeros(len(boxes), np.float32), list[int]()
     with np.errstate(invalid="ignore", divide="ignore"):
-        for index, box in enumerate(boxes[:, :, None]):
+        areas = (corners[2:] - corners[:2]).clip(min=0).prod(0)
+        for index, box in enumerate(corners.T[:, :, None]):
             if len(kept) == most:
                 break
             if worst[index] <= overlap:

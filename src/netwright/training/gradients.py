@@ -149,6 +149,8 @@ class Workers:
         return [submit(load, samples) for samples in self.task.split(share, self.parts)] if share else []
 
     def _one(self, loading: Future[MicroBatch]) -> Tensor:
+        if (sums := self.task.direct_sums(loading.result())) is not None:
+            return sums
         loss, gradients = self.gradients(loading.result())
         weight = loss.total.new_full((1,), loss.weight)
         # A buffer without a new statistic stands for itself.

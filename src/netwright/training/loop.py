@@ -99,15 +99,18 @@ class Trainer:
             message = f"memory ran out, so each batch is now taken in {self.workers.parts} pieces"
             self.say(note(None, None, message, "The steps stay the same, but may be slower."))
         notices = [self._request.signal != 0, (time.monotonic() - self._zero - state.seconds) * self.ranks.leads]
-        sums = self.ranks.add_up(torch.cat([local_sums, moved(torch.tensor(notices), local_sums)]))
+        sums, end = local_sums, len(local_sums) - 2
+        if self.ranks.size > 1:
+            sums = self.ranks.add_up(torch.cat([local_sums, moved(torch.tensor(notices), local_sums)]))
         # Any NaN or infinity shows in the norm. This is the step's one wait for a GPU.
-        norm, loss, weight, stops, elapsed = torch.cat([sums[:-4].norm()[None], sums[-4:]]).tolist()
+        norm, loss, weight, *totals = torch.cat([torch.linalg.vector_norm(sums[:end])[None], sums[end:]]).tolist()
+        stops, elapsed = totals or notices
 
         if not (math.isfinite(norm) and math.isfinite(loss)):
             self.guard.reject(batch, sums[:size])
             self.guard.check_weights()
         elif weight:
-            means = sums[:-4] if weight == 1 else sums[:-4] / weight
+            means = sums[:end] if weight == 1 else sums[:end] / weight
             self._update(means[:size], means[size:], weight)
             self.guard.accept(batch, loss / weight, means[:size])
         state.step, state.position = state.step + 1, batch.end

@@ -147,6 +147,10 @@ class Task(ABC):
     @abstractmethod
     def sample_name(self, sample: int) -> str: ...
 
+    def direct_sums(self, batch: MicroBatch) -> Tensor | None:
+        """A micro-batch's share of `Workers.sums`, if the task can work it out without autograd."""
+        return None
+
     def running_statistics(self) -> dict[str, Tensor]:
         """The buffers that a pass may report new values for."""
         return dict(self.module.named_buffers())

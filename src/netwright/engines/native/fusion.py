@@ -15,13 +15,14 @@ from netwright.graph import axes, ops
 from netwright.graph.hosting import part, pruned
 from netwright.graph.model import Array, Graph, Node, Parameter, Weights
 from netwright.graph.sizes import Shape
-from netwright.graph.windows import ChannelNorm, Convolve, Pool, Rectify
+from netwright.graph.windows import ChannelNorm, Convolve, LocalResponse, Pool, Rectify
 
 # The ranks whose values are kept with their channels last. Rank 3 is mostly rows of anchors or steps in time.
 IMAGE_RANKS = (2, 4, 5)
 # One number, or one for each channel.
 ByChannel = float | NDArray[Any]
 
+_USUAL_POWER = 0.75  # of a local response, and the only one that its kernel has
 _UNCHANGED = ("identity", "stop_gradient", "with_gradient_of")
 
 
@@ -156,7 +157,8 @@ class _Fuser:
         scattered, names = set(self.fixed), (f"~image{number}" for number in count())
         for node in nodes:
             op, inputs = node.op, list(node.inputs)
-            images = (0, -1) if isinstance(op, Fused) and op.adds else (0,) if isinstance(op, Fused | Pool) else ()
+            images = [0] if isinstance(op, Fused | Pool | LocalResponse) else []
+            images += [-1] if isinstance(op, Fused) and op.adds else []
             for index in (index for index in images if inputs[index] in scattered):
                 name = next(names)
                 yield Node(ops.Elementwise("identity"), (inputs[index],), (name,), node.origin)
@@ -177,6 +179,8 @@ class _Fuser:
             return False
         if isinstance(node.op, Pool):
             return node.op.function in ("max", "mean")
+        if isinstance(node.op, LocalResponse):
+            return node.op.beta == _USUAL_POWER
         is_dense = isinstance(node.op, ops.Linear) and len(self.shapes[node.inputs[0]]) == 2
         return (is_dense or isinstance(node.op, Convolve)) and all(name in self._constants for name in node.inputs[1:])
 
@@ -184,7 +188,7 @@ class _Fuser:
         return not (self._is_kernel(node) or arrays.is_cheap(node.op) or self._elementwise(node))
 
     def _layer(self, node: Node) -> Node | None:
-        if isinstance(node.op, Pool) or not self._is_kernel(node):
+        if isinstance(node.op, Pool | LocalResponse) or not self._is_kernel(node):
             return None
         weight, *bias = (self._constants[name] for name in node.inputs[1:])
         op = node.op if isinstance(node.op, Convolve) else Convolve((), (), ())

@@ -11,10 +11,13 @@ from netwright.engines.native.fusion import ByChannel, Fused, Misfit
 from netwright.engines.native.memory import aligned_floats
 from netwright.graph.model import Array
 from netwright.graph.ops import Softmax
-from netwright.graph.windows import Pool
+from netwright.graph.windows import Convolve, LocalResponse, Pool
 
 Step = Callable[[], object]
 _LANES, _PANEL_COLUMNS = 16, 64
+# With fewer channels, its transforms cost what it saves. With more, images are small, and its larger weights cost more.
+_WINOGRAD_CHANNELS, _WINOGRAD_FILTERS = range(64, 385, 8), range(32, 1 << 20, 8)
+_WINOGRAD_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 
 
 class FusedKernel:
@@ -22,6 +25,7 @@ class FusedKernel:
 
     def __init__(self, op: Fused, reads_input: bool, goes_backwards: bool) -> None:
         self._op, self._reads_input, self._goes_backwards = op, reads_input, goes_backwards
+        self._is_winograd = _suits_winograd(op)
         self._constants: dict[int, tuple[Array, Array, Array | None]] = {}
 
     def bound(self, y: Array, x: Array, *others: Array) -> Callable[[int], object]:
@@ -43,7 +47,8 @@ class FusedKernel:
             self._constants.setdefault(filters, (self._packed(settings, filters), _repeated(op.shift, filters), slopes))
         packed, bias, slopes = self._constants[filters]
         epilogue = (address(bias), address(addend), pitches[2], address(slopes), *(op.clip or (-math.inf, math.inf)))
-        layer = extension().layer(settings, address(packed), address(y), *epilogue, self._goes_backwards)
+        ways = (self._goes_backwards, self._is_winograd)
+        layer = extension().layer(settings, address(packed), address(y), *epilogue, *ways)
         return partial(extension().run_layer, layer)
 
     def _geometry(self, rank: int) -> images.Geometry:
@@ -63,9 +68,22 @@ class FusedKernel:
             weight = by_group * scale.reshape(op.groups, 1, -1, 1)
         elif (scale != 1).any():
             weight = weight.reshape(filters, -1) * scale[:, None]
+        if self._is_winograd:
+            both_axes = np.kron(_WINOGRAD_TRANSFORM, _WINOGRAD_TRANSFORM)
+            weight, points = both_axes @ weight.reshape(-1, 9).T, len(both_axes)
+            settings = images.convolution(
+                (1, weight.size // filters), (1, points * filters), images.Geometry(), points, False
+            )
         weight, packed = np.ascontiguousarray(weight, np.float32), aligned_floats(extension().packed_size(settings))
         extension().pack_weight(settings, address(weight), address(packed))
         return packed
+
+
+def _suits_winograd(op: Fused) -> bool:
+    if op.convolve is None or op.weight is None or op.weight.shape[2:] != (3, 3):
+        return False
+    is_plain = op.convolve == Convolve((1, 1), op.convolve.pads, (1, 1))
+    return is_plain and len(op.weight) in _WINOGRAD_FILTERS and op.weight.shape[1] in _WINOGRAD_CHANNELS
 
 
 def bound_pool(op: Pool, y: Array, x: Array) -> Step:
@@ -73,6 +91,11 @@ def bound_pool(op: Pool, y: Array, x: Array) -> Step:
     window = images.Geometry(op.window, op.strides, op.pads) if op.window else whole
     settings = images.pooling(x.shape, y.shape, window, op.function == "mean", (_pitch(x), _pitch(y)))
     return partial(extension().pool, settings, address(x), address(y))
+
+
+def bound_local_response(op: LocalResponse, y: Array, x: Array) -> Step:
+    settings = (x.size // x.shape[1], x.shape[1], _pitch(x), _pitch(y), op.size, op.alpha, op.bias)
+    return partial(extension().local_response, settings, address(x), address(y))
 
 
 def bound_softmax(op: Softmax, y: Array, x: Array) -> Step | None:

@@ -11,14 +11,14 @@ from netwright.csrc import extension, missing_kernels
 from netwright.csrc.images import FEW_CHANNELS
 from netwright.engines.native import arrays
 from netwright.engines.native.fusion import Fused, Program, Stretch, fused
-from netwright.engines.native.kernels import FusedKernel, Step, address, bound_pool, bound_softmax
+from netwright.engines.native.kernels import FusedKernel, Step, address, bound_local_response, bound_pool, bound_softmax
 from netwright.engines.native.memory import Layout, aligned_floats, joins_channels
 from netwright.graph.axes import Select, View
 from netwright.graph.hosting import Host, stages
 from netwright.graph.model import Array, Graph, Node
 from netwright.graph.ops import ShapeProblem, Softmax
 from netwright.graph.sizes import known
-from netwright.graph.windows import Pool
+from netwright.graph.windows import LocalResponse, Pool
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
 Shapes = tuple[tuple[int, ...], ...]
@@ -175,6 +175,8 @@ class KernelSession:
             yield (lambda: layer(address(given[x]))) if x in self._read_in_place else partial(layer, address(values[x]))
         elif isinstance(op, Pool):
             yield bound_pool(op, values[name], *inputs)
+        elif isinstance(op, LocalResponse):
+            yield bound_local_response(op, values[name], *inputs)
         elif isinstance(op, Stretch):
             yield partial(_run_stretch, self._stretches[op], inputs, [values[name] for name in node.outputs])
         elif name in self._program.fixed:

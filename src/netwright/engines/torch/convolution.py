@@ -4,7 +4,7 @@ PyTorch's CPU library generates code for every new size, which takes longer than
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class _Step:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class Plan:
     """The values are the chain's, and then the pools' winners. All but inputs and results lie in one workspace.
 
     `layouts` has None for an input that only lends its sizes. `offsets` are in bytes, and end with the total.
@@ -58,12 +58,50 @@ class _Plan:
     layouts: list[torch.memory_format | None]
     offsets: list[int]
 
+    def addresses(self, workspace: int) -> list[int]:
+        """Those of the inputs and results are still to be put in."""
+        return [workspace + offset for offset in self.offsets[:-1]] + [0]
+
+    def forward(self, at: list[int]) -> None:
+        for step in self.steps:
+            arrays = at[step.x], at[step.addend], at[step.weight], at[step.bias], at[step.y], at[step.winners]
+            kernels.native.block_forward(step.block, *arrays)
+
+    def backward(self, at: list[int], d_at: list[int], written: set[int], d_inputs: Mapping[int, Tensor]) -> None:
+        """From the gradients that are `written`, to which it adds the others. An input that needs none is at 0.
+
+        `d_inputs` must have the gradients of weights that several blocks share.
+        """
+        for step in self.steps:
+            if not (d_at[step.weight] or d_at[step.x] or d_at[step.addend] or d_at[step.bias]):
+                d_at[step.y] = 0
+        for step in reversed(self.steps):
+            if not (d_at[step.y] and step.y in written):
+                continue
+            # The kernel replaces the gradients of weights, so a shared one's is set aside meanwhile.
+            shared = {n: d_inputs[n].clone() for n in (step.weight, step.bias) if n in written and n in d_inputs}
+            arrays = at[step.x], at[step.weight], at[step.y], at[step.winners], d_at[step.y]
+            gradients = d_at[step.x], d_at[step.addend], d_at[step.weight], d_at[step.bias]
+            adds = step.x in written or step.x == step.addend, step.addend in written
+            kernels.native.block_backward(step.block, *arrays, *gradients, *map(int, adds))
+            written.update((step.x, step.addend, step.weight, step.bias))
+            for number, earlier in shared.items():
+                d_inputs[number].add_(earlier)
+
+    def reads_every_block(self, results: Sequence[int]) -> bool:
+        """A block that only lends its sizes gets no gradient."""
+        read = {*results, *(number for step in self.steps for number in (step.x, step.addend))}
+        return all(step.y in read for step in self.steps)
+
 
 def convolve_if_small(chain: Chain, *inputs: Tensor) -> tuple[Tensor, ...] | None:
     if not kernels.accept(*inputs):
         return None
-    plan = _plan(chain, _TEAM.get(), *[(x.shape, x.requires_grad) for x in inputs])
-    return _Convolutions.apply(plan, *inputs) if plan else None
+    return _Convolutions.apply(plan, *inputs) if (plan := plan_for(chain, inputs)) else None
+
+
+def plan_for(chain: Chain, inputs: Sequence[Tensor]) -> Plan | None:
+    return _plan(chain, _TEAM.get(), *[(x.shape, x.requires_grad) for x in inputs])
 
 
 @contextmanager
@@ -77,7 +115,7 @@ def kernel_threads(count: int) -> Iterator[None]:
 
 
 @lru_cache(1024)
-def _plan(chain: Chain, threads: int, *inputs: tuple[Sizes, bool]) -> _Plan | None:
+def _plan(chain: Chain, threads: int, *inputs: tuple[Sizes, bool]) -> Plan | None:
     """None unless every block is small. Each input is its shape, and whether it needs a gradient."""
     shapes, steps, winners = [tuple(shape) for shape, _ in inputs], [], list[Sizes]()
     first_winners, planar = len(inputs) + len(chain.blocks), _planar(chain, inputs)
@@ -103,7 +141,7 @@ def _plan(chain: Chain, threads: int, *inputs: tuple[Sizes, bool]) -> _Plan | No
     for number, shape in enumerate(shapes + winners):
         size = 0 if number < len(inputs) or number in chain.results else math.prod(shape) * _FLOAT_BYTES
         offsets.append(offsets[-1] + size + -size % _LINE_BYTES)
-    return _Plan(chain, steps, shapes, [layouts.get(number) for number in range(len(inputs))], offsets)
+    return Plan(chain, steps, shapes, [layouts.get(number) for number in range(len(inputs))], offsets)
 
 
 def _planar(chain: Chain, inputs: Sequence[tuple[Sizes, bool]]) -> set[int]:
@@ -163,26 +201,16 @@ def _new(shape: Sizes, layout: torch.memory_format | None) -> Tensor:
     return torch.empty(shape, dtype=torch.float32, device="cpu", memory_format=layout)
 
 
-def _workspace(plan: _Plan, values: int) -> tuple[Tensor, list[int]]:
-    """For that many values, with the address of each."""
-    memory = _new((plan.offsets[values] // _FLOAT_BYTES,), None)
-    start = memory.data_ptr()
-    return memory, [start + offset for offset in plan.offsets[:values]] + [0]
-
-
 class _Convolutions(torch.autograd.Function):
     """One function for a whole chain, since each costs as much as a small convolution does. So does a tensor."""
 
     @staticmethod
-    def forward(ctx: Any, plan: _Plan, *given: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, plan: Plan, *given: Tensor) -> tuple[Tensor, ...]:
         pairs = zip(given, plan.layouts, strict=True)
         inputs = [x if layout is None else x.contiguous(memory_format=layout) for x, layout in pairs]
         results = [_new(plan.shapes[number], LAYOUTS[len(plan.shapes[number])]) for number in plan.chain.results]
-        workspace, at = _workspace(plan, len(plan.offsets) - 1)
-        _place(plan, at, *inputs, *results)
-        for step in plan.steps:
-            arrays = at[step.x], at[step.addend], at[step.weight], at[step.bias], at[step.y], at[step.winners]
-            kernels.native.block_forward(step.block, *arrays)
+        workspace = _new((plan.offsets[-1] // _FLOAT_BYTES,), None)
+        plan.forward(_addresses(plan, workspace, *inputs, *results))
         ctx.plan = plan
         ctx.save_for_backward(workspace, *inputs, *results)
         return tuple(results)
@@ -192,55 +220,28 @@ class _Convolutions(torch.autograd.Function):
         if torch.is_grad_enabled():
             raise RuntimeError("for gradients of gradients, set NETWRIGHT_NO_KERNELS=1")
         plan, (workspace, *saved) = ctx.plan, ctx.saved_tensors
-        chain, start = plan.chain, workspace.data_ptr()
-        at = [start + offset for offset in plan.offsets[:-1]] + [0]
-        _place(plan, at, *saved)
-
-        wanted = [
-            wants and layout is not None for wants, layout in zip(ctx.needs_input_grad[1:], plan.layouts, strict=True)
-        ]
-        d_inputs = [
-            _new(plan.shapes[number], plan.layouts[number]) if wants else None for number, wants in enumerate(wanted)
-        ]
+        wanted = zip(ctx.needs_input_grad[1:], plan.layouts, strict=True)
+        d_inputs = {
+            number: _new(plan.shapes[number], layout)
+            for number, (wants, layout) in enumerate(wanted)
+            if wants and layout is not None
+        }
+        found = [d_inputs.get(number) for number in range(len(plan.layouts))]
         # The blocks that read a result add to its gradient, which is not ours to change.
         copied = [
-            (d.clone if number in chain.read_inside else d.contiguous)(memory_format=LAYOUTS[d.ndim])
-            for number, d in zip(chain.results, d_results, strict=True)
+            (d.clone if number in plan.chain.read_inside else d.contiguous)(memory_format=LAYOUTS[d.ndim])
+            for number, d in zip(plan.chain.results, d_results, strict=True)
         ]
-        _memory, d_at = _workspace(plan, len(plan.shapes))
-        _place(plan, d_at, *d_inputs, *copied)
-        for step in plan.steps:
-            if not any(d_at[number] for number in (step.x, step.addend, step.weight, step.bias)):
-                d_at[step.y] = 0
-        _go_back(plan, at, d_at, d_inputs)
-        return None, *d_inputs
+        d_workspace, written = torch.empty_like(workspace), set(plan.chain.results)
+        at, d_at = _addresses(plan, workspace, *saved), _addresses(plan, d_workspace, *found, *copied)
+        plan.backward(at, d_at, written, d_inputs)
+        for number in d_inputs.keys() - written:
+            d_inputs[number].zero_()
+        return None, *found
 
 
-def _place(plan: _Plan, addresses: list[int], *tensors: Tensor | None) -> None:
-    """The inputs and results, which are outside the workspace."""
-    for number, tensor in zip((*range(len(plan.layouts)), *plan.chain.results), tensors, strict=True):
+def _addresses(plan: Plan, workspace: Tensor, *inputs_and_results: Tensor | None) -> list[int]:
+    addresses = plan.addresses(workspace.data_ptr())
+    for number, tensor in zip((*range(len(plan.layouts)), *plan.chain.results), inputs_and_results, strict=True):
         addresses[number] = 0 if tensor is None else tensor.data_ptr()
-
-
-def _go_back(plan: _Plan, at: list[int], d_at: list[int], d_inputs: list[Tensor | None]) -> None:
-    """`d_at` is 0 for a value that needs no gradient."""
-    written = set(plan.chain.results)
-    for step in reversed(plan.steps):
-        if not (d_at[step.y] and step.y in written):
-            continue
-        # The kernel replaces the gradients of weights, so a shared one's is set aside meanwhile.
-        shared = [
-            (d, d.clone())
-            for number in (step.weight, step.bias)
-            if number in written and (d := d_inputs[number]) is not None
-        ]
-        arrays = at[step.x], at[step.weight], at[step.y], at[step.winners], d_at[step.y]
-        gradients = d_at[step.x], d_at[step.addend], d_at[step.weight], d_at[step.bias]
-        adds = step.x in written or step.x == step.addend, step.addend in written
-        kernels.native.block_backward(step.block, *arrays, *gradients, *map(int, adds))
-        written.update(number for number in (step.x, step.addend, step.weight, step.bias) if number != _NONE)
-        for replaced, earlier in shared:
-            replaced += earlier
-    for number, gradient in enumerate(d_inputs):
-        if gradient is not None and number not in written:
-            gradient.zero_()
+    return addresses

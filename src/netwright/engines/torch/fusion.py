@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
-from netwright.graph.axes import Crop, CrossEntropy, Differs, Total
+from netwright.graph.axes import Count, Crop, CrossEntropy, Differs, Total
 from netwright.graph.model import Graph, Node
 from netwright.graph.ops import Elementwise, Op, ShapeProblem
 from netwright.graph.sizes import Shape
@@ -131,7 +131,14 @@ def _joined(graph: Graph, node: Node, found: dict[str, Node]) -> Node | None:
 
 
 def _with_summed_losses(graph: Graph, nodes: list[Node]) -> list[Node]:
-    totals = {node.inputs[0]: node for node in nodes if node.op == Total() and graph.uses[node.inputs[0]] == 1}
+    # The losses have the sizes of the labels, so those can be counted instead.
+    labels = {node.outputs: node.inputs[1:] for node in nodes if isinstance(node.op, CrossEntropy)}
+    nodes = [
+        replace(node, inputs=labels.get(node.inputs, node.inputs)) if isinstance(node.op, Count) else node
+        for node in nodes
+    ]
+    uses = Counter([*graph.outputs, *(name for node in nodes for name in node.inputs)])
+    totals = {node.inputs[0]: node for node in nodes if node.op == Total() and uses[node.inputs[0]] == 1}
     changes: dict[int, Node | None] = {}
     for index, node in enumerate(nodes):
         if isinstance(node.op, CrossEntropy) and (total := totals.get(node.outputs[0])):

@@ -5,10 +5,13 @@ The library follows them unasked. It waits for ever on a pipe, and reads zeros w
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from netwright.diagnostics.findings import NetwrightError, failure
 from netwright.formats.caffe.blobs import hdf5_library, open_hdf5
@@ -34,6 +37,35 @@ def require_self_contained(file: Any, path: Path) -> None:
             continue
         advice = "Weights and solver states must hold all their values themselves. Save it again with Caffe."
         raise failure(path, f"/{name.decode(errors='replace')}", fault, advice)
+
+
+def read_if_plain(path: Path, names: Sequence[str], most_values: int) -> list[Any] | None:
+    """These datasets, if they are small arrays of floats that lie in the file itself. Otherwise, or on any fault, None.
+
+    h5py's objects take several times as long as its functions, which shows with a file for each sample.
+    """
+    h5py = hdf5_library()
+    if not path.is_file() or any("/" in name for name in names):
+        return None
+    access, arrays = h5py.h5p.create(h5py.h5p.FILE_ACCESS), []
+    access.set_file_locking(False, False)
+    try:
+        with closing(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, access)) as file:
+            for name in map(str.encode, names):
+                if file.links.get_info(name).type != h5py.h5l.TYPE_HARD:
+                    return None
+                dataset = h5py.h5d.open(file, name)
+                shape, dtype = dataset.shape, dataset.dtype
+                # Only a dataset that is written, and in one piece, has an offset.
+                if dataset.get_offset() is None or dataset.get_create_plist().get_external_count():
+                    return None
+                if dtype.kind != "f" or not shape or not 0 < math.prod(shape) <= most_values:
+                    return None
+                arrays.append(np.empty(shape, dtype))
+                dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, arrays[-1])
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError):
+        return None
+    return arrays
 
 
 class DataFile:

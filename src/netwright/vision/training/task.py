@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from netwright.diagnostics.findings import NetwrightError, warning
+from netwright.engines.torch.direct import DirectPass
 from netwright.engines.torch.module import GraphModule
 from netwright.files.outputs import Outputs, refuse_inputs
 from netwright.formats.caffe.lowering import Lowered
@@ -20,7 +21,7 @@ from netwright.formats.caffe.solver import Solver
 from netwright.graph.model import Parameter, Weights
 from netwright.training.state import Listener, RunState
 from netwright.training.task import Evaluation, Execution, Loss, Map, MicroBatch, Task, Terms, Watch
-from netwright.vision.batches import BatchResult, run_batch
+from netwright.vision.batches import BatchResult, run_batch, shapes_of
 from netwright.vision.evaluation import (
     BatchOutputs,
     Log,
@@ -139,7 +140,7 @@ class SolverTask(Task):
         self._tested = -1
         self._carried: list[dict[str, Any]] = [{} for _ in setup.tests]
         # Of the iteration that is being computed.
-        self._losses: dict[int, Tensor] = {}
+        self._losses: dict[int, Tensor | float] = {}
         self._updates: dict[str, Any] = {}
         self._shown: BatchResult | None = None
 
@@ -152,6 +153,7 @@ class SolverTask(Task):
         self._tensors = self.module.state_dict(keep_vars=True)
         self._device = next(self.module.parameters()).device
         self._rule = SolverRule(setup.solver, setup.train.first.owners, self._tensors)
+        self._direct = self._direct_pass()
         if setup.resumed:
             self._rule.set_history(setup.resumed.history)
         return self._rule
@@ -189,6 +191,26 @@ class SolverTask(Task):
             self._losses[batch_pass.number], self._updates = total.detach(), after
             self._shown = result if is_shown else None
         return Loss(total, 1, {name: values - before[name] for name, values in after.items()})
+
+    def direct_sums(self, batch: MicroBatch) -> Tensor | None:
+        network, batch_pass = self._setup.train, batch.host
+        if (
+            not self._direct
+            or batch_pass.parts > 1
+            or self.display.is_due(self.schedule.iteration_at(batch_pass.position))
+        ):
+            return None
+        inputs = {name: batch.tensors[f"0/{name}"] for name in network.first.inputs}
+        if (found := self._direct(network.program(shapes_of(inputs), tuple(network.first.losses)), inputs)) is None:
+            return None
+        self._losses[batch_pass.number], self._shown = found[0], None
+        return found[1]
+
+    def _direct_pass(self) -> DirectPass | None:
+        network = self._setup.train
+        if self._device.type != "cpu" or network.has_effects or network.indices.computed or self.running_statistics():
+            return None
+        return DirectPass(self._tensors, [name for name, _ in self.module.named_parameters()], network.first.losses)
 
     def running_statistics(self) -> dict[str, Tensor]:
         constants = self._setup.weights.keys() - self._setup.train.first.notes.updates.keys()

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import groupby
@@ -16,7 +17,7 @@ from netwright.diagnostics.suggestions import did_you_mean
 from netwright.formats.caffe.blobs import hdf5_faults, is_hdf5, require_written
 from netwright.formats.caffe.data.source import Block, Rows, Source, listed
 from netwright.formats.caffe.definition import LayerDefinition
-from netwright.formats.caffe.hdf5_links import DataFile
+from netwright.formats.caffe.hdf5_links import DataFile, read_if_plain
 from netwright.formats.caffe.layer import MAX_VALUES
 from netwright.formats.caffe.paths import exists, missing_file_advice
 from netwright.graph.sizes import describe
@@ -89,7 +90,9 @@ class Hdf5Source(Source):
         return Place(str(self._files[file]), f"row {start + row}" if self._counts[file] > 1 else None)
 
     def _index(self, path: Path) -> int:
-        datasets = self._open(path)
+        most_values = min(self._room, _BLOCK_BYTES) // np.float32().itemsize // len(self.tops)
+        plain = read_if_plain(path, self.tops, most_values)
+        datasets = plain if plain and len(set(map(len, plain))) == 1 else self._open(path)
         if (size := _bytes_as_floats(datasets)) <= min(self._room, _BLOCK_BYTES):
             with hdf5_faults(path):
                 self._kept[len(self._files)] = tuple(_as_floats(values[()]) for values in datasets)
@@ -121,19 +124,19 @@ class Hdf5Source(Source):
                 raise failure(path, None, message, advice)
         return datasets
 
-    def _file_order_in(self, epoch: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def _file_order_in(self, epoch: int) -> tuple[list[int], list[int]]:
         """The files, and where each ends."""
         order = self.random(epoch, 0).permutation(len(self._files)) if self.is_shuffled else np.arange(len(self._files))
-        return order, self._counts[order].cumsum()
+        return order.tolist(), self._counts[order].cumsum().tolist()
 
     def _rows_of_batch(self, number: int) -> Iterator[tuple[int, NDArray[np.int64]]]:
         position, left, total = number * self.batch_size, self.batch_size, len(self)
         while left:
             epoch, offset = divmod(position, total)
             order, ends = self._file_order(epoch * self.is_shuffled)
-            index = ends.searchsorted(offset, "right")
-            file, count = int(order[index]), min(left, int(ends[index]) - offset)
-            first = offset - int(ends[index] - self._counts[file])
+            index = bisect_right(ends, offset)
+            file, count = order[index], min(left, ends[index] - offset)
+            first = offset - (ends[index - 1] if index else 0)
             rows = np.arange(first, first + count)
             yield file, self._row_order(epoch, file)[rows] if self.is_shuffled and self._counts[file] > 1 else rows
             position, left = position + count, left - count
