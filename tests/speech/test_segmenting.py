@@ -65,7 +65,9 @@ def test_segments_are_the_same_whole_and_in_chunks_and_feed_a_data_folder(detect
     assert model.segments("a.wav") == model.segments(samples, rate) == found
 
 
-@pytest.mark.parametrize(("name", "rate", "channels"), [("b c.flac", 44100, 2), ("b.ogg", 16000, 1), ("b", 6000, 3)])
+@pytest.mark.parametrize(
+    ("name", "rate", "channels"), [("b c.flac", 44100, 2), ("b.ogg", 16000, 1), ("b.mp3", 22050, 1), ("b", 6000, 3)]
+)
 def test_any_rate_form_and_channels(detector, cli, name, rate, channels):
     samples = np.tile(fsmn_toy.noise_between(SPANS, SECONDS, rate)[:, None], channels)
     soundfile.write(name, samples, rate, format=None if "." in name else "WAV")
@@ -78,6 +80,15 @@ def test_the_options_change_the_rules(detector, cli):
     assert len(spans(cli("speech segment vad a.wav --max-silence 0.2"))) == 3
     assert max(end - start for start, end in spans(cli("speech segment vad a.wav --max-length 0.5"))) < 0.501
     assert spans(cli("speech segment vad a.wav --threshold 0.001")) == [(0, 6.98)]
+
+
+def test_the_settings_can_rule_out_quiet_frames(detector, cli):
+    samples = fsmn_toy.noise_between(SPANS, SECONDS)
+    samples[4 * fsmn_toy.RATE :] /= 10
+    soundfile.write("a.wav", samples, fsmn_toy.RATE), fsmn_toy.write_detector("strict", decibel_thres=0)
+    assert len(spans(cli("speech segment vad a.wav"))) == 2
+    for options in ("", "--chunk 3"):
+        np.testing.assert_allclose(spans(cli(f"speech segment strict a.wav {options}")), EXPECTED[:1], atol=0.03)
 
 
 def test_a_pipe_is_heard_while_it_is_still_open(detector):

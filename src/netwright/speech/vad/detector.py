@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from netwright.formats.fsmn.settings import DetectorRules
 
 _ENERGY_FLOOR = 1e-6
+_NO_THRESHOLD = -100.0  # decibels
 _SECONDS_AT_ONCE = 10
 
 
@@ -91,17 +92,21 @@ class SpeechStream:
     def _reset(self) -> None:
         self._resampler, self._bank = Resampler(self._rate, self._options.rate), FbankStream(self._options)
         self._endpointer = Endpointer(self._rules, round(1000 * self._step, 6))
-        self._levels = _Levels(self._options, self._skip)
+        # With FunASR's own values, no frame is quiet enough for its level to count.
+        heeds_levels = max(self._rules.decibel_thres, self._rules.snr_thres) > _NO_THRESHOLD
+        self._levels = _Levels(self._options, self._skip) if heeds_levels else None
 
     def _of_samples(self, samples: Array) -> list[Speech]:
-        self._levels.add(samples)
+        if self._levels:
+            self._levels.add(samples)
         return self._of_scores(self._scores.push(self._bank.push(samples)))
 
     def _of_scores(self, logits: Array) -> list[Speech]:
         if not len(logits):
             return []
         silences = posteriors_of(logits)[:, self._rules.sil_pdf_ids].sum(axis=1)
-        return self._in_seconds(self._endpointer.push(silences.tolist(), self._levels.take(len(logits))))
+        levels = self._levels.take(len(logits)) if self._levels else [0.0] * len(logits)
+        return self._in_seconds(self._endpointer.push(silences.tolist(), levels))
 
     def _in_seconds(self, spans: list[Span]) -> list[Speech]:
         return [Speech(self._seconds(start), self._seconds(end)) for start, end in spans]
