@@ -212,5 +212,9 @@ class _Loader(yaml.SafeLoader):
             raise ValueError
 
 
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_sequence(node))
+def _tuple_as_list(loader: _Loader, node: Any) -> list[Any]:
+    return loader.construct_sequence(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _tuple_as_list)
 _Loader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
