@@ -24,7 +24,7 @@ class GraphModule(nn.Module):
         super().__init__()
         self.graph = graph
         for name, parameter in graph.parameters.items():
-            values = torch.tensor(weights[name])
+            values = torch.tensor(weights[name]).contiguous()  # the kernels go by rows, and some come transposed
             if parameter.rate:
                 self.register_parameter(name, nn.Parameter(values))
             else:

@@ -78,9 +78,7 @@ def _checksum(value: object) -> str:
 def _task(session: Session, job: TranslationJob, data: Prepared) -> PairTask:
     options, start, tokens = session.options, job.start, data.training.target_tokens
     if start:
-        sizes = start.folder.network.sizes
-        # Some are transposed views of the files, and the optimiser's kernel goes by rows.
-        weights = {name: np.ascontiguousarray(values) for name, values in start.folder.network.weights().items()}
+        sizes, weights = start.folder.network.sizes, start.folder.network.weights()
     else:
         is_large = tokens >= _TOKENS_FOR_SAMPLES_SIZE
         units = session.resolve("units", _SAMPLES_UNITS if is_large else _SMALL_UNITS)
