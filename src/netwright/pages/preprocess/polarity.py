@@ -4,7 +4,7 @@ Such a panel is a dark area whose holes are letters. The holes of a dark letter 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -77,10 +77,13 @@ def _panels_in(dark: Mask, grey: Pixels) -> Iterator[tuple[tuple[int, int], Mask
     """Within one dark area: the top left corner of each, its pixels, and its tone."""
     outlines, _ = cv2.findContours(dark.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     filled = cv2.drawContours(np.zeros(dark.shape, np.uint8), outlines, -1, (1,), cv2.FILLED).view(np.bool_)
-    if np.count_nonzero(filled) - np.count_nonzero(dark) < 8:
+    is_hole = filled & ~dark
+    if np.count_nonzero(is_hole) < 8:
         return
-    holes = Marks.of(filled & ~dark)
-    letters = _letters(holes)
+    # Where a level cuts through the grain of the paper, there are hundreds of areas, whose holes are hardly lighter.
+    step = len(dark) // 50 + 1
+    holes, ground = Marks.of(is_hole), quantile(grey[::step][dark[::step]], 0.5)
+    letters = _letters(holes, holes.maxima(grey) >= ground + _CONTRAST)
     if not len(letters):
         return
     size = quantile(holes.boxes.height[letters], 0.5)
@@ -99,21 +102,20 @@ def _panels_in(dark: Mask, grey: Pixels) -> Iterator[tuple[tuple[int, int], Mask
             yield (place[0].start, place[1].start), *found
 
 
-def _letters(holes: Marks) -> np.ndarray:
+def _letters(holes: Marks, is_light: Mask) -> np.ndarray:
     boxes, found = holes.boxes, []
-    (tall,) = np.nonzero(
-        (boxes.height >= 5) & (boxes.width >= 2) & (holes.areas < _CONVEX * boxes.width * boxes.height)
-    )
+    is_tall = is_light & (boxes.height >= 5) & (boxes.width >= 2)
+    (tall,) = np.nonzero(is_tall & (holes.areas < _CONVEX * boxes.width * boxes.height))
     for index in tall[np.argsort(-holes.areas[tall])[:_MOST_PANELS]].tolist():
         hole = (holes.labels[holes.place(index)] == index + 1).view(np.uint8)
         contours, _ = cv2.findContours(hole, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        if len(contours) <= _MOST_COUNTERS and holes.areas[index] < _CONVEX * np.count_nonzero(_hull(hole)):
+        if len(contours) <= _MOST_COUNTERS and holes.areas[index] < _CONVEX * np.count_nonzero(_hull(hole, contours)):
             found.append(index)
     return np.array(found, np.intp)
 
 
-def _hull(shape: np.ndarray) -> Mask:
-    contours, _ = cv2.findContours(shape.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+def _hull(shape: np.ndarray, contours: Sequence[np.ndarray] = ()) -> Mask:
+    contours = contours or cv2.findContours(shape.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     hull = cv2.convexHull(np.concatenate(contours))
     return cv2.fillConvexPoly(np.zeros(shape.shape, np.uint8), hull, (1,)).view(np.bool_)
 
@@ -121,7 +123,7 @@ def _hull(shape: np.ndarray) -> Mask:
 def _outline(body: Mask, dark: Mask, paper: Mask, letters: int, size: float) -> Mask | None:
     """Which pixels belong to the panel, if it has the shape of one."""
     hull, (height, width) = _hull(body), body.shape
-    border = hull & grown(np.pad(~hull, 1, constant_values=True), 5, 5)[1:-1, 1:-1]
+    border = hull > cv2.erode(hull.view(np.uint8), np.ones((5, 5), np.uint8), borderValue=(0,)).view(np.bool_)
     inside = hull & ~paper
     share = dark[inside].mean()
     if letters < 3 and width < 1.5 * height and (share < 0.68 or (height > 1.15 * width and hull.mean() < 0.93)):
@@ -134,7 +136,7 @@ def _outline(body: Mask, dark: Mask, paper: Mask, letters: int, size: float) -> 
 def _with_light_text(inside: Mask, grey: Pixels, size: float) -> tuple[Mask, int] | None:
     """A panel has an even tone. One of middle tone may bear dark text too, which is left out of it."""
     tones = grey[inside]
-    tones = np.sort(tones[:: len(tones) // 50_000 + 1])
+    tones = np.sort(tones[:: len(tones) // 50_000 + 1], kind="stable")  # by radix
     ground = int(tones[len(tones) // 2])
     contrast = int(tones[-1 - len(tones) // 2000]) - ground
     if contrast < max(_CONTRAST, 0.5 * (ground - int(tones[len(tones) // 200]))):
