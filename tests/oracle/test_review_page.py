@@ -131,6 +131,30 @@ def test_two_tabs_never_overwrite_each_other_unseen(tmp_path, visit):
         wait_for(lambda: file.read_text() == "second\n")
 
 
+def test_a_refused_verdict_writes_nothing_and_the_direction_follows_the_typing(tmp_path, visit):
+    for stem in "ab":
+        Image.new("L", (300, 40), 200).save(tmp_path / f"{stem}.png")
+    with reviewing(tmp_path) as client:
+        page = visit(client)
+        field(page).press("Enter")
+        expect(page.locator(".current .problem")).to_contain_text("empty")
+        decide(page, "ArrowDown")
+        file = text_file(tmp_path, name(page))
+        field(page).fill("abc")
+        expect(page.locator(".current .state")).to_have_text("saved")
+        assert list(tmp_path.glob("*.gt.txt")) == [file]
+        page.reload()
+        field(page).fill("كتاب.")
+        expect(field(page)).to_have_css("direction", "rtl")
+        file.write_text("from an editor")
+        page.keyboard.type("!")
+        expect(page.locator(".current .conflict")).to_be_visible()
+        page.keyboard.press("Escape")
+        page.locator("h1").click()
+        page.keyboard.press("Enter")
+        expect(field(page)).to_have_value("from an editor")
+
+
 def test_killing_the_server_while_typing_loses_no_accepted_line(tmp_path, visit):
     with server_process(write_lines(tmp_path, 12)) as (process, client):
         page, accepted = visit(client), {}
@@ -170,6 +194,9 @@ def test_a_transcribed_set_is_proofread_and_trained_on(tmp_path, visit):
         expect(page.get_by_text("40 lines can be trained on")).to_be_visible()
         page.get_by_role("button", name="Train").click()
         expect(page.get_by_role("button", name="Stop")).to_be_visible()
+        page.route("**/status?*", lambda route: route.abort())
+        expect(page.get_by_text("Training was stopped")).to_be_visible()
+        page.unroute("**/status?*")
         expect(page.get_by_text("Errors now")).to_be_visible(timeout=600_000)
         with page.expect_download() as download:
             page.get_by_role("link", name="model-1.traineddata").click()

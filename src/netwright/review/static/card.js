@@ -73,6 +73,7 @@ export class Card {
   }
 
   async discardTyping() {
+    if (this.#conflict) return this.#resolve(false);
     if (this.input.value === this.original.proposal && this.line.version === this.original.version) return;
     const original = this.original;
     if (await this.save(original.status, original.text)) this.reset({ ...original, version: this.line.version });
@@ -118,18 +119,23 @@ export class Card {
 
   async #send(status, text) {
     if (this.#conflict) return false;
+    const wasRightToLeft = this.#isRightToLeft();
     try {
       this.line = await call("PUT", `lines/${this.id}`, { body: { version: this.line.version, status, text } });
       this.element.classList.remove("unsaved");
       this.#complain(null);
       return true;
     } catch (problem) {
-      this.element.classList.add("unsaved");
+      // Only typing is saved again later. A verdict that failed must not turn a raw reading into an edit.
+      if (status === "edited" || problem instanceof Conflict || this.input.value !== this.line.proposal) {
+        this.element.classList.add("unsaved");
+      }
       if (problem instanceof Conflict) this.#showConflict(problem.line, status, text);
       else this.#complain(problem instanceof Offline ? `Not saved. ${problem.message}` : problem.message);
       return false;
     } finally {
       this.#show();
+      if (wasRightToLeft !== this.#isRightToLeft()) this.fit();
     }
   }
 
@@ -164,7 +170,7 @@ export class Card {
   }
 
   #isRightToLeft() {
-    return this.original.right_to_left ?? this.input.matches(":dir(rtl)");
+    return this.line.right_to_left ?? this.input.matches(":dir(rtl)");
   }
 
   #show() {
@@ -174,7 +180,8 @@ export class Card {
     find(".state", this.element).textContent = this.isUnsaved ? "not saved" : (STATE_NAMES[line.status] ?? "");
     find(".test", this.element).hidden = !line.is_test;
     find(".suggested", this.element).hidden = !line.is_suggestion;
-    input.dir = marks.dir = original.right_to_left === null ? "auto" : original.right_to_left ? "rtl" : "ltr";
+    input.dir = marks.dir = line.right_to_left === null ? "auto" : line.right_to_left ? "rtl" : "ltr";
+    find(".reading", this.element).dir = this.#isRightToLeft() ? "rtl" : "ltr";
     const isOpen = line.status === "unchecked" || line.status === "edited" || line.status === "skipped";
     const reading = isOpen && original.reading !== input.value ? original.reading : null;
     const [typed, read, proposed] = [input.value, reading ?? "", original.proposal].map(wordsOf);

@@ -36,6 +36,11 @@ async function refresh() {
   } catch (problem) {
     const advice = " All accepted lines are saved. To go on, run “netwright ocr review” and open the address that it prints.";
     say(find("#offline"), problem.message + (problem instanceof Offline ? advice : ""));
+    // A run does not outlive its server.
+    if (problem instanceof Offline && ["running", "stopping"].includes(status?.run?.phase)) {
+      status.run.phase = "stopped";
+      showStatus(status);
+    }
   }
 }
 
@@ -77,7 +82,8 @@ function showPage(line) {
   const share = (part, whole) => `${(100 * part) / whole}%`;
   find("#page-title").textContent = number > 1 ? `${file}, page ${number}` : file;
   find("#page .problem").hidden = true;
-  Object.assign(find("#page .sheet"), { hidden: false }).style.aspectRatio = `${width} / ${height}`;
+  find("#page .sheet").hidden = false;
+  Object.assign(find("#page .sheet").style, { aspectRatio: `${width} / ${height}`, maxWidth: `${width}px` });
   find("#page img").src = address(`lines/${line.id}/page`);
   Object.assign(find("#page .frame").style, {
     left: share(left, width),
@@ -101,6 +107,8 @@ function actionFor(event) {
     const neighbour = { ArrowLeft: event.target.previousElementSibling, ArrowRight: event.target.nextElementSibling }[event.key];
     return neighbour ? () => neighbour.focus() : undefined;
   }
+  // After a click beside the lines, Enter leads back to the text.
+  if (event.target === document.body && event.key === "Enter") return () => list.current?.input.focus();
   if (event.target !== list.current?.input) return undefined;
   const moves = { ArrowUp: () => list.move(-1), ArrowDown: () => list.move(1) };
   return { Enter: actions.accept, Escape: () => list.current.discardTyping(), ...moves }[event.key];

@@ -52,9 +52,9 @@ function emptyText(status, view) {
   return ["This folder has no scans or lines", "Put images of pages or lines, or PDFs, into it. Then start the review again."];
 }
 
-function activityText({ activity: { what, done, total }, model }) {
+function activityText({ activity: { what, done, total, pages }, model }) {
   if (what === "listing") return `Looking through the folder${done ? `: ${counted(done, "line")}` : "…"}`;
-  if (what === "cutting") return `Finding the lines of scan ${done + 1} of ${total}…`;
+  if (what === "cutting") return `Finding the lines of scan ${done + 1} of ${total}${pages > 1 ? `: ${counted(pages, "page")}` : "…"}`;
   if (what === "reading") return `Reading with ${model}${total ? `: ${done.toLocaleString("en")} of ${counted(total, "line")}` : "…"}`;
   return null;
 }
@@ -83,12 +83,13 @@ function showTraining(status) {
 }
 
 function showRun(run, isRunning) {
+  const sameAdvice = run.cer > 0 && run.cer === run.start_cer ? " It reads no better yet. Check more lines." : "";
   const phases = {
     running: `Training on ${counted(run.lines, "line")}. You can go on checking.`,
     stopping: "Stopping, and saving a checkpoint…",
     stopped: "Training was stopped, with a checkpoint.",
     failed: "Training failed.",
-    finished: run.is_in_use ? `Trained on ${counted(run.lines, "line")}.` : "The new model read no better, so it is not used. Check more lines.",
+    finished: run.is_in_use ? `Trained on ${counted(run.lines, "line")}.${sameAdvice}` : "The new model read worse, so it is not used. Check more lines.",
   };
   say(find("#run-text"), phases[run.phase]);
   const bar = find("#run-progress");
