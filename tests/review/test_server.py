@@ -1,16 +1,21 @@
+import io
 import shutil
 import socket
+import threading
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 from PIL import Image
-from reviewing import SANS, reviewing, server_process, wait_for, write_page
+from reviewing import SANS, Client, reviewing, server_process, wait_for, write_page
 from toy import write_lines
 from toy_model import write_toy_model
 
 from netwright import NetwrightError, ocr
 from netwright.cli.main import run
+from netwright.pages.cutting import LineCutter
+from netwright.pages.line_folder import locked_journal
 from netwright.review import session
 
 
@@ -60,6 +65,105 @@ def test_a_scan_with_a_text_is_aligned(tmp_path):
     with reviewing(tmp_path, SANS) as client:
         assert client.status()["counts"]["aligned"] == 8
     assert ocr.evaluate(SANS, tmp_path, threads=1).skipped_lines == 0
+
+
+def test_a_text_that_comes_after_its_scan_was_cut_is_aligned(tmp_path):
+    truth = write_page(tmp_path / "a.png")
+    with reviewing(tmp_path, SANS) as client:
+        client.save(client.by_name()["lines/a_0001_001.png"], text="mine")
+    (tmp_path / "a.gt.txt").write_text(" ".join(truth))
+    with reviewing(tmp_path) as client:
+        counts = client.status()["counts"]
+    assert (counts["aligned"], counts["checked"], counts["unchecked"]) == (7, 1, 0)
+
+
+@pytest.fixture
+def endless_scan(tmp_path, monkeypatch):
+    """Gives an event that is set once its cutting has begun."""
+    write_page(tmp_path / "a.png", lines=6)
+    has_begun, real = threading.Event(), LineCutter.pages
+
+    def pages(cutter, path):
+        (page,) = real(cutter, path)
+        for _ in range(3000):
+            yield page
+            has_begun.set()
+            threading.Event().wait(0.02)
+        pytest.fail("it waited for the whole file")
+
+    monkeypatch.setattr(LineCutter, "pages", pages)
+    return has_begun
+
+
+def test_the_server_ends_in_the_middle_of_a_book_that_has_a_text(tmp_path, endless_scan):
+    (tmp_path / "a.gt.txt").write_text("a long text\n" * 99)
+    with ocr.review(tmp_path, model=SANS, threads=1) as served:
+        wait_for(lambda: Client(served.url).status()["activity"]["pages"] > 1, 60)
+    assert not (tmp_path / "lines").exists()
+
+
+def test_a_new_model_reads_the_lines_while_a_book_is_still_being_cut(tmp_path, model, endless_scan):
+    with (
+        locked_journal(tmp_path) as journal,
+        closing(session.Session(journal, LineCutter(SANS, "cpu", 1), 0, "cpu", 1)) as opened,
+    ):
+        opened.start()
+        assert endless_scan.wait(60)
+        first = next(opened.folder.rows("unchecked"))
+        opened.indexer.read_with(LineCutter(model, "cpu", 1))
+        wait_for(lambda: opened.folder.line(first.id).model != first.model, 60)
+
+
+def test_a_damaged_image_is_named_once_whatever_reads_it(lines, model):
+    (lines / "0000.png").write_bytes(b"junk")
+    with (
+        locked_journal(lines) as journal,
+        closing(session.Session(journal, LineCutter(model, "cpu", 1), 0, "cpu", 1)) as opened,
+    ):
+        opened.start()
+        wait_for(lambda: opened.indexer.generation)
+        opened.indexer.read_with(LineCutter(SANS, "cpu", 1))
+        wait_for(lambda: opened.indexer.generation > 1)
+        assert [finding["path"] for finding in opened.status()["findings"]] == ["0000.png"]
+
+
+def test_a_text_in_another_encoding_is_named_and_left_alone(lines, monkeypatch):
+    (lines / "0000.gt.txt").write_bytes("Größe".encode("cp1252"))
+    (lines / "0001.gt.txt").write_bytes("AB".encode("utf-16"))
+    monkeypatch.chdir(lines.parent)
+    with reviewing("lines") as client:
+        said = [(finding["path"], finding["message"]) for finding in client.status()["findings"]]
+        assert said == [(f"000{number}.gt.txt", "is not UTF-8 text") for number in (0, 1)]
+        line = client.by_name()["0002.png"]
+        (lines / "0002.gt.txt").write_bytes(b"\xe9")
+        assert client.put(line, "checked", "mine")[0] == 422 and len(client.lines()) == 13
+    assert (lines / "0002.gt.txt").read_bytes() == b"\xe9"
+
+
+@pytest.mark.parametrize("text", ["two\nlines", "l\ufffdst"])
+def test_a_faulty_text_comes_back_on_undo_and_is_not_accepted_unseen(lines, text):
+    (file := lines / "0000.gt.txt").write_text(text, "utf-8")
+    with reviewing(lines) as client:
+        client.save(client.save(client.by_name()["0000.png"], "edited", "typed"), "unchecked", text)
+        assert file.read_text("utf-8") == f"{text}\n"
+        assert client.ask("POST", "accept-transcriptions") == (200, 15)
+
+
+def test_the_journal_keeps_an_editors_text_that_replaced_a_half_edited_one(lines):
+    with reviewing(lines) as client:
+        client.save(client.by_name()["0000.png"], "edited", "half")
+        (lines / "0000.gt.txt").write_text("from an editor")
+        client.save(client.by_name()["0000.png"], text="mine")
+    assert '"was": "from an editor"' in (lines / "netwright-review.jsonl").read_text()
+
+
+def test_an_upright_column_is_shown_with_its_top_to_the_left(tmp_path):
+    column = Image.new("L", (40, 600), 255)
+    column.paste(0, (0, 0, 40, 40))
+    column.save(tmp_path / "column.png")
+    with reviewing(tmp_path) as client:
+        shown = Image.open(io.BytesIO(client.ask("GET", "lines/1/image")[1]))
+    assert shown.size == (600, 40) and not shown.getpixel((0, 0))
 
 
 def test_what_cannot_be_shown_is_named(tmp_path):

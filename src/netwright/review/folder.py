@@ -11,8 +11,10 @@ from pathlib import Path
 from netwright.diagnostics.findings import NetwrightError, Place, failure
 from netwright.files.atomic import unwritable
 from netwright.files.outputs import Outputs
-from netwright.ocr.data.journal import TRUSTED, Entry, Journal, Status, line_name, stored_text
+from netwright.files.reading import read_text
+from netwright.ocr.data.journal import TRUSTED, Entry, Journal, Status, line_name
 from netwright.ocr.data.lines import EMPTY, BadLine, checked_text
+from netwright.ocr.data.pairs import MAX_TEXT_BYTES
 from netwright.ocr.text import fold
 from netwright.pages.cutting import Words, text_of_words
 from netwright.pages.line_folder import CACHE_FOLDER
@@ -124,11 +126,14 @@ class ReviewFolder:
             if version_of(row) != version:
                 raise Conflict(row)
             path = self.file(row.text_file)
-            if text != row.text or status in TRUSTED:
+            known = self.journal.lines.get(row.name, {})
+            # Undo puts back what was there, even a text that could not be trained on.
+            if status in TRUSTED or text not in (row.text, known.get("was")):
                 text = _valid_text(text, status, path)
             entry: Entry = {"line": row.name, "status": status, "text": text}
             if text != row.text:
-                if row.text and row.status != "edited":
+                is_own_typing = row.status == "edited" and row.text == known.get("text")
+                if row.text and not is_own_typing:
                     entry["was"] = row.text
                 # The file goes first. If the server dies in between, the line counts as changed in an editor.
                 self._write(path, text)
@@ -140,13 +145,13 @@ class ReviewFolder:
             return saved
 
     def accept_transcriptions(self) -> int:
-        """Marks as checked every unchecked line that came with a text. Gives their number."""
+        """Marks as checked every unchecked line that came with a usable text. Gives their number."""
         total, last = 0, 0
         while rows := self.lines_with("unchecked", last, _AT_ONCE):
             last = rows[-1].id or 0
             with self.lock:
                 current = filter(None, (self.index.row(row.id or 0) for row in rows))
-                accepted = [row for row in current if row.status == "unchecked" and row.transcription]
+                accepted = [row for row in current if row.status == "unchecked" and _is_usable(row.transcription)]
                 self.journal.add({"line": row.name, "status": "checked", "text": row.text} for row in accepted)
                 self.index.put(queue.ranked(replace(row, status="checked")) for row in accepted)
             total += len(accepted)
@@ -160,7 +165,7 @@ class ReviewFolder:
             stat = self.file(relative[0]).stat()
         except OSError as problem:
             raise failure(image, None, f"cannot be read: {problem.strerror}", "Check its permissions.") from None
-        text, stamp = stored_text(self.file(relative[1])), f"{stat.st_size}-{stat.st_mtime_ns}"
+        text, stamp = _text_in(self.file(relative[1])), f"{stat.st_size}-{stat.st_mtime_ns}"
         status, draw = self.journal.status(name, text), queue.draw_for(name, self._seed)
         old = self.index.named(name)
         if old and (old.image, old.text_file, old.stamp) == (*relative, stamp):
@@ -168,7 +173,7 @@ class ReviewFolder:
         return old, Row(old.id if old else None, name, *relative, stamp, status, text, draw)
 
     def _refreshed(self, row: Row) -> Row:
-        text = stored_text(self.file(row.text_file))
+        text = _text_in(self.file(row.text_file))
         status = self.journal.status(row.name, text)
         if (text, status) == (row.text, row.status):
             return row
@@ -192,6 +197,15 @@ class ReviewFolder:
             path.unlink(missing_ok=True)
         except OSError as problem:
             raise unwritable(path, problem) from None
+
+
+def _text_in(path: Path) -> str | None:
+    """A file in another encoding is refused: the page would show it garbled, and an edit would destroy it."""
+    return read_text(path, MAX_TEXT_BYTES).strip() if os.path.lexists(path) else None
+
+
+def _is_usable(text: str | None) -> bool:
+    return not isinstance(checked_text(text or "", Place("")), BadLine)
 
 
 def _is_saved_reading(row: Row, words: Words) -> bool:

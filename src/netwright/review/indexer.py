@@ -4,7 +4,7 @@ import os
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from netwright.diagnostics.faults import Fault, Faults
@@ -43,11 +43,12 @@ class _Stopped(Exception):
 
 @dataclass(frozen=True)
 class Activity:
-    """`what` is "listing", "cutting", "reading" or "idle"."""
+    """`what` is "listing", "cutting", "reading" or "idle". `pages` are those of the current scan that are done."""
 
     what: str
     done: int = 0
     total: int | None = None
+    pages: int = 0
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,8 @@ class Indexer:
 
     def _complain(self, findings: tuple[Finding, ...]) -> None:
         if len(self.findings) < _MOST_FINDINGS:
-            self.findings += findings
+            # Each new model meets the same damaged images.
+            self.findings += [finding for finding in findings if finding not in self.findings]
         elif len(self.findings) == _MOST_FINDINGS:
             self.findings.append(note(None, None, "there are more such files", "`netwright check` lists them all."))
 
@@ -201,7 +203,10 @@ class Indexer:
 
     def _is_cut(self, scan: Path) -> bool:
         entry = self._folder.journal.scans.get(name_in(self._folder.path, scan), {})
-        return scan.exists() and entry.get("bytes") == scan.stat().st_size
+        try:
+            return (entry.get("bytes"), entry.get("text")) == (scan.stat().st_size, _text_checksum(scan))
+        except (OSError, NetwrightError):
+            return False  # Cutting it says what is wrong.
 
     def _cut_scan(self, scan: Path, lines: LineFolder) -> None:
         folder, model = self._folder, self._model
@@ -211,17 +216,21 @@ class Indexer:
         home = Path("review-lines" if os.path.lexists(folder.path / "lines" / JOURNAL_NAME) else "lines")
         stem = home / Path(source).with_suffix("")
         folder.file(stem)
-        text_file = names.first_existing(names.possible_texts(scan))
+        text_file, checksum = names.first_existing(names.possible_texts(scan)), _text_checksum(scan)
         for page, matches in self._pages(scan, text_file, model.cutter):
-            self._report(self.activity)
             with folder.lock:
                 added = lines.add(page, source, stem, text_file, matches)
             rows, _ = folder.register([(image_path(folder.path, name), text_path(folder.path, name)) for name in added])
             words = {name: cut.words for name, cut in zip(added, page.cuts, strict=True)}
             folder.set_readings([(row.id or 0, words[row.name]) for row in rows], model.fingerprint)
             found += len(added)
+            # A book takes hours to cut, and a model that was trained meanwhile should not wait for that.
+            if self._model is not model:
+                cutting = self.activity
+                self._read()
+                self._report(cutting)
         with folder.lock:
-            folder.journal.add([{"scan": source, "bytes": scan.stat().st_size}])
+            folder.journal.add([{"scan": source, "bytes": scan.stat().st_size, "text": checksum}])
         if not found:
             self._complain((warning(scan, None, "has no text that the model can find", "Check the image."),))
 
@@ -230,13 +239,19 @@ class Indexer:
     ) -> Iterator[tuple[CutPage, Sequence[Match | None]]]:
         """A scan that has a text for the whole of it is aligned with that."""
         if not text_file:
-            yield from ((page, [None] * len(page.cuts)) for page in cutter.pages(scan))
+            yield from ((page, [None] * len(page.cuts)) for page in self._counted(cutter.pages(scan)))
             return
         transcription = read_transcription(self._folder.file(text_file.relative_to(self._folder.path)))
-        pages = list(cutter.pages(scan))
+        pages = list(self._counted(cutter.pages(scan)))
         require_text(text_file, transcription, pages)
         matches = iter(align_pages(pages, transcription).matches)
         yield from ((page, [next(matches) for _ in page.cuts]) for page in pages)
+
+    def _counted(self, pages: Iterator[CutPage]) -> Iterator[CutPage]:
+        """Shows the progress within a long file, and lets the server end between its pages."""
+        for done, page in enumerate(pages, 1):
+            self._report(replace(self.activity, pages=done))
+            yield page
 
     def _read(self) -> None:
         folder, model = self._folder, self._model
@@ -260,6 +275,12 @@ class Indexer:
             self._report(Activity("reading", done := done + len(readings), len(waiting)))
             if self._model is not model:
                 return
+
+
+def _text_checksum(scan: Path) -> str | None:
+    """A text that is added or corrected later has the scan aligned again."""
+    text_file = names.first_existing(names.possible_texts(scan))
+    return file_hash(text_file)[:16] if text_file and text_file.is_file() else None
 
 
 def _bug(path: Path | None, problem: Exception) -> Finding:

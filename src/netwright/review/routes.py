@@ -2,9 +2,11 @@
 
 import re
 import secrets
+import sqlite3
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from flask import Flask, Response, abort, jsonify, request, send_file, send_from_directory
 from werkzeug.exceptions import HTTPException
 
@@ -21,6 +23,7 @@ _STATIC = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _MAX_REQUEST_BYTES = 1 << 18
 _MOST_LINES = 50
+_COLUMN = 4  # widths in the height of an image that is surely not a single character
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -73,6 +76,13 @@ def _explain_errors(app: Flask, session: Session) -> None:
     def failed(problem: NetwrightError) -> Response:
         return Response(f"{problem}\n".encode(errors="backslashreplace"), 422, mimetype="text/plain")
 
+    @app.errorhandler(sqlite3.Error)
+    def lost_index(problem: sqlite3.Error) -> Response:
+        message = (
+            f"The folder's index cannot be used: {problem}. Free some space if the disk is full, and start again.\n"
+        )
+        return Response(message, 503, mimetype="text/plain")
+
     @app.errorhandler(Conflict)
     def conflict(problem: Conflict) -> tuple[Response, int]:
         return jsonify(session.described(problem.row)), 409
@@ -97,6 +107,10 @@ def _serve_files(app: Flask, session: Session) -> None:
     def line_image(line: int) -> Response:
         # Encoded anew, since browsers show no TIFF, and so that nothing but pixels is ever served.
         pixels = read_image(folder.file(_found(folder.line(line)).image))
+        if (
+            pixels.shape[0] > _COLUMN * pixels.shape[1]
+        ):  # Upright it would be too small to read, and not above its text.
+            pixels = np.ascontiguousarray(np.rot90(pixels))
         return Response(encode_png(pixels), mimetype="image/png")
 
     @app.get(f"/lines/{_LINE}/page")

@@ -111,6 +111,8 @@ class Session:
         """With paths from the folder on, and without the long list of places."""
         folder = self.folder.path.absolute()
         shown = {name: finding[name] for name in ("severity", "path", "position", "message", "advice")}
+        if finding["path"] and not Path(finding["path"]).is_absolute():
+            shown["path"] = finding["path"].removeprefix(f"{self.folder.path}{os.sep}")
         for prefix in (folder / CACHE_FOLDER / "..", folder):
             for name in ("path", "message"):
                 shown[name] = shown[name] and shown[name].replace(f"{prefix}{os.sep}", "")
