@@ -77,8 +77,8 @@ def test_random_graphs(data, threads, avx512):
     [
         ((1, 400, 5, 5), (130, 400, 3, 3), 1),  # whose depth is taken in pieces
         ((1, 400, 5, 5), (4, 400, 3, 3), 1),
-        ((1, 3, 160, 160), (2, 3, 3, 3), 1),  # whose padding needs more zeros than are kept
-        ((1, 9, 1, 8000), (9, 1, 3, 3), 9),
+        ((1, 3, 160, 160), (2, 3, 3, 3), 1),
+        ((1, 9, 1, 8000), (9, 1, 3, 3), 9),  # whose padding needs more zeros than are kept
     ],
 )
 def test_large_layers(shape, weight, groups, avx512):

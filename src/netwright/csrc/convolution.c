@@ -172,23 +172,14 @@ static void convolve_share(const void *context, Index part, Index parts) {
     free_floats(own);
 }
 
-/* A planar image's channels lie far apart, and what is between them is never read. */
-static float *zeros_of_a_pixel(const Products *p, Index count) {
-    if (!p->convolution->x_is_planar) return new_floats(count);
-    float *zeros = raw_floats(count);
-    if (zeros) memset(zeros, 0, MOST_COLUMNS * sizeof(float));
-    for (Index i = 0; zeros && i < count; i += p->x_channel_step) zeros[i] = 0;
-    return zeros;
-}
-
 int convolve(const Convolution *c, const Epilogue *epilogue, const float *x, const float *weight, const float *packed,
              float *y) {
     Work work = {.epilogue = epilogue, .x = x, .weight = weight, .packed = packed, .y = y};
     const Products *p = &work.products;
     if (!arrange_products(&work.products, c, 1)) return -1;
     /* They stand for a missing bias, and for a pixel or line outside the image. */
-    Index count = goes_by_lines(p) ? c->x_sizes[2] * c->x_pitch : p->channels * p->x_channel_step;
-    float *own = count > MANY_ZEROS ? zeros_of_a_pixel(p, count) : NULL;
+    Index count = goes_by_lines(p) ? c->x_sizes[2] * c->x_pitch : p->channels;
+    float *own = count > MANY_ZEROS ? new_floats(count) : NULL;
     const float *zeros = count > MANY_ZEROS ? own : many_zeros;
     /* Storing a vector costs about as much as a few multiplications. */
     Index vectors = c->batch * volume(c->y_sizes) * p->groups * p->padded_columns / p->lanes;

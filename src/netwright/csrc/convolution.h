@@ -45,7 +45,6 @@ typedef struct {
     Index groups, channels, columns, taps, depth, phase_count, x_strides[3], y_strides[3];
     const Tiles *tiles;
     Index lanes, panel_columns, padded_columns;
-    Index x_channel_step, x_sample_step;
     Index column_step, channel_step, group_step; /* in the weight */
     Place mirror;
     Phase *phases;

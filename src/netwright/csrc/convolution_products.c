@@ -17,14 +17,12 @@ static void set_sizes(Products *p, const Convolution *c, int may_pair) {
     Index widest = c->uses_avx512 ? 2 * LANES : LANES;
     /* With more than half a vector, pairs save only loads, which has to repay adding them up. */
     Index most_paired = p->depth < LEAST_PAIRED_DEPTH ? widest / 2 : widest;
-    if (may_pair && !c->x_is_planar && p->channels % 2 == 0 && p->columns <= most_paired) p->kind = PAIRED;
+    if (may_pair && p->channels % 2 == 0 && p->columns <= most_paired) p->kind = PAIRED;
     Index column_lanes = p->kind == PAIRED ? 2 : 1;
     p->lanes = p->columns * column_lanes > LANES ? widest : LANES;
     p->tiles = p->lanes == LANES ? &basic_tiles : &avx512_tiles;
     p->panel_columns = p->lanes == LANES ? 2 * LANES : MOST_COLUMNS;
     p->padded_columns = round_up(p->columns, p->lanes / column_lanes);
-    p->x_channel_step = c->x_is_planar ? volume(c->x_sizes) : 1;
-    p->x_sample_step = volume(c->x_sizes) * (c->x_is_planar ? c->channels : c->x_pitch);
     p->column_step = c->transposed ? p->taps : p->depth;
     p->channel_step = c->transposed ? p->taps * p->columns : p->taps;
     p->group_step = p->depth * p->columns;
@@ -63,8 +61,7 @@ static void arrange_phase(Products *p, Phase *phase, const Index *remainders, In
                 for (int axis = 0; axis < 3; axis++) by[axis] = sign * (by[axis] * dilations[axis] / strides[axis]);
                 Index offset = ((by[0] * c->x_sizes[1] + by[1]) * c->x_sizes[2] + by[2]) * c->x_pitch;
                 Index *offsets = p->offsets + tap * p->channels;
-                for (Index i = 0, count = p->channels, step = p->x_channel_step; i < count; i++, offset += step)
-                    offsets[i] = offset;
+                for (Index i = 0, count = p->channels; i < count; i++) offsets[i] = offset + i;
                 p->shifts[tap] = shift_by(by[0], by[1], by[2]);
                 p->tap_numbers[tap++] = (z * kernel[1] + y) * kernel[2] + x;
             }
@@ -101,13 +98,13 @@ KERNEL void list_pixels(Pixels *restrict pixels, const Products *p, const Phase 
     Index line = first / counts[2], plane = line / counts[1], sample = plane / counts[0];
     Index at[3] = {plane % counts[0], line % counts[1], first % counts[2]};
     for (Index i = 0; i < count;) {
-        Index from[3], x = 0, y = sample;
+        Index from[3], x = sample, y = sample;
         for (int axis = 0; axis < 3; axis++) {
             from[axis] = phase->x_first[axis] + at[axis] * p->x_strides[axis];
             x = x * c->x_sizes[axis] + from[axis];
             y = y * c->y_sizes[axis] + phase->y_first[axis] + at[axis] * p->y_strides[axis];
         }
-        x = x * c->x_pitch + sample * p->x_sample_step;
+        x *= c->x_pitch;
         Place place = ORIGIN + shift_by(from[0], from[1], from[2]);
         for (Index end = smaller(count, i + counts[2] - at[2]); i < end; i++, x += x_step, y += y_step, place += step) {
             pixels->x[i] = x, pixels->y[i] = y, pixels->places[i] = place;

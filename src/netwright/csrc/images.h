@@ -11,12 +11,11 @@ static inline Index volume(const Index *sizes) { return sizes[0] * sizes[1] * si
 
 /* From x, which has the `channels`, to y, which has the `filters`. The weight is (filters, channels / groups, z, y, x),
    or if `transposed` (channels, filters / groups, z, y, x). `y_sizes` and negative `pads` can crop the result.
-   On each axis, a size, the padding and the kernel's reach must add up to less than 2^19.
-   If `x_is_planar`, its channels come before its pixels, its pitch is 1, and there is one group. */
+   On each axis, a size, the padding and the kernel's reach must add up to less than 2^19. */
 typedef struct {
     Index batch, channels, filters, groups, x_pitch, y_pitch;
     Index x_sizes[3], y_sizes[3], kernel[3], strides[3], pads[3], dilations[3];
-    int transposed, x_is_planar, uses_avx512;
+    int transposed, uses_avx512;
 } Convolution;
 
 /* What happens to a sum before it is stored, in this order. The arrays may be NULL. A NaN stays one.

@@ -8,8 +8,6 @@ from netwright.csrc import extension
 
 Sizes = Sequence[int]
 FEW_CLASSES = 32
-# Up to this many, a convolution reads channels that come first as quickly as it would after a copy.
-FEW_CHANNELS = 4
 MAY_USE_AVX512 = os.environ.get("NETWRIGHT_KERNELS") != "avx2"
 _LARGEST_EXTENT = (1 << 19) - 1
 
@@ -33,19 +31,12 @@ class Geometry(NamedTuple):
         return max((*x[2:], *y[2:]), default=1) + max(reaches, default=1) <= _LARGEST_EXTENT
 
 
-def convolution(
-    x: Sizes, y: Sizes, geometry: Geometry, groups: int, transposed: bool, pitches: Sizes = (), is_planar: bool = False
-) -> bytes:
-    """`pitches` are those of x and y, if their pixels do not follow each other directly.
-
-    If x `is_planar`, its channels come first, and there is only one group.
-    """
+def convolution(x: Sizes, y: Sizes, geometry: Geometry, groups: int, transposed: bool, pitches: Sizes = ()) -> bytes:
+    """`pitches` are those of x and y, if their pixels do not follow each other directly."""
     kernel, strides, pads, dilations = geometry
     sizes = (*map(_in_three, (x[2:], y[2:], kernel, strides)), _in_three(pads, 0), _in_three(dilations))
-    x_pitch, y_pitch = pitches or (x[1], y[1])
-    is_planar &= x[1] > 1
-    flags = (transposed, is_planar, MAY_USE_AVX512 and extension().layer_levels() > 1)
-    return extension().convolution(x[0], x[1], y[1], groups, 1 if is_planar else x_pitch, y_pitch, *sizes, *flags)
+    flags = (transposed, MAY_USE_AVX512 and extension().layer_levels() > 1)
+    return extension().convolution(x[0], x[1], y[1], groups, *(pitches or (x[1], y[1])), *sizes, *flags)
 
 
 def pooling(x: Sizes, y: Sizes, geometry: Geometry, averages: bool = False, pitches: Sizes = ()) -> bytes:

@@ -7,10 +7,10 @@
 
 static int parse_convolution(PyObject *tuple, void *to) {
     Convolution *c = to;
-    return PyArg_ParseTuple(tuple, "nnnnnn(nnn)(nnn)(nnn)(nnn)(nnn)(nnn)ppp", &c->batch, &c->channels, &c->filters,
+    return PyArg_ParseTuple(tuple, "nnnnnn(nnn)(nnn)(nnn)(nnn)(nnn)(nnn)pp", &c->batch, &c->channels, &c->filters,
                             &c->groups, &c->x_pitch, &c->y_pitch, THREE(c->x_sizes), THREE(c->y_sizes),
                             THREE(c->kernel), THREE(c->strides), THREE(c->pads), THREE(c->dilations), &c->transposed,
-                            &c->x_is_planar, &c->uses_avx512);
+                            &c->uses_avx512);
 }
 
 static int parse_pooling(PyObject *tuple, void *to) {
@@ -52,7 +52,6 @@ static PyObject *py_packed_size(PyObject *self, PyObject *args) {
     return PyArg_ParseTuple(args, "O&", thaw_convolution, &c) ? PyLong_FromSsize_t(packed_size(&c)) : NULL;
 }
 
-/* All but x, which may be the caller's own array. */
 typedef struct {
     Convolution convolution;
     Epilogue epilogue;

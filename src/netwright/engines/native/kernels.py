@@ -21,15 +21,14 @@ _WINOGRAD_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0
 
 
 class FusedKernel:
-    """It keeps the packed weights, for all sizes. If it `reads_input`, x is the caller's own array, channels first."""
+    """It keeps the packed weights, for all sizes."""
 
-    def __init__(self, op: Fused, reads_input: bool, goes_backwards: bool) -> None:
-        self._op, self._reads_input, self._goes_backwards = op, reads_input, goes_backwards
+    def __init__(self, op: Fused, goes_backwards: bool) -> None:
+        self._op, self._goes_backwards = op, goes_backwards
         self._is_winograd = _suits_winograd(op)
         self._constants: dict[int, tuple[Array, Array, Array | None]] = {}
 
-    def bound(self, y: Array, x: Array, *others: Array) -> Callable[[int], object]:
-        """It still takes the address of x."""
+    def bound(self, y: Array, x: Array, *others: Array) -> Step:
         op, channels, addend = self._op, y.shape[1], others[-1] if self._op.adds else None
         x_shape, y_shape, pitches = x.shape, y.shape, [_pitch(x), _pitch(y), 0 if addend is None else _pitch(addend)]
         if not (op.convolve or op.crop) and channels % _LANES and set(pitches) <= {0, channels}:
@@ -41,7 +40,7 @@ class FusedKernel:
         if not geometry.fits(x_shape, y_shape):
             raise Misfit
         groups, transposed = (op.convolve.groups, op.convolve.transposed) if op.convolve else (y_shape[1], False)
-        settings = images.convolution(x_shape, y_shape, geometry, groups, transposed, pitches[:2], self._reads_input)
+        settings = images.convolution(x_shape, y_shape, geometry, groups, transposed, pitches[:2])
         if (filters := y_shape[1]) not in self._constants:
             slopes = None if op.slopes is None else _repeated(op.slopes, filters)
             self._constants.setdefault(filters, (self._packed(settings, filters), _repeated(op.shift, filters), slopes))
@@ -49,7 +48,7 @@ class FusedKernel:
         epilogue = (address(bias), address(addend), pitches[2], address(slopes), *(op.clip or (-math.inf, math.inf)))
         ways = (self._goes_backwards, self._is_winograd)
         layer = extension().layer(settings, address(packed), address(y), *epilogue, *ways)
-        return partial(extension().run_layer, layer)
+        return partial(extension().run_layer, layer, address(x))
 
     def _geometry(self, rank: int) -> images.Geometry:
         op, weight, ones = self._op.convolve, self._op.weight, (1,) * rank

@@ -8,10 +8,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from netwright.csrc import extension, missing_kernels
-from netwright.csrc.images import FEW_CHANNELS
 from netwright.engines.native import arrays
 from netwright.engines.native.fusion import Fused, Program, Stretch, fused
-from netwright.engines.native.kernels import FusedKernel, Step, address, bound_local_response, bound_pool, bound_softmax
+from netwright.engines.native.kernels import FusedKernel, Step, bound_local_response, bound_pool, bound_softmax
 from netwright.engines.native.memory import Layout, aligned_floats, joins_channels
 from netwright.graph.axes import Select, View
 from netwright.graph.hosting import Host, stages
@@ -73,14 +72,10 @@ def _in_onnx_runtime(graph: Graph, weights: Mapping[str, Array], threads: int) -
 
 @dataclass(frozen=True)
 class _Plan:
-    """A program at one size, bound to its arrays. The kernels know `values` only by their addresses.
-
-    During a pass, `inputs` has those of the caller's arrays that are read in place.
-    """
+    """A program at one size, bound to its arrays. The kernels know `values` only by their addresses."""
 
     values: dict[str, Array]
     steps: list[Step] = field(default_factory=list)
-    inputs: dict[str, Array] = field(default_factory=dict)
 
 
 @dataclass
@@ -98,10 +93,9 @@ class KernelSession:
         self._program, self._threads, self._open_fallback = program, threads, fallback
         self._layout, self._set_team_size = Layout(program), extension().set_team_size
         operations = [node.op for node in program.nodes]
-        self._read_in_place = _read_in_place(program)
         # Each layer begins at the end of the image at which the one before it stopped, which is still in the cache.
         self._kernels = {
-            node.op: FusedKernel(node.op, node.inputs[0] in self._read_in_place, index % 2 == 0)
+            node.op: FusedKernel(node.op, index % 2 == 0)
             for index, node in enumerate(node for node in program.nodes if node.outputs[0] not in program.fixed)
             if isinstance(node.op, Fused)
         }
@@ -129,13 +123,9 @@ class KernelSession:
     def _run(self, plan: _Plan, inputs: Sequence[Array]) -> list[Array]:
         self._set_team_size(self._threads)
         for name, values in zip(self._program.inputs, inputs, strict=True):
-            if name in self._read_in_place:
-                plan.inputs[name] = np.ascontiguousarray(values, np.float32)
-            else:
-                arrays.copy(values, plan.values[name])
+            arrays.copy(values, plan.values[name])
         for step in plan.steps:
             step()
-        plan.inputs.clear()
         return [_contiguous_copy(plan.values[name]) for name in self._program.outputs]
 
     def _plan(self, workspace: _Workspace, shapes: Shapes) -> _Plan | None:
@@ -164,15 +154,14 @@ class KernelSession:
             workspace.plans.clear()
             workspace.arena = aligned_floats(starts[-1])
         plan = _Plan(program.constants | self._layout.arrays(shapes, starts, workspace.arena))
-        plan.steps.extend(step for node in program.nodes for step in self._steps(node, plan.values, plan.inputs))
+        plan.steps.extend(step for node in program.nodes for step in self._steps(node, plan.values))
         return plan
 
-    def _steps(self, node: Node, values: dict[str, Array], given: Mapping[str, Array]) -> Iterator[Step]:
+    def _steps(self, node: Node, values: dict[str, Array]) -> Iterator[Step]:
         """Views, and what depends only on sizes, take none: they go into `values` at once."""
         op, name, inputs = node.op, node.outputs[0], [values[name] for name in node.inputs]
         if isinstance(op, Fused):
-            layer, x = self._kernels[op].bound(values[name], *inputs), node.inputs[0]
-            yield (lambda: layer(address(given[x]))) if x in self._read_in_place else partial(layer, address(values[x]))
+            yield self._kernels[op].bound(values[name], *inputs)
         elif isinstance(op, Pool):
             yield bound_pool(op, values[name], *inputs)
         elif isinstance(op, LocalResponse):
@@ -195,19 +184,6 @@ class KernelSession:
                 first += source.shape[1]
         else:
             yield partial(arrays.evaluate_into, values[name], op, *inputs)
-
-
-def _read_in_place(program: Program) -> set[str]:
-    """Images of a few channels whose values only plain convolutions read. They need no copy with the channels last."""
-    shapes = {name: known(program.shapes[name]) for name in program.inputs if name not in program.outputs}
-    found = {name for name, shape in shapes.items() if len(shape) > 3 and shape[1] <= FEW_CHANNELS}
-    for node in program.nodes:
-        if isinstance(op := node.op, Fused):
-            is_plain = op.convolve and op.convolve.groups == 1
-            found -= {*node.inputs[: not is_plain], *node.inputs[len(node.inputs) - op.adds :]}
-        else:
-            found -= set(arrays.values_read(node))
-    return found
 
 
 def _run_stretch(run: Runner, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:

@@ -101,7 +101,7 @@ def convolve_if_small(chain: Chain, *inputs: Tensor) -> tuple[Tensor, ...] | Non
 
 
 def plan_for(chain: Chain, inputs: Sequence[Tensor]) -> Plan | None:
-    return _plan(chain, _TEAM.get(), *[(x.shape, x.requires_grad) for x in inputs])
+    return _plan(chain, _TEAM.get(), *[x.shape for x in inputs])
 
 
 @contextmanager
@@ -115,10 +115,10 @@ def kernel_threads(count: int) -> Iterator[None]:
 
 
 @lru_cache(1024)
-def _plan(chain: Chain, threads: int, *inputs: tuple[Sizes, bool]) -> Plan | None:
-    """None unless every block is small. Each input is its shape, and whether it needs a gradient."""
-    shapes, steps, winners = [tuple(shape) for shape, _ in inputs], [], list[Sizes]()
-    first_winners, planar = len(inputs) + len(chain.blocks), _planar(chain, inputs)
+def _plan(chain: Chain, threads: int, *inputs: Sizes) -> Plan | None:
+    """None unless every block is small."""
+    shapes, steps, winners = [tuple(shape) for shape in inputs], [], list[Sizes]()
+    first_winners = len(inputs) + len(chain.blocks)
     layouts: dict[int, torch.memory_format] = {}
     for block, sources in zip(chain.blocks, chain.sources, strict=True):
         x, operands = sources[0], [shapes[number] for number in sources]
@@ -126,7 +126,7 @@ def _plan(chain: Chain, threads: int, *inputs: tuple[Sizes, bool]) -> Plan | Non
             return None  # which also leaves what does not fit for the library to report
         weight, bias = sources[1] if block.convolve else _NONE, sources[2] if block.has_bias else _NONE
         addend, layout = sources[-1] if block.adds else _NONE, LAYOUTS[len(shapes[x])]
-        needed = {addend: layout, x: torch.contiguous_format if x in planar else layout}
+        needed = {addend: layout, x: layout}
         for number, wanted in (*needed.items(), (weight, torch.contiguous_format), (bias, torch.contiguous_format)):
             if number != _NONE and layouts.setdefault(number, wanted) != wanted:
                 return None
@@ -135,28 +135,13 @@ def _plan(chain: Chain, threads: int, *inputs: tuple[Sizes, bool]) -> Plan | Non
         shapes.append(known(block.shapes(*operands)[0]))
         pooled = first_winners + len(winners) if block.pool else _NONE
         winners += shapes[-1:] if block.pool else []
-        settings = _settings(block, threads, x in planar, *operands)
+        settings = _settings(block, threads, *operands)
         steps.append(_Step(settings, x, addend, weight, bias, len(shapes) - 1, pooled))
     offsets = [0]
     for number, shape in enumerate(shapes + winners):
         size = 0 if number < len(inputs) or number in chain.results else math.prod(shape) * _FLOAT_BYTES
         offsets.append(offsets[-1] + size + -size % _LINE_BYTES)
     return Plan(chain, steps, shapes, [layouts.get(number) for number in range(len(inputs))], offsets)
-
-
-def _planar(chain: Chain, inputs: Sequence[tuple[Sizes, bool]]) -> set[int]:
-    """Images that are read as they come, with their channels first."""
-    found = {
-        number
-        for number, (shape, needs_gradient) in enumerate(inputs)
-        if len(shape) in LAYOUTS and 1 < shape[1] <= images.FEW_CHANNELS and not needs_gradient
-    }
-    for block, sources in zip(chain.blocks, chain.sources, strict=True):
-        if not block.convolve or block.convolve.groups > 1 or block.convolve.transposed:
-            found.discard(sources[0])
-        if block.adds:
-            found.discard(sources[-1])
-    return found
 
 
 def _is_small(block: Block, threads: int, x: Sizes, *others: Sizes) -> bool:
@@ -188,11 +173,11 @@ def _geometry(block: Block, weight: Sizes) -> images.Geometry:
     return images.Geometry(weight[2:], op.strides, op.pads, op.dilations).cropped(offsets, op.transposed)
 
 
-def _settings(block: Block, threads: int, is_planar: bool, x: Sizes, *others: Sizes) -> bytes:
+def _settings(block: Block, threads: int, x: Sizes, *others: Sizes) -> bytes:
     op, pool = block.convolve, block.pool
     convolved, y = known(block.before_pool(x, *others)), known(block.shapes(x, *others)[0])
     geometry, groups = (_geometry(block, others[0]), op.groups) if op else (images.Geometry(), 1)
-    convolution = images.convolution(x, convolved, geometry, groups, bool(op and op.transposed), is_planar=is_planar)
+    convolution = images.convolution(x, convolved, geometry, groups, bool(op and op.transposed))
     window = images.Geometry(pool.window, pool.strides, pool.pads) if pool else images.Geometry()
     return kernels.native.block(convolution, images.pooling(convolved, y, window), bool(op), block.rectifies, threads)
 
