@@ -17,7 +17,7 @@ def _trained():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "words.txt").write_text("\n".join(WORDS))
-        options = {"spec": TINY_SPEC, "wordlist": folder / "words.txt", "epochs": 16, "threads": 1}
+        options = {"spec": TINY_SPEC, "wordlist": folder / "words.txt", "epochs": 28, "threads": 1}
         result = ocr.train(write_lines(folder / "lines", 100), folder / "toy.traineddata", **options)
         assert result.cer < 0.05
         return result.output.read_bytes()

@@ -43,8 +43,6 @@ def cli(tmp_path, monkeypatch, capsys):
         found = run([*shlex.split(command), "--json"])
         result = json.loads(capsys.readouterr().out)
         assert found == status, result
-        # How sure the toy model is of these pages changes with any detail of its training.
-        result["findings"] = [each for each in result["findings"] if "does not seem to fit" not in each["message"]]
         return result
 
     return cli

@@ -225,7 +225,7 @@ class LineTask(Task):
         if not self.recipe.augments:
             return normalise(line.pixels), codes
         # A new network learns faster from tidy lines.
-        share = (position / _LINES_TO_FULL_AUGMENTATION) ** 2 if self.start.has_new_output else 1
+        share = position / _LINES_TO_FULL_AUGMENTATION if self.start.has_new_output else 1
         ramp = min(_LINES_TO_FULL_AUGMENTATION, _EPOCHS_TO_FULL_WARPING * self.recipe.epoch_size)
         is_spared = self.recipe.is_from_scratch and random.random() > (position / ramp) ** 2
         if self.recipe.imitates_pages and random.random() < share:
