@@ -10,6 +10,7 @@ import torch
 
 import netwright
 from netwright.formats.fsmn.settings import DetectorRules
+from netwright.speech import recordings
 from netwright.speech.vad.endpoints import Endpointer
 
 SPANS, SECONDS = [(1.0, 2.0), (2.3, 2.8), (4.5, 5.0)], 7
@@ -109,11 +110,33 @@ def test_recordings_of_one_name_silence_and_sizes_left_open(detector, cli):
     assert "2 recordings: no speech was found" in said(result)
 
 
+@pytest.mark.parametrize("tag", [b"", b"ID3\3\0\0\0\0\1\0" + bytes(128)])
+def test_an_mp3_file_is_read_whole_in_any_blocks_and_without_its_length(tmp_path, tag):
+    def read(seconds):
+        with recordings.opened(path) as recording:
+            return np.concatenate(list(recording.blocks(seconds)))
+
+    soundfile.write(path := tmp_path / "a.mp3", fsmn_toy.noise_between([(0, 1)], 5, 16000), 16000)
+    path.write_bytes(tag + (content := path.read_bytes()))
+    np.testing.assert_allclose(read(0.01), read(10), atol=1e-6)
+    path.write_bytes(tag + content[content.index(content[:2], 100) :] + b"TAG".ljust(128) * bool(tag))
+    assert 5 <= len(read(1)) / 16000 < 5.2
+
+
 def test_bad_input_is_named_and_nothing_is_written(detector, cli):
     Path("cut.wav").write_bytes(Path("a.wav").read_bytes()[:5000])
     soundfile.write("nan.wav", np.full(900, np.nan), 8000, "FLOAT"), fsmn_toy.write_spotter("kws")
+    soundfile.write("unscaled.wav", np.repeat([0.0, 9000.0], 4000), 8000, "FLOAT")
+    for name in ("b.mp3", "b.ogg"):
+        soundfile.write(name, *soundfile.read("a.wav"))
+        assert len(spans(cli(f"speech segment vad {name}"))) == 2
+        content = Path(name).read_bytes()
+        Path(f"cut{name}").write_bytes(content[: len(content) * 3 // 4])
     for arguments, message in (
         ("vad a.wav cut.wav", "is cut short"),
+        ("vad cutb.mp3", "is cut short"),
+        ("vad cutb.ogg", "is cut short"),
+        ("vad unscaled.wav", "far too loud"),
         ("vad a.wav nan.wav", "not finite"),
         ("vad train/text", "is not a recording"),
         ("vad missing.wav", "cannot be read"),

@@ -18,6 +18,7 @@ from netwright.formats.kaldi.channels import file_of, is_command, is_file
 from netwright.formats.kaldi.source import MAX_OBJECT_BYTES
 from netwright.formats.kaldi.tables import Line, opened_entry
 from netwright.graph.model import Array
+from netwright.speech.recording_lengths import cut_short, in_full, is_mp3_with_length
 
 try:
     import soundfile
@@ -28,19 +29,27 @@ except ImportError:
 LOWEST_RATE, HIGHEST_RATE = 1000, 1_000_000
 _BLOCK_SECONDS, _LIVE_BLOCK_SECONDS = 10.0, 0.1
 _MOST_VALUES_IN_A_BLOCK = 1 << 21
-_MAX_HEADER_BYTES, _TO_THE_END = 4096, b"\xff" * 4
-_LEAST_UNKNOWN_SIZE = 0x7FFFF000
-_LOUDEST = 1e6  # times full scale; the filter banks would overflow not far above it
+_LOUDEST = 100  # times full scale. Floats above it are integers that were never scaled, and give wrong results
+_SCALE = "Give finite samples from -1 to 1. Divide floats in the range of 16-bit integers by 32768."
+_MP3_PADDING_SECONDS = 0.2
 _FORMS = "Give a WAV, FLAC, Ogg or MP3 file."
+
+
+class _Forwards(soundfile.SoundFile):  # type: ignore[misc]
+    """soundfile seeks after each block if it can, and an MP3 decoder then lacks bits of the frames before."""
+
+    def seekable(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True)
 class Recording:
-    """One that `is_live` comes through a pipe, and so in short blocks."""
+    """One that `is_live` comes through a pipe, and so in short blocks. `promised` samples are in its header."""
 
     name: str
     sound: Any
     is_live: bool = False
+    promised: int = 0
 
     @property
     def rate(self) -> int:
@@ -57,11 +66,12 @@ class Recording:
             except soundfile.LibsndfileError as problem:
                 raise failure(self.name, position, problem.error_string, "Copy the recording again.") from None
             if not len(block):
+                if done < self.promised - _MP3_PADDING_SECONDS * self.rate:
+                    raise cut_short(self.name)
                 return
             if not np.abs(block).max() < _LOUDEST:
-                raise failure(
-                    self.name, position, "has a sample that is not finite, or huge", "Make the recording again."
-                )
+                position = f"second {(done + np.argmin(np.abs(block).max(axis=1) < _LOUDEST)) / self.rate:.2f}"
+                raise failure(self.name, position, "has a sample that is not finite, or far too loud", _SCALE)
             done += len(block)
             yield block
 
@@ -75,10 +85,12 @@ def opened(name: Pathish) -> Iterator[Recording]:
             file = stack.enter_context(open(0 if name == "-" else name, "rb", 0, closefd=name != "-"))
             status = os.fstat(file.fileno())
             is_live = not stat.S_ISREG(status.st_mode)
-            patched = None if is_live else _with_sizes(file, status.st_size, shown)
+            states_length = not is_live and is_mp3_with_length(file)
+            patched = None if is_live else in_full(file, status.st_size, shown)
         except OSError as problem:
             raise unreadable(Path(name), problem) from None
-        yield Recording(shown, stack.enter_context(_sound(patched or os.dup(file.fileno()), shown)), is_live)
+        sound = stack.enter_context(_sound(patched or os.dup(file.fileno()), shown, is_live))
+        yield Recording(shown, sound, is_live, sound.frames if states_length else 0)
 
 
 @contextmanager
@@ -91,7 +103,7 @@ def listed(line: Line, pipes: bool) -> Iterator[Recording]:
                 yield recording
             return
         file = io.BytesIO(content := source.peek(MAX_OBJECT_BYTES))
-        with _sound(_with_sizes(file, len(content), line.rest) or file, line.rest) as sound:
+        with _sound(in_full(file, len(content), line.rest) or file, line.rest) as sound:
             yield Recording(line.rest, sound)
 
 
@@ -105,7 +117,7 @@ def given_samples(samples: ArrayLike) -> Array:
         raise failure(None, None, f"the audio has {values.shape[1]:,} channels", "Give (samples, channels).")
     scale = 1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max + 1
     if not np.abs(values.astype(np.float64)).max(initial=0) < _LOUDEST * scale:
-        raise failure(None, None, "the audio has a sample that is not finite, or huge", "Give samples from -1 to 1.")
+        raise failure(None, None, "the audio has a sample that is not finite, or far too loud", _SCALE)
     return (values[:, None] if values.ndim == 1 else values).astype(np.float32) / np.float32(scale)
 
 
@@ -130,42 +142,13 @@ def _impossible_rate(name: str | None, rate: float) -> NetwrightError:
 
 
 @contextmanager
-def _sound(file: IO[bytes] | io.RawIOBase | int, name: str) -> Iterator[Any]:
+def _sound(file: IO[bytes] | io.RawIOBase | int, name: str, is_live: bool = False) -> Iterator[Any]:
     try:
-        sound = soundfile.SoundFile(file)
+        sound = _Forwards(file)
     except soundfile.LibsndfileError as problem:
-        raise failure(name, None, f"is not a recording: {problem.error_string.rstrip('.')}", _FORMS) from None
+        advice = "Through a pipe, give WAV. Name a file of another format." if is_live else _FORMS
+        raise failure(name, None, f"is not a recording: {problem.error_string.rstrip('.')}", advice) from None
     with sound:
         if not LOWEST_RATE <= sound.samplerate <= HIGHEST_RATE:
             raise _impossible_rate(name, sound.samplerate)
         yield sound
-
-
-def _with_sizes(file: IO[bytes], size: int, name: str) -> io.RawIOBase | None:
-    """A program that writes WAV to a pipe cannot know the size, and puts 0 or a huge one there. None for others."""
-    head = file.read(_MAX_HEADER_BYTES)
-    file.seek(0)
-    if head[:4] != b"RIFF":
-        return None
-    if size < int.from_bytes(head[4:8], "little") < _LEAST_UNKNOWN_SIZE:
-        raise failure(name, None, "is cut short", "Copy the recording again.")
-    if (at := head.find(b"data\0\0\0\0", 12)) < 0:
-        return None
-    return _OtherHead(file, b"".join((head[:4], _TO_THE_END, head[8 : at + 4], _TO_THE_END)))
-
-
-class _OtherHead(io.RawIOBase):
-    """A file with its first bytes replaced."""
-
-    def __init__(self, file: IO[bytes], head: bytes) -> None:
-        self._file, self._head = file, head
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return self._file.seek(offset, whence)
-
-    def readinto(self, buffer: Any) -> int:
-        start = self._file.tell()
-        content = self._file.read(len(buffer))
-        replaced = self._head[start : start + len(content)]
-        buffer[: len(content)] = replaced + content[len(replaced) :]
-        return len(content)
