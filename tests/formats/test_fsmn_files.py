@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -139,6 +140,14 @@ def test_an_onnx_file_is_opened_only_if_it_computes_funasrs_fsmn():
     assert "does not compute what FunASR's FSMN does" in errors("m")
 
 
+def test_a_trainers_folder_opens_and_its_settings_can_rule_out_normalisation():
+    fsmn_toy.write_spotter("m")
+    Path("m/model.pt").rename("m/model.pt.avg10"), Path("m/am.mvn").unlink()
+    shutil.copy("m/model.pt.avg10", "m/model.pt.~1~")
+    edit("m/config.yaml", "fs: 8000", "fs: 8000\n  cmvn_file: null")
+    assert not errors("m")
+
+
 def test_modelscopes_list_of_files_is_followed():
     fsmn_toy.write_spotter("m")
     expected = netwright.load("m").log_likelihoods(FEATURES)
@@ -154,6 +163,16 @@ def test_modelscopes_list_of_files_is_followed():
     ("spoil", "said"),
     [
         (lambda: Path("m/config.yaml").unlink(), "has no config.yaml beside it"),
+        (lambda: Path("m/am.mvn").unlink(), "has no am.mvn beside it"),
+        (lambda: Path("m/model.pt").write_text("version https://git-lfs.github.com/spec/v1"), "git lfs pull"),
+        (lambda: edit("m/config.yaml", "lstride: 1", "lorder: 20"), "has an lorder of 20"),
+        (
+            lambda: (
+                Path("private").touch(),
+                edit("m/config.yaml", "model:", "tokenizer_conf: {seg_dict: private}\nmodel:"),
+            ),
+            "lies outside its folder",
+        ),
         (lambda: edit("m/config.yaml", "lfr_m: 3", "lfr_m: 5"), "stacks 5 frames of 8 features"),
         (lambda: edit("m/config.yaml", "lfr_n: 2", "lfr_n: often"), "frontend_conf.lfr_n: has an impossible value"),
         (lambda: edit("m/config.yaml", "fs: 8000", "fs: [8000"), "line"),

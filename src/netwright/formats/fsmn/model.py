@@ -73,6 +73,12 @@ class FsmnModel:
         if not found and (named := self.settings.named_file(*keys)):
             message = f"names {named} to normalise the features, but that is not there"
             raise failure(self.settings.path, None, message, f"Put it beside the model as {names.MVN}.")
+        if not (found or self.settings.rules_out_mvn):
+            advice = (
+                "Copy its own there. If it was trained on features as they are, write `cmvn_file: null`"
+                f" under frontend_conf in {self.settings.path}."
+            )
+            raise failure(self.layout.path, None, f"has no {names.MVN} beside it to normalise its features", advice)
         return found
 
     def tokens_file(self) -> Path | None:
@@ -84,7 +90,16 @@ class FsmnModel:
         return next(([str(token) if isinstance(token, str | int) else "" for token in own] for own in lists), None)
 
     def lexicon_file(self) -> Path | None:
-        return self._file(("tokenizer_conf", "seg_dict"), names.LEXICON_NAMES, ("tokenizer_conf.seg_dict",), None)
+        """Any text passes for one, and training copies it. So a stranger's settings may not name just any file."""
+        found = self._file(("tokenizer_conf", "seg_dict"), names.LEXICON_NAMES, ("tokenizer_conf.seg_dict",), None)
+        if found and found.name not in names.LEXICON_NAMES:
+            folders = (self.folder, self.layout.path.parent)
+            if not any(found.parent.resolve().is_relative_to(folder.resolve()) for folder in folders):
+                message = f"has {found} for its lexicon, which lies outside its folder"
+                raise failure(
+                    self.layout.path, None, message, f"If that is right, copy it beside it as {names.LEXICON}."
+                )
+        return found
 
     def normalisation(self, mvn: Pathish | None) -> Network | None:
         """Of the stacked frames."""
@@ -121,6 +136,11 @@ class FsmnModel:
             owners = ("wekws", "FunASR") if settings.is_wekws else ("FunASR", "wekws")
             message = f"has the settings of {owners[0]}, but {path} has the layers of {owners[1]}"
             raise failure(settings.path, None, message, "Put the model's own settings beside it.")
+        if has_memory and not settings.is_wekws:
+            order = has_memory.options["LOrder"]
+            if (stated := settings.encoder("lorder", int(order))) != order:
+                message = f"has an lorder of {stated}, but the memories of {path} have {order} taps"
+                raise failure(settings.path, None, message, "Put the model's own settings beside it.")
         bins, stacked = settings.filter_bank()["num-mel-bins"], settings.stacking().size
         if bins * stacked != self.network.inputs:
             message = f"stacks {stacked} frames of {bins} features, but {path} takes {self.network.inputs} inputs"

@@ -20,7 +20,7 @@ TOKENS_NAMES = (TOKENS, "tokens.json", WEKWS_TOKENS, f"dict/{WEKWS_TOKENS}")
 LEXICON_NAMES = (LEXICON, "lexicon.txt")
 INDEX = "configuration.json"  # ModelScope's list of a model's files
 USUAL_WEIGHTS = (FUNASR_WEIGHTS, "model.onnx", "final.pt")
-_ENDINGS = (".pt", ".pth", ".pb", ".onnx")
+_PATTERNS = ("*.pt", "*.pth", "*.pb", "*.onnx", f"{FUNASR_WEIGHTS}.*")  # FunASR's trainer writes model.pt.avg10
 _FIRST_LAYER = b"in_linear1"
 _MAX_INDEX_BYTES = 1 << 20
 
@@ -45,7 +45,8 @@ def models_in(folder: Path) -> list[Path]:
             return [path]
     if not any(folder.glob("*.y*ml")):  # spares a folder of other data from being searched
         return []
-    return sorted(path for ending in _ENDINGS for path in folder.glob(f"*{ending}") if is_model(path))
+    found = {path for pattern in _PATTERNS for path in folder.glob(pattern) if not is_backup(path.name)}
+    return sorted(filter(is_model, found))
 
 
 def model_in(folder: Path) -> Path | None:

@@ -80,6 +80,11 @@ class Settings:
             value = value.get(name) if isinstance(value, dict) else None
         return value
 
+    @property
+    def rules_out_mvn(self) -> bool:
+        """Whether FunASR's settings say in so many words that the features are not normalised."""
+        return self.find(self.place(*_FRONTEND) or "").get("cmvn_file", "") is None
+
     def place(self, *keys: str) -> str | None:
         """The first of these sections that is there."""
         return next((key for key in keys if isinstance(self.find(key), dict)), None)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import failure
 from netwright.files.reading import read_bytes
+from netwright.files.signatures import likeness
 from netwright.formats.fsmn.pickles import NotOnlyTensors, PickleReader, StoredTensor
 
 MAX_MODEL_BYTES = 1 << 30
@@ -53,7 +54,9 @@ def is_torch_file(head: bytes) -> bool:
 def read_state_dict(path: Path) -> StateDict:
     content = read_bytes(path, MAX_MODEL_BYTES)
     if not is_torch_file(content[:1024]):
-        raise failure(path, None, "is not a file that torch.save wrote", "Copy or download the model again.")
+        like = likeness(content[:1024])
+        message = "is not a file that torch.save wrote" + (f": it looks like {like.what}" if like else "")
+        raise failure(path, None, message, (like and like.advice) or "Copy or download the model again.")
     try:
         saved, storages = _zipped(content) if content.startswith(_ZIP) else _in_sequence(content)
         return _with_values(saved, storages)
