@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from netwright import NetwrightError
 from netwright.speech.ctc.keywords import Chains, Spotter, spelt_keywords
+from netwright.speech.ctc.plain import PlainTokens
 from netwright.speech.ctc.search import WordSearch
 from netwright.speech.ctc.tokens import Tokens, units_for, words_in
 
@@ -28,8 +29,10 @@ def frames(tokens, script, sureness=0.98):
 
 
 def spotted(tokens, keywords, script, cuts=()):
-    spotter = Spotter(Chains(spelt_keywords(keywords, tokens), tokens, 0.5, 0.1))
-    found = [hit for chunk in np.split(frames(tokens, script), sorted(cuts)) for hit in spotter.push(chunk)]
+    plain = PlainTokens(tokens)
+    spotter = Spotter(Chains(spelt_keywords(keywords, plain), plain.tokens, 0.5, 0.1))
+    chunks = np.split(frames(tokens, script), sorted(cuts))
+    found = [hit for chunk in chunks for hit in spotter.push(plain.summed(chunk))]
     return [(hit.keyword, hit.start, hit.end) for hit in found + spotter.finish()]
 
 
@@ -116,6 +119,29 @@ def test_a_keyword_is_whole_words_without_a_long_pause():
 def test_a_keyword_that_cannot_be_spelt_is_named_with_its_line(tmp_path):
     (path := tmp_path / "keywords").write_bytes(b"\xef\xbb\xbf# wake\r\nHey  Jo\r\n\r\nhey siri\r\n")
     with pytest.raises(NetwrightError, match="line 4: the keyword hey siri needs tokens that the model lacks: siri"):
-        spelt_keywords(path, WORDS)
+        spelt_keywords(path, PlainTokens(WORDS))
     with pytest.raises(NetwrightError, match="there is no keyword"):
-        spelt_keywords([" "], WORDS)
+        spelt_keywords([" "], PlainTokens(WORDS))
+    for row, said in (("hey jo, stop", "one keyword or several"), ("...", "has no word")):
+        with pytest.raises(NetwrightError, match=said):
+            spelt_keywords([row], PlainTokens(WORDS))
+
+
+def test_a_keyword_is_found_in_any_letter_case_and_before_punctuation():
+    words = Tokens(("<blank>", "Go", "go", "on", "on.", "it's", "。", "好"))
+    script = ["Go", "on.", "_", {"Go": 0.3, "go": 0.3, "_": 0.4}, "on", "it's", "好", "。", "好"]
+    assert spotted(words, ["go on!", "It\u2019s", "好好"], script, cuts=[0, 4]) == [
+        *(("go on!", 0.0, 0.2), ("go on!", 0.3, 0.5)),
+        *(("It\u2019s", 0.5, 0.6), ("好好", 0.6, 0.9)),
+    ]
+    letters = Tokens(("<blank>", "<space>", *"Ttens.,"))
+    assert len(spotted(letters, ["ten", "set"], "Ten,|set.|tens|ten.|")) == 3
+
+
+def test_phones_keep_their_letter_case():
+    phones = Tokens(("<blank>", "s", "S", "i:"), lexicon={"see": ("s", "i:"), "she": ("S", "i:")})
+    assert spotted(phones, ["see", "She"], ["S", "i:"]) == [("She", 0.0, 0.2)]
+
+
+def test_a_new_models_letters_are_those_of_its_text():
+    assert Tokens.for_words(Counter(["straße"]), "characters").names[3:] == tuple("aerstß")

@@ -51,6 +51,16 @@ def test_recordings_and_text_are_enough_for_words_and_keywords(tones, cli):
     assert {finding["severity"] for finding in cli("check model others")["findings"]} == {"note"}
 
 
+def test_keywords_are_counted_in_a_text_of_sentences(tones, cli):
+    rows = [line.split() for line in Path("others/text").read_text().splitlines()]
+    Path("others/text").write_text("".join(f"{key} {first.title()}, {last}.\n" for key, first, last in rows))
+    Path("keywords").write_text("low\n")
+    (low,) = cli("speech decode model --data others --keywords keywords")["keywords"]
+    assert (low["spoken"], low["false_alarms"]) == (sum("low" in row for row in rows), 0)
+    Path("others/text").write_text("u00 你好\n", "gbk")
+    assert "not UTF-8" in said(cli("speech decode model --data others", 1))
+
+
 def test_live_audio_of_another_rate_gives_each_keyword_in_its_time(tones, cli):
     words = ["low", "high", "mid", "mid", "high", "low"] * 3
     samples, model = fsmn_toy.spoken(words, np.random.default_rng(5), 22050), netwright.load("model")

@@ -65,7 +65,7 @@ class Data:
     ) -> "Data":
         """A model with filter banks of its `own` takes the recordings where there are any."""
         data = cls(name, preparation, FbankOptions.read(config) if config else own, pipes)
-        has_only_features = data.folder is not None and not os.path.lexists(data.folder / RECORDINGS)
+        has_only_features = (folder := data.folder) and is_data_folder(folder) and not (folder / RECORDINGS).exists()
         return replace(data, fbank=None) if has_only_features and not config else data
 
     @property
@@ -118,7 +118,13 @@ class Data:
         if is_data_folder(folder) and not self.fbank:
             advice = "Give --fbank-config. To train on alignments, run steps/make_fbank.sh."
             raise failure(folder, None, f"has {RECORDINGS}, but no {FEATURES}", advice)
-        raise failure(folder, None, f"is not a folder with a {listing}", "Name a Kaldi data folder.")
+        advice = "Name a Kaldi data folder."
+        if os.path.isfile(folder):  # noqa: PTH113
+            table = f", or a table of features as {folder.suffix[1:].lower()}:{folder}" * (folder.name != RECORDINGS)
+            advice = f"Name the folder that it lies in{table}."
+        elif self.fbank:
+            advice = f"Name one recording, or list them in {RECORDINGS}: a key and a path on each line."
+        raise failure(folder, None, f"is not a folder with a {listing}", advice)
 
     def utterances(self, say: Say) -> Iterator[Utterance]:
         self.require_listing()

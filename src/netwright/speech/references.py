@@ -12,7 +12,9 @@ from rapidfuzz.distance import Levenshtein
 from netwright.diagnostics.faults import Fault, Faults
 from netwright.diagnostics.findings import Place
 from netwright.formats.kaldi.tables import Shelf, lines
+from netwright.speech.ctc.plain import PlainTokens
 from netwright.speech.ctc.tokens import Tokens, words_in
+from netwright.speech.ctc.transcripts import words_of
 from netwright.speech.folders import TEXT, Utterance, keyed_lines
 
 _UNSCORED = Fault(f"there is no line in {TEXT}, so it does not count in the WER", f"Add it to {TEXT}.")
@@ -40,8 +42,11 @@ class References:
         self, text: Path, tokens: Tokens | None, keywords: Sequence[str], faults: Faults, stack: ExitStack
     ) -> None:
         self._text, self._tokens, self._faults = text, tokens, faults
+        for line in lines(text) if tokens else ():
+            words_of(line)  # refuses another encoding than the tokens' own, before any work
         self._lines, self._decoded = stack.enter_context(keyed_lines(text)), stack.enter_context(closing(Shelf[bool]()))
-        self._phrases = {keyword: f" {' '.join(self._words(keyword))} " for keyword in keywords}
+        self._plain = PlainTokens(tokens) if tokens and keywords else None
+        self._phrases = {keyword: self._as_heard(keyword) for keyword in keywords}
         self._outcomes = Counter[tuple[str, bool, bool]]()
         self.errors = self.words = 0
 
@@ -68,10 +73,14 @@ class References:
     def _count(self, reference: str, words: list[str], found: set[str]) -> None:
         expected = self._words(reference)
         self.errors, self.words = self.errors + Levenshtein.distance(expected, words), self.words + len(expected)
-        spoken = f" {' '.join(expected)} "
+        spoken = self._as_heard(reference)
         self._outcomes.update(
             (keyword, phrase in spoken, keyword in found) for keyword, phrase in self._phrases.items()
         )
+
+    def _as_heard(self, text: str) -> str:
+        """With a space at each end, so that a keyword matches whole words only."""
+        return f" {' '.join(self._plain.tokens.comparable(self._plain.words(text)))} " if self._plain else ""
 
     def _words(self, text: str) -> list[str]:
         if self._tokens:

@@ -10,6 +10,7 @@ token costs a long keyword as much as a short one.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -20,13 +21,15 @@ import numpy as np
 from netwright.diagnostics.findings import NetwrightError, Pathish, error, failure
 from netwright.files.reading import read_text
 from netwright.graph.model import Array
-from netwright.speech.ctc.tokens import Tokens, words_in
+from netwright.speech.ctc.plain import PlainTokens
+from netwright.speech.ctc.tokens import Tokens
 
 THRESHOLD = 0.4
 MAX_KEYWORD_TOKENS = 100_000
 PAUSE_SECONDS = 1.5  # no keyword reaches across so long a run of blanks
 _MAX_FILE_BYTES = 1 << 20
 _TOKENS_SHOWN = 8
+_COMMAS = re.compile("[,;\uff0c\uff1b\u3001]")  # FunASR and wekws take several keywords with commas between them
 
 
 @dataclass(frozen=True)
@@ -39,20 +42,23 @@ class Spotted:
     score: float
 
 
-def spelt_keywords(keywords: Pathish | Sequence[str], tokens: Tokens) -> dict[str, list[int]]:
+def spelt_keywords(keywords: Pathish | Sequence[str], plain: PlainTokens) -> dict[str, list[int]]:
     """From a file with a word or phrase on each line, or from a list of them."""
     path = Path(keywords) if isinstance(keywords, str | PathLike) else None
     rows = read_text(Path(keywords), _MAX_FILE_BYTES).splitlines() if isinstance(keywords, str | PathLike) else keywords
-    spelt, problems = dict[tuple[int, ...], str](), []
+    tokens, spelt, problems = plain.tokens, dict[tuple[int, ...], str](), []
     for number, row in enumerate(rows, 1):
         phrase = " ".join(row.split())
         if not phrase or (path and phrase.startswith("#")):
             continue
-        spelling = tokens.spelling(words_in(phrase))
-        if missing := tokens.missing(spelling):
+        spelling, position = plain.spelling(phrase), f"line {number}" if path else None
+        if not spelling or sum(bool(part.strip()) for part in _COMMAS.split(phrase)) > 1:
+            message = f"{phrase} may be one keyword or several" if spelling else f"{phrase} has no word"
+            problems.append(error(path, position, message, "Write one keyword on each line, without punctuation."))
+        elif missing := tokens.missing(spelling):
             message = f"the keyword {phrase} needs tokens that the model lacks: {' '.join(missing[:_TOKENS_SHOWN])}"
             advice = f"Write one keyword on each line, in the tokens of {tokens.path}, or train the model on it."
-            problems.append(error(path, f"line {number}" if path else None, message, advice))
+            problems.append(error(path, position, message, advice))
         else:
             spelt.setdefault(tuple(tokens.numbers[name] for name in spelling), phrase)
     if problems:

@@ -10,6 +10,7 @@ from netwright.diagnostics.findings import NetwrightError, Pathish, failure
 from netwright.formats.fsmn.names import TOKENS
 from netwright.graph.model import Array
 from netwright.speech.ctc.keywords import THRESHOLD, Chains, Spotted, Spotter, spelt_keywords
+from netwright.speech.ctc.plain import PlainTokens
 from netwright.speech.ctc.search import WordSearch
 from netwright.speech.ctc.tokens import Tokens
 from netwright.speech.fbank_options import FbankOptions
@@ -43,9 +44,9 @@ class Recogniser:
         threshold: float = THRESHOLD,
     ) -> None:
         self.tokens, self.scorer = tokens_of(files), scorer
-        self.search, self.chains = WordSearch(self.tokens), None
+        self.search, self.plain, self.chains = WordSearch(self.tokens), PlainTokens(self.tokens), None
         if keywords is not None:
-            self.chains = Chains(spelt_keywords(keywords, self.tokens), self.tokens, threshold, files.step_seconds)
+            self.chains = Chains(spelt_keywords(keywords, self.plain), self.plain.tokens, threshold, files.step_seconds)
 
     def of_features(self, features: Array, chunk: int | None) -> tuple[list[str], list[Spotted]]:
         if not features.size:
@@ -72,13 +73,13 @@ class _Searches:
     def __init__(self, recogniser: Recogniser) -> None:
         self._path, self._search = recogniser.scorer.network.path, recogniser.search.begin()
         self._spotter = Spotter(recogniser.chains) if recogniser.chains else None
-        self.words = self._search.words
+        self._plain, self.words = recogniser.plain, self._search.words
 
     def push(self, logits: Array) -> list[Spotted]:
         if first_not_finite(logits) is not None:
             raise failure(self._path, None, "gives outputs that are not finite", "Check the scale of the features.")
         self._search.push(log_posteriors := log_posteriors_of(logits))
-        return self._spotter.push(log_posteriors) if self._spotter else []
+        return self._spotter.push(self._plain.summed(log_posteriors)) if self._spotter else []
 
     def finish(self) -> list[Spotted]:
         return self._spotter.finish() if self._spotter else []

@@ -198,9 +198,13 @@ class Tokens:
             pieces = self._pieces(form)
             if not self.missing(pieces):
                 return pieces
-            if not best or len(self.missing(pieces)) < len(self.missing(best)):
+            if not best or self._unknown_count(pieces) < self._unknown_count(best):
                 best = pieces
         return best
+
+    def _unknown_count(self, spelling: list[str]) -> int:
+        """With repeats, or `straße` would be better spelt as `STRASSE`."""
+        return sum(map(spelling.count, self.missing(spelling)))
 
     def _pieces(self, word: str) -> list[str]:
         ending = [] if self.separator is None or _IS_UNSPACED.match(word) else [self.names[self.separator]]

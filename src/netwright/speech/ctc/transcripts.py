@@ -40,10 +40,10 @@ def steps_needed(labels: Iterable[int]) -> int:
 def word_counts(folder: Path) -> Counter[str]:
     if not (folder / TEXT).is_file():
         raise failure(folder, None, f"has no {TEXT}", "Write one, with each utterance's key and its words on a line.")
-    return Counter(word for line in lines(folder / TEXT) for word in _words(line))
+    return Counter(word for line in lines(folder / TEXT) for word in words_of(line))
 
 
-def _words(line: Line) -> list[str]:
+def words_of(line: Line) -> list[str]:
     try:
         line.rest.encode()
     except UnicodeEncodeError:
@@ -107,7 +107,7 @@ class Transcripts:
 
     def _fitting(self, line: Line, frames: int) -> list[int] | None:
         tokens = self._tokens
-        spelling = tokens.spelling(_words(line))
+        spelling = tokens.spelling(words_of(line))
         if missing := tokens.missing(spelling):
             place = _place(line, " ".join(missing[:_TOKENS_SHOWN]))
             if tokens.unknown is None:
