@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from netwright.graph.model import Array
-from netwright.speech.ctc.tokens import Tokens, words_in
+from netwright.speech.ctc.tokens import BLANK, Tokens, words_in
 
 _PUNCTUATION = '.,;:!?"()…“”„«»¿¡।،؟。，、；：！？（）「」《》'
 
@@ -21,7 +21,7 @@ class PlainTokens:
 
     def __init__(self, tokens: Tokens) -> None:
         self._has_phones = any(_plain(word) != _plain(" ".join(rest)) for word, rest in tokens.lexicon.items())
-        blank = tokens.names[tokens.blank]
+        blank = _plain(tokens.names[tokens.blank]) or BLANK
         names = [name if self._has_phones else _plain(name) or blank for name in tokens.names]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
         groups = np.array([numbers[name] for name in names])
