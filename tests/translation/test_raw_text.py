@@ -69,6 +69,10 @@ def test_raw_text_is_prepared_by_default_and_translates_however_it_is_typed(cli,
     lines = cli("nmt translate model -i in --n-best 1")["text"].split("\n")
     assert len({line.partition(" ")[2] for line in lines}) == 1 and f"||| {target} |||" in lines[0]
     assert "already finished" in cli(train)["said"]
+    write_lines("in", [f"{source} {source} Xyz"] * 20)
+    for command in ("nmt translate model -i in", "check model in"):
+        said = cli(command)["said"]
+        assert "not in the vocabulary" in said and "To mend that" not in said
 
 
 @pytest.mark.parametrize(
@@ -109,6 +113,12 @@ def test_a_vocabularys_own_oddities_are_kept():
     known = ["5\u00a0km", "\u095b\u0930", "für"]
     preparer = Preparer(known=known, spelling=Spelling.of(known))
     assert preparer.tokens("5\u00a0km \u091c\u093c\u0930\u00a0fu\u0308r") == known
+
+
+def test_curly_marks_are_straightened_for_a_model_that_lacks_them():
+    known = ["l&apos;", "été", "&quot;", "\u201e"]
+    preparer = Preparer("fr", known=known, spelling=Spelling.of(known))
+    assert preparer.tokens("\u201el\u2019été\u201c") == ["\u201e", "l&apos;", "été", "&quot;"]
 
 
 @given(st.text("aoäệ한\u095b\u0308\u0323 \u00a0"), st.sampled_from([(), ("ä",), ("a\u0308",), ("\u095b",)]))

@@ -114,7 +114,8 @@ def _check_texts(paths: Sequence[Path], folder: Folder | None, is_for_sample: bo
         if not counts:
             findings.append(error(path, None, "has no text", "Give one sentence on each line."))
         elif folder:
-            findings += compatibility.coverage_findings(path, counts, folder.vocabularies[side], is_strict=True)
+            applied, known = folder.record.steps if folder.record and not is_for_sample else None, folder.vocabularies
+            findings += compatibility.coverage_findings(path, counts, known[side], is_strict=True, applied=applied)
     return findings + (compatibility.paired(paths, lengths)[1] if len(paths) == 2 else [])
 
 

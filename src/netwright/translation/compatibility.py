@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from netwright.diagnostics.findings import Finding, Pathish, error, warning
 from netwright.formats.nmt.names import MERGES
+from netwright.formats.nmt.record import Steps
 from netwright.formats.nmt.text import CONTINUES
 from netwright.formats.nmt.vocabulary import Vocabulary
 
@@ -26,13 +27,17 @@ def unknown_share(counts: Mapping[str, int], vocabulary: Vocabulary) -> float:
 
 
 def coverage_findings(
-    path: Pathish, counts: Mapping[str, int], vocabulary: Vocabulary, is_strict: bool
+    path: Pathish, counts: Mapping[str, int], vocabulary: Vocabulary, is_strict: bool, applied: Steps | None = None
 ) -> list[Finding]:
-    """`counts` are those of the text's tokens. If `is_strict`, text that the model cannot use at all is an error."""
+    """`counts` are those of the text's tokens. If `is_strict`, text that the model cannot use at all is an error.
+
+    `applied` are the model's own steps, if the text went through them. They are then no cause of unknown tokens.
+    """
+    applied = applied or Steps()
     unknown = Counter({token: count for token, count in counts.items() if token not in vocabulary.ids})
     total, wants_pieces = sum(counts.values()), _piece_share(dict.fromkeys(vocabulary.tokens, 1)) > _MANY_PIECES
     share, has_pieces = unknown.total() / max(total, 1), _piece_share(counts) > _ANY_PIECES
-    is_split_needlessly = not wants_pieces and _piece_share(counts) > _MANY_PIECES
+    is_split_needlessly = not (wants_pieces or applied.bpe) and _piece_share(counts) > _MANY_PIECES
     if share <= (_USUAL_SHARE_OF_PIECES if wants_pieces else _USUAL_SHARE_OF_WORDS) and not is_split_needlessly:
         return []
 
@@ -40,15 +45,15 @@ def coverage_findings(
         return sum(count for token, count in unknown.items() if change(token) in vocabulary.ids) > unknown.total() / 8
 
     causes = {}
-    if mended_by(lambda token: token.strip(".,;:!?\"'()")):
+    if not applied.languages and mended_by(lambda token: token.strip(".,;:!?\"'()")):
         causes["is not tokenised"] = "tokenise it as the training text was"
     if mended_by(str.lower) and not any(map(str.isupper, (token[0] for token in vocabulary.tokens))):
         causes["has capitals, and the model has none"] = "make it lower case"
-    if wants_pieces and not has_pieces:
+    if wants_pieces and not (has_pieces or applied.bpe):
         causes["is not BPE-split"] = f"split it with the model's merges: subword-nmt apply-bpe -c {MERGES}"
     if is_split_needlessly:
         causes["is BPE-split, and the model takes whole words"] = f"remove every '{CONTINUES} '"
-    if not causes and wants_pieces and share < UNUSABLE_SHARE / 5:
+    if not (causes or applied.bpe) and wants_pieces and share < UNUSABLE_SHARE / 5:
         causes["was probably split with other merges"] = "split it with the model's own"
     commonest = ", ".join(repr(token[:30]) for token, _ in unknown.most_common(5))
     amount = f"{unknown.total():,} of its {total:,} tokens ({share:.1%})"
@@ -56,7 +61,8 @@ def coverage_findings(
     if causes:
         message, advice = f"{' and '.join(causes)}: {message}", f"To mend that, {', then '.join(causes.values())}."
     else:
-        advice = "They become <unk>. Check that the text is in the right language, and prepared as for training."
+        advice = "They become <unk>. Check that the text is in the right language"
+        advice += "." if applied.languages else ", and prepared as for training."
     is_hopeless = share > UNUSABLE_SHARE or "is not BPE-split" in causes
     return [(error if is_strict and is_hopeless and total >= _FEWEST_TOKENS else warning)(path, None, message, advice)]
 

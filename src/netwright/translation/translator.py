@@ -96,7 +96,8 @@ class Translator:
         for number, window in enumerate(chunked(sentences(), reading.read_ahead)):
             if not number:
                 counts = Counter(token for sentence in window for token in sentence)
-                for finding in compatibility.coverage_findings(name, counts, source, is_strict=False):
+                applied = None if reading.is_prepared else steps
+                for finding in compatibility.coverage_findings(name, counts, source, is_strict=False, applied=applied):
                     say(finding)
             found = self._searched([source.encode(tokens) for tokens in window], reading.batch_size)
             for at, tokens in enumerate(window):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -105,10 +105,11 @@ def prepare(job: TranslationJob, session: Session) -> Prepared:
     vocabularies = known or (_vocabulary(training.sides[0], job, steps), _vocabulary(training.sides[1], job, steps))
     validation = _usable(_split(held_out, merges, vocabularies), max(longest, compatibility.SAMPLES_LONGEST), findings)
 
+    applied = replace(steps, bpe=steps.bpe or bool(most))
     # Held-out pairs are of the training text's kind, so their unknown words are no sign of a mistake.
     for pairs in [training] * bool(start) + [validation] * bool(job.validation):
         for path, side, vocabulary in zip(pairs.paths, pairs.sides, vocabularies, strict=True):
-            findings += compatibility.coverage_findings(path, side.counts(), vocabulary, is_strict=bool(start))
+            findings += compatibility.coverage_findings(path, side.counts(), vocabulary, bool(start), applied)
     if has_errors(findings):
         raise NetwrightError(*findings)
     source, target = ([side.line(at) for at in range(len(side))] for side in validation.sides)
