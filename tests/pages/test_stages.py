@@ -69,6 +69,20 @@ def test_dense_specks(read):
     assert error_rate(read(pixels), sheet) < 0.08
 
 
+@pytest.mark.parametrize(
+    "scales",
+    [[12, 1], [6, 6, 1, 1], [12, 1.8, 1.8, 0.7], [1, 9], [4] * 7 + [0.9] * 10],
+    ids=["poster", "slide", "three sizes", "line above", "large print"],
+)
+def test_small_print_is_read_beside_large_type_that_outweighs_it(read, scales):
+    sheet, y = Sheet(70, sum(scales) * 1.3 + 3, size=20), 1
+    for scale in scales:
+        sheet.put("SALE" if scale > 8 else sheet.phrase(2 if scale > 5 else 5), 2, y := y + scale, scale)
+        y += 0.3 * scale
+    lines = read(sheet.image)
+    assert len(lines) == len(scales) and error_rate(lines, sheet) < 0.06
+
+
 def test_lines_that_bend(read):
     sheet = paragraph()
     pixels = np.asarray(sheet.image)

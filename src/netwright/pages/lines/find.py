@@ -33,11 +33,13 @@ _WIDEST_SPACE = 2.5  # letter heights; wider ones are bridged when rows are merg
 _FULL_STOP = 0.1  # letter heights across, in a light typeface
 _IN_A_GRID = 4  # marks; a Chinese character may enclose a few
 _MOST_GRIDS = 32
-_PASSES = 2
+_SOLID = 0.7  # of its box is filled by a dot
+_IN_A_HEADLINE, _IN_A_LINE = 100, 10  # letters, at most and at least
+_PASSES = 3
 
 
 def find_rows(marks: Marks, rules: Floats) -> list[Shape]:
-    """`rules` are those that run down the page. The second pass looks for small print among the marks that are left."""
+    """`rules` are those that run down the page. Each further pass looks for smaller print among the marks left."""
     shapes: list[Shape] = []
     unused = np.ones(len(marks.boxes), np.bool_)
     slivers: list[Shape] = []
@@ -49,7 +51,10 @@ def find_rows(marks: Marks, rules: Floats) -> list[Shape]:
         shapes += [shape for shape in rows if shape.letters >= 3 or not (number or _is_sliver(shape))]
         slivers += [shape for shape in rows if shape.letters == 1 and not number and _is_sliver(shape)]
         unused &= marks.boxes.height < 0.75 * size
-        unused[unused] = ~covered(marks.boxes[unused], shapes)
+        # A whole line of small print fits into the margin that a headline would have.
+        for is_headline, margin in ((False, 0.25), (True, 0.0)):
+            alike = [shape for shape in shapes if (shape.ascent > 4 * size) == is_headline]
+            unused[unused] = ~covered(marks.boxes[unused], alike, margin)
     return shapes + _lone_dashes(marks, shapes) + _lone_stems(slivers, shapes)
 
 
@@ -99,11 +104,22 @@ def letter_size(boxes: Boxes, areas: np.ndarray, least_letters: int = 1) -> floa
     lengths = np.bincount(chains)[chains]
     for least in range(4, max(least_letters, 2) - 1, -1):
         if len(chosen := letters[lengths >= least]):
-            return quantile(chosen.height, 0.5, np.minimum(chosen.width, 3 * chosen.height))
+            return _body_size(chosen, areas[is_letter][lengths >= least])
     if least_letters > 1 or not len(letters):
         return 0.0
     chosen = letters[~_are_grids(letters, areas[is_letter])]
     return quantile(chosen.height, 0.5, np.minimum(chosen.width, chosen.height))
+
+
+def _body_size(letters: Boxes, areas: np.ndarray) -> float:
+    """By their widths, so that specks count for little. But a headline does not outweigh the few lines under it."""
+    widths = np.minimum(letters.width, 3 * letters.height)
+    size = quantile(letters.height, 0.5, widths)
+    is_large = letters.height > size / 3
+    is_body = ~is_large & (letters.height >= 2 * LEAST_HEIGHT) & (areas < _SOLID * letters.width * letters.height)
+    if is_large.sum() < _IN_A_HEADLINE and is_body.sum() >= _IN_A_LINE:
+        return quantile(letters.height[is_body], 0.5, widths[is_body])
+    return size
 
 
 def _are_grids(boxes: Boxes, areas: np.ndarray) -> Mask:
@@ -122,6 +138,13 @@ def standing_in_rows(boxes: Boxes, areas: np.ndarray, least_letters: int, least_
     (chosen,) = np.nonzero(_may_be_letters(boxes, areas, least_height))
     chains = _chains(boxes[chosen], *neighbours(boxes[chosen], band=LEAST_HEIGHT))
     return chosen[np.bincount(chains)[chains] >= least_letters]
+
+
+def small_print(boxes: Boxes, areas: np.ndarray) -> Indices:
+    """Which of these marks are letters, however small beside a headline. Dots and dashes may stand in rows too, but
+    they are solid."""
+    chosen = standing_in_rows(boxes, areas, 3)
+    return chosen[areas[chosen] < _SOLID * boxes.width[chosen] * boxes.height[chosen]]
 
 
 def _may_be_letters(boxes: Boxes, areas: np.ndarray, least_height: float) -> Mask:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from netwright.imaging.decoding import Pixels
+from netwright.pages.lines.find import small_print
 from netwright.pages.marks import Marks
 
 _SPECK = 0.17  # letter heights across
@@ -18,6 +19,11 @@ def despeckled(flat: Pixels, marks: Marks, size: float) -> Pixels:
     _, cell_of_speck, counts = np.unique(cells, return_inverse=True, return_counts=True)
     is_speck[is_speck] = counts[cell_of_speck] >= _DENSE
     # A few dense cells are a picture's, and not worth the time.
+    if np.count_nonzero(is_speck) <= len(is_speck) / 2:
+        return flat
+    # On a poster or a slide, `size` is the headline's, and the other letters are as small as specks.
+    (specks_at,) = np.nonzero(is_speck)
+    is_speck[specks_at[small_print(marks.boxes[is_speck], marks.areas[is_speck])]] = False
     if np.count_nonzero(is_speck) <= len(is_speck) / 2:
         return flat
     return np.where(marks.mask(is_speck), np.uint8(255), flat)

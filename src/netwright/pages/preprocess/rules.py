@@ -11,6 +11,7 @@ import numpy as np
 
 from netwright.imaging.decoding import Pixels
 from netwright.pages.boxes import Boxes, Floats, Indices, Mask, cheapest, connected, members, neighbours, quantile
+from netwright.pages.lines.find import small_print
 from netwright.pages.marks import Marks, grown
 
 _LONG_ACROSS, _LONG_DOWN = 4.5, 3  # letter heights; a double dash and a tall bracket are shorter
@@ -198,7 +199,8 @@ def _dotted(marks: Marks, size: float) -> Iterator[Indices]:
     fits &= np.maximum(a.width, b.width) <= 2 * np.minimum(a.width, b.width) + 1
     for pieces in _chains(len(boxes), first[fits], second[fits], _LEAST_DOTS):
         steps = np.diff(np.sort(boxes.x[pieces]))
-        if (np.abs(steps - np.median(steps)) <= 0.2 * np.median(steps) + 1).mean() > 0.7:
+        is_even = (np.abs(steps - np.median(steps)) <= 0.2 * np.median(steps) + 1).mean() > 0.7
+        if is_even and len(small_print(boxes[pieces], marks.areas[pieces])) < len(pieces) / 3:
             yield pieces
 
 
