@@ -25,7 +25,7 @@ _KNOWN = 0.03  # of certainty, that a reading gains by being in the dictionary
 _HOPELESS = 0.5
 _LONE = 1.2  # heights across a strip of one or two characters
 _ROWS_AT_ONCE = 32
-_POINTS, _DASHES = (".", ","), ("-", "−", "–", "—")
+_POINTS, DASHES = (".", ","), ("-", "−", "–", "—")
 _THINNEST_DOT = 0.45  # across, against the mean length of the level runs of the digits' ink
 
 
@@ -170,7 +170,7 @@ def _sign_before(ink: Mask) -> tuple[int, tuple[str, ...]]:
         return 0, ()
     if digit_rows[-1] - mark_rows[-1] < 0.2 * height:
         return int(blanks[0] + gap), _POINTS if mark.shape[1] < 2 * len(mark_rows) else ()
-    return int(blanks[0] + gap), _DASHES if mark.shape[1] > 1.5 * len(mark_rows) else ()
+    return int(blanks[0] + gap), DASHES if mark.shape[1] > 1.5 * len(mark_rows) else ()
 
 
 def _is_lone(strip: Strip) -> bool:

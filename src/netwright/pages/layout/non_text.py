@@ -7,7 +7,7 @@ import numpy as np
 
 from netwright.pages.boxes import Boxes, Mask, neighbours, quantile
 from netwright.pages.layout.stacks import Cell, above_and_below, boxes_of, levelled
-from netwright.pages.recognition import Row, certainty
+from netwright.pages.recognition import DASHES, Row, certainty
 
 # The certainty that a row needs on its own, by its number of letters and digits. Junk is seldom long and sure.
 _LENGTHS, _NEEDED = (1, 2, 4, 8, 16), (0.85, 0.8, 0.68, 0.58, 0.5)
@@ -41,7 +41,9 @@ def without_non_text(rows: Sequence[Row], lenient: bool = False) -> list[Row]:
     kept |= among & (certainties > 0.5 * needed) & (lengths >= 2)
     # A lone digit, letter or sign: a table's cell, a page number in a list, a closing brace.
     kept |= (among | (beside & (lengths > 0))) & (certainties > _IN_COMPANY * needed)
-    kept |= beside & _among_text(cells, kept) & (certainties > np.where(lengths, 0, _IN_COMPANY))
+    # A model may be sure that it sees a dash, and still waver between the lengths.
+    is_dash = np.array([all(set(DASHES).issuperset(word.spelled.symbols) for word in row.words) for row in rows])
+    kept |= beside & _among_text(cells, kept) & ((lengths > 0) | is_dash | (certainties > _IN_COMPANY))
     # A model is never sure of bare stems, so those of one column vouch for each other.
     is_numeral = beside & np.array([all(set(word.spelled.symbols) == {"I"} for word in row.words) for row in rows])
     kept |= is_numeral & _among_text(cells, kept | is_numeral)
