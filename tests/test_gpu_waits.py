@@ -78,7 +78,8 @@ def test_kaldis_trainers_wait_once(own_folder, monkeypatch, tool, middle):
     assert set(waits) == {(("_to_copy", "Steps._finish"),)}
 
 
-def test_caffe_waits_for_the_loss_and_again_for_its_log(own_folder, waits):
-    caffe_nets.write_job(Path(), solver="max_iter: 8 display: 0 snapshot_after_train: false")
+@pytest.mark.parametrize("more", ["", "clip_gradients: 0.01 iter_size: 2 average_loss: 3"])
+def test_caffe_waits_once_unless_it_displays(own_folder, waits, more):
+    caffe_nets.write_job(Path(), solver=f"max_iter: 8 display: 5 snapshot_after_train: false {more}")
     vision.train("solver.prototxt", device="cuda")
-    assert set(waits) == {(FOR_THE_LOSS, ("_local_scalar_dense", "SolverTask.follow"))}
+    assert [iteration for iteration, own in enumerate(waits, 2) if own != (FOR_THE_LOSS,)] == [5]

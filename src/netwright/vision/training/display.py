@@ -2,7 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import SupportsFloat
 
 from netwright.formats.caffe.lowering import Lowered
 from netwright.vision.evaluation import BatchOutputs, Log, Numbers, OutputMeans, output_lines
@@ -12,7 +13,7 @@ from netwright.vision.solver_setup import SolverSetup
 class Display:
     def __init__(self, setup: SolverSetup, log: Log) -> None:
         self._setup, self._settings, self._log = setup, setup.solver.message, log
-        self._losses: deque[float] = deque(maxlen=self._settings.average_loss)
+        self._losses: deque[Sequence[SupportsFloat]] = deque(maxlen=self._settings.average_loss)
         self._last_shown = (0, time.monotonic())
 
     def begin(self, iteration: int) -> None:
@@ -26,8 +27,9 @@ class Display:
     def forget_losses(self) -> None:
         self._losses.clear()
 
-    def add(self, loss: float) -> None:
-        self._losses.append(loss)
+    def add(self, *losses: SupportsFloat) -> None:
+        """Those of one iteration's passes. They are read only for a display, since reading waits for a GPU."""
+        self._losses.append(losses)
 
     def show(self, iteration: int, outputs: Mapping[str, Numbers]) -> None:
         (before, then), self._last_shown = self._last_shown, (iteration, time.monotonic())
@@ -58,4 +60,6 @@ class Display:
             self._log(f"    {phase} net output #{number}: {line}")
 
     def _smoothed(self) -> float:
-        return sum(self._losses) / len(self._losses)
+        means = [sum(map(float, losses)) / len(losses) for losses in self._losses]
+        self._losses = deque(([mean] for mean in means), self._losses.maxlen)
+        return sum(means) / len(means)

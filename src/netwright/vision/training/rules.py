@@ -69,8 +69,9 @@ class SolverRule(QuickOptimizer):
     def prepare(self, iteration: int, gradient: Tensor) -> None:
         """`gradient` is the mean over `iter_size` passes, in the order of `grouped`. The limit holds for their sum."""
         settings = self._solver.message
-        if (limit := settings.clip_gradients / settings.iter_size) >= 0 and (norm := float(gradient.norm())) > limit:
-            gradient *= limit / norm
+        if (limit := settings.clip_gradients / settings.iter_size) >= 0:
+            norm = gradient.norm()  # which stays on the device, so that nothing waits for it
+            gradient *= torch.where(norm > limit, limit / norm, 1.0)
         if self._prepared is None:  # a checkpoint may have put tensors of its own in the history's place
             for key, views in zip(self._keys, self._views, strict=True):
                 for values, view in zip(self._learning, views, strict=True):

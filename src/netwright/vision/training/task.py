@@ -227,7 +227,7 @@ class SolverTask(Task):
         if not self._losses:
             return
         losses, shown, self._losses, self._updates = self._losses, self._shown, {}, {}
-        self.display.add(sum(map(float, losses.values())) / len(losses))
+        self.display.add(*losses.values())
         if shown:
             self.display.show(iteration - 1, outputs_of(shown, as_array))
         is_last = iteration == solver.message.max_iter
