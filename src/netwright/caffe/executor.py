@@ -11,6 +11,7 @@ import numpy as np
 from netwright.caffe.mode import MODE
 from netwright.caffe.parameter import Parameter
 from netwright.caffe.passes import FusedPass, Inputs, LayerRange
+from netwright.engines.native.session import copy_for_kernels, has_kernels
 from netwright.files.parallel import blas_threads
 from netwright.formats.caffe.buffers import Blob, buffers
 from netwright.formats.caffe.data.feed import Part
@@ -54,15 +55,16 @@ class Executor:
         self._seed, self._passes, self._engines = seed, 0, 0
         self._data_buffers = {name: buffers(blob)[0] for name, blob in self.blobs.items()}
         self._fuses = fuses and not (network.draws or network.has_effects or _sizes_follow_values(lowered))
+        self._has_kernels = has_kernels()
         self._ranges: dict[tuple[int, range], LayerRange] = {}
         self._made: dict[int, set[str]] = {}
         self._filled: set[str] = set()  # the blobs whose data may have an array
         self._engine: CpuEngine | None = None
         self._engine_checked_at = object()
         self._carried: dict[str, Any] = {}
-        self._makers: dict[str, FusedPass | TapedPass] = {}
+        self._makers: list[tuple[set[str], FusedPass | TapedPass]] = []  # with the blobs that each made, newest first
         self._gradients: dict[str, Any] = {}
-        self._runs: dict[int, _Run] = {}
+        self._runs: list[_Run | None] = [None] * len(lowered.layers)
 
     def weights(self) -> Weights:
         self.take_edits()
@@ -88,9 +90,9 @@ class Executor:
             self._sized, updates = None, done.updates()
             for name, shape in done.shapes().items():
                 self.blobs[name].reshape(*shape)
-        self._runs.update(dict.fromkeys(layers, _Run(inputs, tape)))
-        self._makers.update(dict.fromkeys(made, done))
-        for name in (*looked_at, *(name for name in self.network.first.outputs if name in made)):
+        self._runs[layers.start : layers.stop] = [_Run(inputs, tape)] * len(layers)
+        self._makers = [(made, done), *(old for old in self._makers if not (old[0] is made or old[0] <= made))]
+        for name in looked_at | made.intersection(self.network.first.outputs):
             self._fit(name, done)
         self._keep(updates)
         return done.result
@@ -124,7 +126,7 @@ class Executor:
 
     def forget_tape(self) -> None:
         """After the weights were changed in a way that autograd sees."""
-        for run in self._runs.values():
+        for run in filter(None, self._runs):
             run.tape = None
 
     def _made_by(self, span: LayerRange) -> set[str]:
@@ -136,15 +138,15 @@ class Executor:
     def _pieces(self, layers: range) -> list[tuple[range, _Run]]:
         """Layers that no pass has run yet are run now, from the blobs as they are."""
         computing = [index for index in layers if self.network.first.layers[index].bottoms] or [layers.start]
-        if not all(index in self._runs for index in computing):
-            self._runs.update(dict.fromkeys(layers, _Run(self._inputs(layers, feeds=False), None)))
-        firsts = [next(group) for _, group in groupby(computing, self._runs.__getitem__)]
-        edges = pairwise([layers.start, *firsts[1:], layers.stop])
-        return [(range(*ends), self._runs[first]) for ends, first in zip(edges, firsts, strict=True)]
+        if not all(self._runs[index] for index in computing):
+            self._runs[layers.start : layers.stop] = [_Run(self._inputs(layers, feeds=False), None)] * len(layers)
+        firsts = [(next(group), run) for run, group in groupby(computing, self._runs.__getitem__) if run]
+        edges = pairwise([layers.start, *(first for first, _ in firsts[1:]), layers.stop])
+        return [(range(*ends), run) for ends, (_, run) in zip(edges, firsts, strict=True)]
 
     def _data(self, name: str) -> Array | None:
         self._filled.add(name)
-        return maker.data(name) if (maker := self._makers.get(name)) else None
+        return next((maker.data(name) for made, maker in self._makers if name in made), None)
 
     def _diff(self, name: str) -> Array | None:
         if name in self._gradients:
@@ -172,7 +174,8 @@ class Executor:
         """Data layers among the `layers` give their next batch if it `feeds`. All else is copied from the blobs."""
         network, declared = self.network, self._layer_range(layers, {})
         fed = [name for name in network.feed.first_shapes if feeds and name in declared.begun]
-        inputs = {name: self.blobs[name].data.copy() for name in network.first.inputs if name not in fed}
+        copy = copy_for_kernels if self._fuses and self._has_kernels and not MODE.uses_gpu else np.copy
+        inputs = {name: copy(self.blobs[name].data) for name in network.first.inputs if name not in fed}
         if fed:
             parts = checked_batch(network, self.batch_number, inputs)
             self.batch_number += 1

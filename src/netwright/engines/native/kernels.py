@@ -29,6 +29,10 @@ class FusedKernel:
         self._constants: dict[int, tuple[Array, Array, Array | None]] = {}
 
     def bound(self, y: Array, x: Array, *others: Array) -> Step:
+        return partial(self.reader(y, x, *others), address(x))
+
+    def reader(self, y: Array, x: Array, *others: Array) -> Callable[[int], object]:
+        """It takes the address of any array that lies as `x` does."""
         op, channels, addend = self._op, y.shape[1], others[-1] if self._op.adds else None
         x_shape, y_shape, pitches = x.shape, y.shape, [_pitch(x), _pitch(y), 0 if addend is None else _pitch(addend)]
         if not (op.convolve or op.crop) and channels % _LANES and set(pitches) <= {0, channels}:
@@ -48,7 +52,7 @@ class FusedKernel:
         epilogue = (address(bias), address(addend), pitches[2], address(slopes), *(op.clip or (-math.inf, math.inf)))
         ways = (self._goes_backwards, self._is_winograd)
         layer = extension().layer(settings, address(packed), address(y), *epilogue, *ways)
-        return partial(extension().run_layer, layer, address(x))
+        return partial(extension().run_layer, layer)
 
     def _geometry(self, rank: int) -> images.Geometry:
         op, weight, ones = self._op.convolve, self._op.weight, (1,) * rank

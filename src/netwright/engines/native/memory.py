@@ -23,6 +23,11 @@ def aligned_floats(count: int) -> Array:
     return memory[start : start + count]
 
 
+def channels_last(memory: Array, shape: tuple[int, ...]) -> Array:
+    last = len(shape) - 1
+    return memory.reshape(shape[0], *shape[2:], shape[1]).transpose(0, last, *range(1, last))
+
+
 def joins_channels(node: Node, program: Program) -> bool:
     return node.op == Concat(1) and len(program.shapes[node.outputs[0]]) in IMAGE_RANKS[1:]
 
@@ -73,11 +78,8 @@ class Layout:
         for name, slot in self._slots.items():
             shape = shapes[name]
             memory = arena[starts[slot] : starts[slot] + math.prod(shape)]
-            if len(shape) in IMAGE_RANKS[1:] and name not in self._reshaped:
-                last = len(shape) - 1
-                found[name] = memory.reshape(shape[0], *shape[2:], shape[1]).transpose(0, last, *range(1, last))
-            else:
-                found[name] = memory.reshape(shape)
+            is_image = len(shape) in IMAGE_RANKS[1:] and name not in self._reshaped
+            found[name] = channels_last(memory, shape) if is_image else memory.reshape(shape)
         for name, (node, index) in self.joined.items():
             first = sum(shapes[earlier][1] for earlier in node.inputs[:index])
             found[name] = found[node.outputs[0]][:, first : first + shapes[name][1]]

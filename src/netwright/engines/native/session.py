@@ -9,9 +9,9 @@ import numpy as np
 
 from netwright.csrc import extension, missing_kernels
 from netwright.engines.native import arrays
-from netwright.engines.native.fusion import Fused, Program, Stretch, fused
-from netwright.engines.native.kernels import FusedKernel, Step, bound_local_response, bound_pool, bound_softmax
-from netwright.engines.native.memory import Layout, aligned_floats, joins_channels
+from netwright.engines.native.fusion import IMAGE_RANKS, Fused, Program, Stretch, fused
+from netwright.engines.native.kernels import FusedKernel, Step, address, bound_local_response, bound_pool, bound_softmax
+from netwright.engines.native.memory import Layout, aligned_floats, channels_last, joins_channels
 from netwright.graph.axes import Select, View
 from netwright.graph.hosting import Host, stages
 from netwright.graph.model import Array, Graph, Node
@@ -48,13 +48,25 @@ class StagedSession:
         return [value(name) for name in self._outputs]
 
 
+def has_kernels() -> bool:
+    return missing_kernels() is None and platform.machine().lower() in _MACHINES
+
+
+def copy_for_kernels(values: Array) -> Array:
+    """A copy that they can read where it lies. So a caller who must keep an input pays for one copy, not for two."""
+    if values.ndim not in IMAGE_RANKS[1:] or values.shape[1] == 1:
+        return values.copy()
+    result = channels_last(np.empty(values.size, np.float32), values.shape)
+    arrays.copy(values, result)
+    return result
+
+
 def _runner(stage: Graph | Node, weights: Mapping[str, Array], threads: int) -> Runner:
     if isinstance(stage, Node):
         assert isinstance(stage.op, Host)
         return stage.op.routine.forward
-    has_kernels = missing_kernels() is None and platform.machine().lower() in _MACHINES
     # A plan needs all sizes beforehand.
-    if has_kernels and not any(isinstance(node.op, Select) for node in stage.nodes):
+    if has_kernels() and not any(isinstance(node.op, Select) for node in stage.nodes):
         with np.errstate(all="ignore"):
             program = fused(stage, weights)
         operations = [node.op for node in program.nodes]
@@ -72,9 +84,13 @@ def _in_onnx_runtime(graph: Graph, weights: Mapping[str, Array], threads: int) -
 
 @dataclass(frozen=True)
 class _Plan:
-    """A program at one size, bound to its arrays. The kernels know `values` only by their addresses."""
+    """A program at one size, bound to its arrays. The kernels know `values` only by their addresses.
+
+    `sources` has those of the inputs that need not be in the arena, for the pass that is running.
+    """
 
     values: dict[str, Array]
+    sources: dict[str, int]
     steps: list[Step] = field(default_factory=list)
 
 
@@ -102,6 +118,7 @@ class KernelSession:
         self._stretches = {
             op: _in_onnx_runtime(op.graph, program.constants, threads) for op in operations if isinstance(op, Stretch)
         }
+        self._movable = _read_only_by_layers(program)
         self._idle: list[_Workspace] = []
 
     def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
@@ -123,7 +140,12 @@ class KernelSession:
     def _run(self, plan: _Plan, inputs: Sequence[Array]) -> list[Array]:
         self._set_team_size(self._threads)
         for name, values in zip(self._program.inputs, inputs, strict=True):
-            arrays.copy(values, plan.values[name])
+            own = plan.values[name]
+            if not (name in plan.sources and _lie_alike(values, own)):
+                arrays.copy(values, own)
+                values = own
+            if name in plan.sources:
+                plan.sources[name] = address(values)
         for step in plan.steps:
             step()
         return [_contiguous_copy(plan.values[name]) for name in self._program.outputs]
@@ -153,14 +175,18 @@ class KernelSession:
         if starts[-1] > len(workspace.arena):
             workspace.plans.clear()
             workspace.arena = aligned_floats(starts[-1])
-        plan = _Plan(program.constants | self._layout.arrays(shapes, starts, workspace.arena))
-        plan.steps.extend(step for node in program.nodes for step in self._steps(node, plan.values))
+        values = program.constants | self._layout.arrays(shapes, starts, workspace.arena)
+        plan = _Plan(values, dict.fromkeys(self._movable, 0))
+        plan.steps.extend(step for node in program.nodes for step in self._steps(node, plan))
         return plan
 
-    def _steps(self, node: Node, values: dict[str, Array]) -> Iterator[Step]:
-        """Views, and what depends only on sizes, take none: they go into `values` at once."""
+    def _steps(self, node: Node, plan: _Plan) -> Iterator[Step]:
+        """Views, and what depends only on sizes, take none: they go into the plan's values at once."""
+        values = plan.values
         op, name, inputs = node.op, node.outputs[0], [values[name] for name in node.inputs]
-        if isinstance(op, Fused):
+        if isinstance(op, Fused) and node.inputs[0] in plan.sources:
+            yield partial(_read_source, self._kernels[op].reader(values[name], *inputs), plan.sources, node.inputs[0])
+        elif isinstance(op, Fused):
             yield self._kernels[op].bound(values[name], *inputs)
         elif isinstance(op, Pool):
             yield bound_pool(op, values[name], *inputs)
@@ -186,12 +212,32 @@ class KernelSession:
             yield partial(arrays.evaluate_into, values[name], op, *inputs)
 
 
+def _read_only_by_layers(program: Program) -> set[str]:
+    """The inputs of which nothing else needs the values."""
+    needed = set(program.outputs)
+    for node in program.nodes:
+        needed.update(node.inputs[1:] if isinstance(node.op, Fused) else arrays.values_read(node))
+    return set(program.inputs) - needed
+
+
+def _lie_alike(values: Array, own: Array) -> bool:
+    steps = zip(values.shape, values.strides, own.strides, strict=True)
+    is_floats = values.dtype == own.dtype and values.flags.aligned
+    return is_floats and all(size == 1 or given == wanted for size, given, wanted in steps)
+
+
+def _read_source(read: Callable[[int], object], sources: Mapping[str, int], name: str) -> None:
+    read(sources[name])
+
+
 def _run_stretch(run: Runner, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     for result, output in zip(run([_contiguous_copy(values) for values in inputs]), outputs, strict=True):
         arrays.copy(result, output)
 
 
 def _contiguous_copy(values: Array) -> Array:
+    if values.flags.c_contiguous:
+        return values.astype(np.float32)
     result = np.empty(values.shape, np.float32)
     arrays.copy(values, result)
     return result
