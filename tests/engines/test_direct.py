@@ -56,6 +56,7 @@ def trained(net, solver):
         ({"LOSS": "normalization: NONE", "FIRST": "0"}, "", True),
         ({}, SIDE_LOSS.replace("BOTTOM", "s"), True),
         ({}, SIDE_LOSS.replace("BOTTOM", "y"), False),
+        ({}, SIDE_LOSS.replace('"BOTTOM"', '"s" propagate_down: [false, false]'), False),
         ({"ACTIVATION": "TanH"}, "", False),
     ],
 )

@@ -18,7 +18,8 @@ from netwright.graph.sizes import known
 
 _FLOAT_BYTES = 4
 _MOST_SIZES = 1024
-_SAME_VALUES = (ops.Elementwise("identity"), ops.Elementwise("stop_gradient"))
+_SAME_GRADIENTS = (ops.Elementwise("identity"),)
+_SAME_VALUES = (*_SAME_GRADIENTS, ops.Elementwise("stop_gradient"))
 
 
 @dataclass(frozen=True)
@@ -138,8 +139,8 @@ def _loss(graph: Graph, name: str, weight: float, scores: Mapping[str, int]) -> 
     """If this value is a summed loss on one of the `scores`, alone or divided by a count."""
     makers = {output: node for node in graph.nodes for output in node.outputs}
 
-    def source(value: str) -> str:
-        while (node := makers.get(value)) and (isinstance(node.op, axes.View) or node.op in _SAME_VALUES):
+    def source(value: str, through: tuple[ops.Op, ...] = _SAME_GRADIENTS) -> str:
+        while (node := makers.get(value)) and (isinstance(node.op, axes.View) or node.op in through):
             value = node.inputs[0]
         return value
 
@@ -151,7 +152,7 @@ def _loss(graph: Graph, name: str, weight: float, scores: Mapping[str, int]) -> 
             return None
     if not (node and isinstance(node.op, SummedLoss) and total == node.outputs[0]):
         return None
-    x, labels = map(source, node.inputs)
+    x, labels = source(node.inputs[0]), source(node.inputs[1], _SAME_VALUES)
     batch, classes, pixels = known(graph.shapes[node.inputs[0]])
     suits = x in scores and graph.shapes[x][:2] == (batch, classes) and classes <= FEW_CLASSES
     if not (suits and labels in graph.inputs and graph.shapes[node.inputs[1]] == (batch, pixels)):
