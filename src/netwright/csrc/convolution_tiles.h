@@ -14,6 +14,12 @@
 #define STORE(to, sum) (v < vectors - 1 ? store((to) + v * LANES, sum) : store_first((to) + v * LANES, sum, rest))
 /* The compiler would otherwise add up the pointer's parts again at every use. */
 #define KEEP(pointer) __asm__("" : "+r"(pointer))
+/* And it would load a vector again for every product, even where there are registers to spare. */
+#if LANES == 16
+#define KEEP_VECTOR(vector) __asm__("" : "+v"(vector))
+#else
+#define KEEP_VECTOR(vector)
+#endif
 
 #define OF_ITS_KIND(tiles, vectors, ...) \
     (products->kind == DEPTHWISE ? tiles(vectors, DEPTHWISE, __VA_ARGS__) : tiles(vectors, DENSE, __VA_ARGS__))
@@ -181,12 +187,34 @@ INLINE void correlate_tiles(const int vectors, const Kind kind, const Correlatio
     }
 }
 
+/* Each shape of tile has a function of its own. In one for all, no loop seems hot, and GCC spills its pointers. */
+#define SHAPE(name, vectors, kind)                                                                                  \
+    static KERNEL __attribute__((noinline)) void name(const Products *products, const Pixels *pixels,               \
+                                                      const Panel *panel) {                                         \
+        convolve_tiles(vectors, kind, products, pixels, panel);                                                     \
+    }
+SHAPE(streamed, VECTORS, STREAMED)
+SHAPE(paired_1, 1, PAIRED) SHAPE(dense_1, 1, DENSE) SHAPE(depthwise_1, 1, DEPTHWISE)
+SHAPE(paired_2, 2, PAIRED) SHAPE(dense_2, 2, DENSE) SHAPE(depthwise_2, 2, DEPTHWISE)
+#if VECTORS == 4
+SHAPE(dense_3, 3, DENSE) SHAPE(depthwise_3, 3, DEPTHWISE)
+SHAPE(dense_4, 4, DENSE) SHAPE(depthwise_4, 4, DEPTHWISE)
+#endif
+
 static KERNEL void convolve_panel(const Products *products, const Pixels *pixels, const Panel *panel) {
-    if (panel->is_streamed && panel->columns == VECTORS * LANES)
-        convolve_tiles(VECTORS, STREAMED, products, pixels, panel);
-    else if (products->kind != PAIRED) SPECIALISED(convolve_tiles, panel->columns, products, pixels, panel);
-    else if (2 * panel->columns <= LANES) convolve_tiles(1, PAIRED, products, pixels, panel);
-    else convolve_tiles(2, PAIRED, products, pixels, panel);
+    static void (*const shapes[][VECTORS])(const Products *, const Pixels *, const Panel *) = {
+        [PAIRED] = {paired_1, paired_2},
+#if VECTORS == 4
+        [DENSE] = {dense_1, dense_2, dense_3, dense_4},
+        [DEPTHWISE] = {depthwise_1, depthwise_2, depthwise_3, depthwise_4},
+#else
+        [DENSE] = {dense_1, dense_2},
+        [DEPTHWISE] = {depthwise_1, depthwise_2},
+#endif
+    };
+    const Index lanes = panel->columns * (products->kind == PAIRED ? 2 : 1);
+    if (panel->is_streamed && panel->columns == VECTORS * LANES) streamed(products, pixels, panel);
+    else shapes[products->kind][(lanes - 1) / LANES](products, pixels, panel);
 }
 
 static KERNEL void correlate_panel(const Products *products, const Correlation *correlation) {
@@ -205,7 +233,8 @@ INLINE void slide(const int stride, const int is_plain, const Line *shared, Inde
     Index column = -line.pad, offset = channel + column * line.x_pitch;
 #define ADD_COLUMN(...)                                       \
     if ((size_t)column < (size_t)line.width) EACH_ROW {       \
-            Vec x = LOAD(line.x[r] + offset);              \
+            Vec x = LOAD(line.x[r] + offset);                 \
+            KEEP_VECTOR(x);                                   \
             __VA_ARGS__;                                      \
         }                                                     \
     column++, offset += line.x_pitch
