@@ -2,6 +2,7 @@
 
 import math
 import os
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from unittest import mock
@@ -9,13 +10,14 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from image_graphs import AVX512, Sketch, with_avx512
 
 from netwright.csrc import missing_kernels
+from netwright.engines.native import bands
 from netwright.engines.native.fusion import Fused, fused
-from netwright.engines.native.session import KernelSession, StagedSession
+from netwright.engines.native.session import KernelSession, StagedSession, copy_for_kernels
 from netwright.engines.torch.context import Pass
 from netwright.engines.torch.module import evaluate
 from netwright.graph import ops
@@ -64,11 +66,63 @@ def residual_net(shape=(1, 3, 9, 9)):
 @given(st.data(), st.integers(1, 3), AVX512)
 def test_random_graphs(data, threads, avx512):
     graph = Sketch(data).grown(STEPS, most=10)
+    assume(graph.inputs)
     with with_avx512(avx512):
         session = kernel_session(graph, threads)
-        for seed in range(2):
+        for seed, copy in enumerate([copy_for_kernels, np.copy]):
             x = noise(graph.inputs["x"], seed)
-            assert_right(graph, x, session([x]))
+            assert_right(graph, x, session([copy(x)]))
+
+
+def assert_same_in_bands(graph, threads):
+    assume(graph.inputs)
+    x = noise(graph.inputs["x"])
+    with mock.patch.object(bands, "CACHED_FLOATS", math.inf):
+        whole = kernel_session(graph)([x])
+    with mock.patch.object(bands, "CACHED_FLOATS", 0):
+        banded = kernel_session(graph, threads)([copy_for_kernels(x)])
+    for ours, wanted in zip(banded, whole, strict=True):
+        np.testing.assert_array_equal(ours, wanted)
+
+
+@settings(max_examples=100)
+@given(st.data(), st.integers(1, 3), AVX512)
+def test_bands_change_no_random_graph(data, threads, avx512):
+    with with_avx512(avx512):
+        assert_same_in_bands(Sketch(data).grown([*["convolve"] * 5, "rectify", "add", "concat", "slice"], 8), threads)
+
+
+@settings(max_examples=40)
+@given(st.data(), st.integers(1, 2), st.integers(1, 30), st.sampled_from([70, 300, 1500]), st.integers(1, 3), AVX512)
+def test_bands_change_no_wide_image(data, batch, height, width, threads, avx512):
+    """So wide that only a few lines are held at a time. The last layer adds, and writes into a concatenation."""
+    sketch, y, channels = Sketch(shape=(batch, 3, height, width)), "x", 3
+    with mock.patch("image_graphs._MOST_VALUES", math.inf):
+        for _ in range(data.draw(st.integers(1, 4))):
+            size, stride, dilation = (data.draw(st.integers(1, most)) for most in (3, 3, 2))
+            pad, groups = data.draw(st.integers(0, (size - 1) * dilation)), data.draw(st.sampled_from([1, channels]))
+            weight = sketch.parameter((18, channels // groups, size, 3))
+            y = sketch.node(Convolve((stride, 1), (pad, 1), (dilation, 1), groups), y, weight)
+            channels = sketch.shapes[y][1]
+        y = sketch.node(SAME, y, sketch.parameter((5, channels, 3, 3)))
+        means = sketch.node(Pool("mean"), sketch.node(SAME, "x", sketch.parameter((5, 3, 3, 3))))
+        beside = sketch.node(ops.Elementwise("multiply"), sketch.parameter(sketch.shapes[y]), means)
+        graph = sketch.graph(sketch.node(ops.Concat(1), beside, sketch.node(ops.Elementwise("add"), beside, y)))
+    with with_avx512(avx512):
+        assert_same_in_bands(graph, threads)
+
+
+def test_images_between_layers_in_bands_take_no_memory():
+    sketch = Sketch(shape=(1, 1, 8, 8))
+    wide = sketch.relu(sketch.node(SAME, "x", sketch.parameter((32, 1, 3, 3))))
+    graph, x = sketch.graph(sketch.node(SAME, wide, sketch.parameter((1, 32, 3, 3)))), noise((1, 1, 200, 200))
+    session = kernel_session(graph)
+    tracemalloc.start()
+    results = session([x])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8 * x.nbytes
+    assert_right(graph, x, results)
 
 
 @pytest.mark.parametrize("avx512", [False, True])

@@ -43,6 +43,17 @@ Convolution adjoint(const Convolution *convolution);
 /* The weight's gradient. */
 int correlate(const Convolution *convolution, const float *x, const float *dy, float *d_weight);
 
+typedef struct {
+    Convolution convolution;
+    Epilogue epilogue;
+    float *packed, *y;
+    int is_winograd;
+} Layer;
+
+/* For images. Each layer reads the result of the one before, whose pitch is its channels. Only the last one's y is
+   written, and only it may have an addend. None is transposed or Winograd's, or has a line that reads only padding. */
+int convolve_in_bands(const Layer *layers, Index count, const float *x);
+
 /* A mean counts the padding as zeros, but not what a window reaches beyond it. */
 typedef struct {
     Index batch, channels, x_pitch, y_pitch, x_sizes[3], y_sizes[3], window[3], strides[3], pads[3];

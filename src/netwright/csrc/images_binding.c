@@ -52,13 +52,6 @@ static PyObject *py_packed_size(PyObject *self, PyObject *args) {
     return PyArg_ParseTuple(args, "O&", thaw_convolution, &c) ? PyLong_FromSsize_t(packed_size(&c)) : NULL;
 }
 
-typedef struct {
-    Convolution convolution;
-    Epilogue epilogue;
-    float *packed, *y;
-    int is_winograd;
-} Layer;
-
 static int parse_layer(PyObject *tuple, void *to) {
     Layer *l = to;
     Epilogue *e = &l->epilogue;
@@ -74,6 +67,16 @@ static int run_layer(const Layer *l, const float *x) {
 
 FREEZE(layer, Layer, parse_layer)
 WRAP(run_layer, Layer, thaw_layer, 1, a[0])
+
+/* Takes the layers' bytes in a row. */
+static PyObject *py_run_in_bands(PyObject *self, PyObject *args) {
+    PyObject *bytes;
+    float *x;
+    if (!PyArg_ParseTuple(args, "SO&", &bytes, address, &x)) return NULL;
+    const Layer *layers = (const Layer *)PyBytes_AsString(bytes);
+    Index count = PyBytes_Size(bytes) / sizeof(Layer);
+    RETURN_AFTER(convolve_in_bands(layers, count, x));
+}
 
 static int parse_cross_entropy(PyObject *tuple, void *to) {
     CrossEntropy *s = to;
@@ -146,7 +149,7 @@ static PyObject *py_rearrange(PyObject *self, PyObject *args) {
 
 PyMethodDef images_methods[] = {
     METHOD(convolution), METHOD(packed_size), METHOD(pack_weight), METHOD(layer), METHOD(run_layer),
-    METHOD(block), METHOD(block_forward), METHOD(block_backward),
+    METHOD(run_in_bands), METHOD(block), METHOD(block_forward), METHOD(block_backward),
     METHOD(softmax), METHOD(cross_entropy),
     METHOD(pooling), METHOD(pool), METHOD(local_response), METHOD(rearrange), METHOD(set_team_size),
     {NULL},

@@ -1,7 +1,7 @@
 """Fused layers and pools as calls of the kernels, bound to their arrays."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from netwright.graph.ops import Softmax
 from netwright.graph.windows import Convolve, LocalResponse, Pool
 
 Step = Callable[[], object]
+Reader = Callable[[int], object]  # takes the address of any array that lies as the `x` that it was made for
 _LANES, _PANEL_COLUMNS = 16, 64
 # With fewer channels, its transforms cost what it saves. With more, images are small, and its larger weights cost more.
 _WINOGRAD_CHANNELS, _WINOGRAD_FILTERS = range(64, 385, 8), range(32, 1 << 20, 8)
@@ -25,14 +26,13 @@ class FusedKernel:
 
     def __init__(self, op: Fused, goes_backwards: bool) -> None:
         self._op, self._goes_backwards = op, goes_backwards
-        self._is_winograd = _suits_winograd(op)
+        self._is_winograd = suits_winograd(op)
         self._constants: dict[int, tuple[Array, Array, Array | None]] = {}
 
-    def bound(self, y: Array, x: Array, *others: Array) -> Step:
-        return partial(self.reader(y, x, *others), address(x))
+    def reader(self, y: Array, x: Array, *others: Array) -> Reader:
+        return partial(extension().run_layer, self.layer(y, x, *others))
 
-    def reader(self, y: Array, x: Array, *others: Array) -> Callable[[int], object]:
-        """It takes the address of any array that lies as `x` does."""
+    def layer(self, y: Array, x: Array, *others: Array) -> bytes:
         op, channels, addend = self._op, y.shape[1], others[-1] if self._op.adds else None
         x_shape, y_shape, pitches = x.shape, y.shape, [_pitch(x), _pitch(y), 0 if addend is None else _pitch(addend)]
         if not (op.convolve or op.crop) and channels % _LANES and set(pitches) <= {0, channels}:
@@ -51,8 +51,7 @@ class FusedKernel:
         packed, bias, slopes = self._constants[filters]
         epilogue = (address(bias), address(addend), pitches[2], address(slopes), *(op.clip or (-math.inf, math.inf)))
         ways = (self._goes_backwards, self._is_winograd)
-        layer = extension().layer(settings, address(packed), address(y), *epilogue, *ways)
-        return partial(extension().run_layer, layer)
+        return extension().layer(settings, address(packed), address(y), *epilogue, *ways)
 
     def _geometry(self, rank: int) -> images.Geometry:
         op, weight, ones = self._op.convolve, self._op.weight, (1,) * rank
@@ -82,11 +81,21 @@ class FusedKernel:
         return packed
 
 
-def _suits_winograd(op: Fused) -> bool:
+def suits_winograd(op: Fused) -> bool:
     if op.convolve is None or op.weight is None or op.weight.shape[2:] != (3, 3):
         return False
     is_plain = op.convolve == Convolve((1, 1), op.convolve.pads, (1, 1))
     return is_plain and len(op.weight) in _WINOGRAD_FILTERS and op.weight.shape[1] in _WINOGRAD_CHANNELS
+
+
+def reader_in_bands(
+    kernels: Sequence[FusedKernel], between: Sequence[tuple[int, ...]], y: Array, x: Array, *addend: Array
+) -> Reader:
+    """Of the images `between` the layers, the kernel needs only the sizes."""
+    inputs = [x, *(np.broadcast_to(np.float32(0), shape) for shape in between)]
+    layers = [kernel.layer(inputs[index + 1], inputs[index]) for index, kernel in enumerate(kernels[:-1])]
+    layers.append(kernels[-1].layer(y, inputs[-1], *addend))
+    return partial(extension().run_in_bands, b"".join(layers))
 
 
 def bound_pool(op: Pool, y: Array, x: Array) -> Step:
@@ -118,8 +127,11 @@ def _repeated(values: ByChannel, count: int) -> Array:
 
 
 def _pitch(image: Array) -> int:
-    """From the innermost axis of pixels that has more than one, since the others' strides mean nothing."""
-    axes = (axis for axis in (*range(image.ndim - 1, 1, -1), 0) if image.shape[axis] > 1)
+    """From the innermost axis of pixels that has more than one, since the others' strides mean nothing.
+
+    An image that has no memory has no strides, and counts as dense.
+    """
+    axes = (axis for axis in (*range(image.ndim - 1, 1, -1), 0) if image.shape[axis] > 1 and image.strides[axis])
     return next((image.strides[axis] // image.itemsize for axis in axes), image.shape[1])
 
 

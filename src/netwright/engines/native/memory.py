@@ -1,4 +1,4 @@
-"""Where a program's values lie. That is decided once for all sizes."""
+"""Where a program's values lie. That does not depend on their sizes."""
 
 import math
 from collections.abc import Mapping

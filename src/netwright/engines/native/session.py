@@ -8,14 +8,23 @@ from functools import cached_property, partial
 import numpy as np
 
 from netwright.csrc import extension, missing_kernels
-from netwright.engines.native import arrays
+from netwright.engines.native import arrays, bands
 from netwright.engines.native.fusion import IMAGE_RANKS, Fused, Program, Stretch, fused
-from netwright.engines.native.kernels import FusedKernel, Step, address, bound_local_response, bound_pool, bound_softmax
-from netwright.engines.native.memory import Layout, aligned_floats, channels_last, joins_channels
+from netwright.engines.native.kernels import (
+    FusedKernel,
+    Reader,
+    Step,
+    address,
+    bound_local_response,
+    bound_pool,
+    bound_softmax,
+    reader_in_bands,
+)
+from netwright.engines.native.memory import Layout, Sizes, aligned_floats, channels_last, joins_channels
 from netwright.graph.axes import Select, View
 from netwright.graph.hosting import Host, stages
 from netwright.graph.model import Array, Graph, Node
-from netwright.graph.ops import ShapeProblem, Softmax
+from netwright.graph.ops import Op, ShapeProblem, Softmax
 from netwright.graph.sizes import known
 from netwright.graph.windows import LocalResponse, Pool
 
@@ -107,10 +116,11 @@ class KernelSession:
 
     def __init__(self, program: Program, threads: int, fallback: Callable[[], Runner]) -> None:
         self._program, self._threads, self._open_fallback = program, threads, fallback
-        self._layout, self._set_team_size = Layout(program), extension().set_team_size
+        self._passable, self._set_team_size = bands.passable(program), extension().set_team_size
+        self._arrangements: dict[frozenset[str], tuple[Program, Layout]] = {}
         operations = [node.op for node in program.nodes]
         # Each layer begins at the end of the image at which the one before it stopped, which is still in the cache.
-        self._kernels = {
+        self._kernels: dict[Op, FusedKernel] = {
             node.op: FusedKernel(node.op, index % 2 == 0)
             for index, node in enumerate(node for node in program.nodes if node.outputs[0] not in program.fixed)
             if isinstance(node.op, Fused)
@@ -171,23 +181,35 @@ class KernelSession:
             shapes.update(zip(node.outputs, map(known, results), strict=True))
         if any(0 in shape for shape in shapes.values()):
             return None
-        starts = self._layout.starts(shapes)
+        program, layout = self._arranged(bands.too_large(self._passable, shapes, self._threads))
+        starts = layout.starts(shapes)
         if starts[-1] > len(workspace.arena):
             workspace.plans.clear()
             workspace.arena = aligned_floats(starts[-1])
-        values = program.constants | self._layout.arrays(shapes, starts, workspace.arena)
+        values = program.constants | layout.arrays(shapes, starts, workspace.arena)
         plan = _Plan(values, dict.fromkeys(self._movable, 0))
-        plan.steps.extend(step for node in program.nodes for step in self._steps(node, plan))
+        plan.steps.extend(step for node in program.nodes for step in self._steps(node, plan, shapes, layout))
         return plan
 
-    def _steps(self, node: Node, plan: _Plan) -> Iterator[Step]:
+    def _arranged(self, passed_in_bands: frozenset[str]) -> tuple[Program, Layout]:
+        if passed_in_bands not in self._arrangements:
+            program = bands.in_bands(self._program, passed_in_bands)
+            self._arrangements[passed_in_bands] = program, Layout(program)
+        return self._arrangements[passed_in_bands]
+
+    def _reader(self, op: Fused | bands.Banded, shapes: Sizes, y: Array, *inputs: Array) -> Reader:
+        if isinstance(op, Fused):
+            return self._kernels[op].reader(y, *inputs)
+        between = [shapes[layer.outputs[0]] for layer in op.layers[:-1]]
+        return reader_in_bands([self._kernels[layer.op] for layer in op.layers], between, y, *inputs)
+
+    def _steps(self, node: Node, plan: _Plan, shapes: Sizes, layout: Layout) -> Iterator[Step]:
         """Views, and what depends only on sizes, take none: they go into the plan's values at once."""
         values = plan.values
         op, name, inputs = node.op, node.outputs[0], [values[name] for name in node.inputs]
-        if isinstance(op, Fused) and node.inputs[0] in plan.sources:
-            yield partial(_read_source, self._kernels[op].reader(values[name], *inputs), plan.sources, node.inputs[0])
-        elif isinstance(op, Fused):
-            yield self._kernels[op].bound(values[name], *inputs)
+        if isinstance(op, Fused | bands.Banded):
+            read, x = self._reader(op, shapes, values[name], *inputs), node.inputs[0]
+            yield partial(_read_at, read, plan.sources, x) if x in plan.sources else partial(read, address(values[x]))
         elif isinstance(op, Pool):
             yield bound_pool(op, values[name], *inputs)
         elif isinstance(op, LocalResponse):
@@ -205,7 +227,7 @@ class KernelSession:
         elif joins_channels(node, self._program):
             first = 0
             for index, (part, source) in enumerate(zip(node.inputs, inputs, strict=True)):
-                if self._layout.joined.get(part) != (node, index):
+                if layout.joined.get(part) != (node, index):
                     yield partial(arrays.copy, source, values[name][:, first : first + source.shape[1]])
                 first += source.shape[1]
         else:
@@ -226,7 +248,7 @@ def _lie_alike(values: Array, own: Array) -> bool:
     return is_floats and all(size == 1 or given == wanted for size, given, wanted in steps)
 
 
-def _read_source(read: Callable[[int], object], sources: Mapping[str, int], name: str) -> None:
+def _read_at(read: Reader, sources: Mapping[str, int], name: str) -> None:
     read(sources[name])
 
 
