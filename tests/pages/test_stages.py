@@ -8,7 +8,7 @@ import page_toy
 import page_twins
 import pytest
 from page_toy import Sheet, drawn, scanned
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from rapidfuzz.distance import Levenshtein
 
 import netwright
@@ -49,6 +49,19 @@ def test_white_on_black(read):
     sheet.draw.rectangle(sheet.box(1, 9, 29, 19), 40)
     sheet.column(2, 28, 10, 18, justify=False, fill=250)
     assert error_rate(read(sheet.image), sheet) < 0.03
+
+
+@pytest.mark.parametrize(
+    ("band", "ink"),
+    [("#00aa00", "#e01010"), ("#30b0c0", "#f060a0"), ("#3050c0", "black"), ("#787878", "black"), ("#b8b8b8", "black")],
+)
+def test_a_line_on_a_narrow_band(read, band, ink):
+    page, lines = Image.new("RGB", (1700, 2300), "white"), ["the first line", "words on a band", "the last line"]
+    draw = ImageDraw.Draw(page)
+    draw.rectangle((50, 150, 1650, 196), band)
+    for row, (text, colour) in enumerate(zip(lines, ["black", ink, "black"], strict=True)):
+        draw.text((80, 93 + 80 * row), text, colour, ImageFont.load_default(24), "lm")
+    assert read(page) == lines
 
 
 def test_skew(read):

@@ -28,5 +28,5 @@ def missing_kernels() -> Finding | None:
         reason, advice = "this processor lacks AVX2", "In a virtual machine, pass on the host's processor type."
     else:
         return None
-    message = f"the compiled kernels are not in use, because {reason}; training on the CPU takes two or three times as long"
+    message = f"the compiled kernels are not in use, because {reason}; training on the CPU is much slower"
     return warning(None, None, message, advice)

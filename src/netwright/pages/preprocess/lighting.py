@@ -20,6 +20,8 @@ _LEAST_WINDOW = 31  # pixels
 _DARKEST_PAPER = 0.3  # of the brightest; what is darker is not brightened further, since it would be all noise
 _FAINTEST_INK = 215  # what is paler may be the grain of the paper, and is left to `pale_ink`
 _STROKE = 0.7  # of the paper's brightness, below which an even patch is a thick stroke
+_TINT = 0.85  # of the paper's brightness, below which a band would be taken for ink
+_BOXLIKE = 0.85  # of its box, that a band fills
 _EVEN = 35  # grey levels within such a patch
 _VISIBLE = 10  # grey levels below the paper's grain
 _CRISP = 0.65  # of its darkness, by which print changes within a pixel or two. What shows through is blurred.
@@ -59,11 +61,11 @@ def flattened(grey: Pixels, page_side: int) -> Pixels:
 
 def _paper(small: Pixels, window: int) -> Pixels:
     """The brightness round each place. A dark patch with nothing on it is ink itself, unless it lies at the edge."""
-    near = np.asarray(cv2.morphologyEx(small, cv2.MORPH_CLOSE, np.ones((window, window), np.uint8)), np.uint8)
+    near = _with_bands(_closed(small, window, window), small, window)
     if near.min() >= _STROKE * near.max():
         return near
     side = max(min(small.shape) // 2, window) | 1
-    far = cv2.morphologyEx(near, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
+    far = _closed(near, side, side)
     patches = Marks.of(near < _STROKE * far)
     boxes, (height, width) = patches.boxes, small.shape
     core = ~grown(~patches.ink, 5, 5)
@@ -72,6 +74,22 @@ def _paper(small: Pixels, window: int) -> Pixels:
     is_stroke = means - (255 - patches.maxima(~small * core)) < _EVEN
     is_stroke &= (boxes.left > 0) & (boxes.top > 0) & (boxes.right < width) & (boxes.bottom < height)
     return np.where(grown(patches.mask(is_stroke), 5, 5), far, near)
+
+
+def _with_bands(paper: Pixels, small: Pixels, window: int) -> Pixels:
+    """A tinted band behind one line is lower than the paper's window. Unlike the parts of a picture, it is a box."""
+    height, width = window // 3 | 1, 3 * window
+    along_rows = _closed(small, height, width)
+    if not (is_tinted := along_rows < _TINT * paper).any():
+        return paper
+    bands = Marks.of(is_tinted)
+    is_band = (bands.boxes.height >= height) & (bands.boxes.width >= width)
+    is_band &= bands.areas > _BOXLIKE * bands.boxes.width * bands.boxes.height
+    return np.where(bands.mask(is_band), along_rows, paper)
+
+
+def _closed(grey: Pixels, height: int, width: int) -> Pixels:
+    return np.asarray(cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((height, width), np.uint8)), np.uint8)
 
 
 def pale_ink(flat: Pixels, explained: Mask, size: float) -> Pixels | None:
