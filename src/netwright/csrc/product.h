@@ -19,17 +19,13 @@ typedef struct {
     Index depth, columns;
 } Packed;
 
-/* Element (row, k) is data[row * row_stride + k * depth_stride], unless a `tile_stride` sets the tiles apart. */
+/* Element (row, k) is data[row * row_stride + k * depth_stride]. */
 typedef struct {
     const float *data;
-    Index rows, row_stride, depth_stride, tile_stride;
+    Index rows, row_stride, depth_stride;
 } Strided;
 
 enum { OVERWRITE = 0, ADD = 1, LAST_PANEL_FIRST = 2 };
-
-static inline Packed new_packed(Index depth, Index columns) {
-    return (Packed){new_floats(depth * round_up(columns, PANEL)), depth, columns};
-}
 
 static inline Packed packed_in(Arena *arena, Index depth, Index columns) {
     return (Packed){take(arena, depth * round_up(columns, PANEL)), depth, columns};
@@ -98,7 +94,6 @@ INLINE void product_tile(const int rows, const int vectors, const float *left, I
 static __attribute__((noinline)) KERNEL void multiply(Strided left, Packed right, float *out, Index out_stride,
                                                       int mode) {
     Index panels = round_up(right.columns, PANEL) / PANEL;
-    Index tile_stride = left.tile_stride ? left.tile_stride : TILE_ROWS * left.row_stride;
     for (Index block = 0; block < left.rows; block += ROW_BLOCK) {
         Index end = smaller(block + ROW_BLOCK, left.rows);
         for (Index p = 0; p < panels; p++) {
@@ -108,7 +103,7 @@ static __attribute__((noinline)) KERNEL void multiply(Strided left, Packed right
                 const float *panel = packed_at(right, k, column);
                 Index depth = smaller(DEPTH_BLOCK, right.depth - k), add = k || mode & ADD;
                 for (Index row = block; row < end; row += TILE_ROWS) {
-                    const float *from = left.data + row / TILE_ROWS * tile_stride + k * left.depth_stride;
+                    const float *from = left.data + row * left.row_stride + k * left.depth_stride;
                     float *to = out + row * out_stride + column;
                     switch (smaller(TILE_ROWS, end - row) * 4 + vectors) {
                         PRODUCT_TILES(1) PRODUCT_TILES(2) PRODUCT_TILES(3) PRODUCT_TILES(4)

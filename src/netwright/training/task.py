@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
@@ -119,6 +120,10 @@ class Task(ABC):
     execution = Execution()
     stop_signals: Sequence[int] | None = None  # None for the usual ones
     evaluation_fingerprint = ""  # for a task whose tests may change while a run goes on
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.module.parameters()).device
 
     @abstractmethod
     def new_optimiser(self, parallel: Map) -> Optimizer: ...

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from torch import Tensor
 from torch.optim import Optimizer
@@ -159,10 +158,6 @@ class LineTask(Task):
 
     def sample_name(self, sample: int) -> str:
         return self.recipe.lines.example(sample, np.random.default_rng(sample)).name
-
-    @property
-    def _device(self) -> torch.device:
-        return next(self.module.parameters()).device
 
     def _hurry(self, share: float) -> None:
         """A new network's gradients soon go stale, and all its layers wait for the first one's filters."""

@@ -150,10 +150,6 @@ class CtcTask(Task):
     def sample_name(self, sample: int) -> str:
         return f"utterance {self.training.store.keys([int(self.training.numbers[sample])])[0]}"
 
-    @property
-    def _device(self) -> torch.device:
-        return next(self.module.parameters()).device
-
     def _example(self, utterances: Utterances, place: int) -> Example:
         features, labels = utterances.store.utterance(int(utterances.numbers[place]))
         return features, labels[labels != self.tokens.blank].tolist()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from netwright.formats.kaldi.labels import Posterior
 from netwright.graph.model import Array
 from netwright.speech.nnet_train.examples import Example
+from netwright.speech.training.sampler import balanced
 
 _FRAMES_SORTED_AT_ONCE = 360_000
 _FRAMES_TRANSFORMED_AT_ONCE = 1000  # which stay in the cache from one component to the next
@@ -65,10 +66,7 @@ class Minibatch:
         lengths = self.frames.lengths()
         if count == 1:
             return [(list(range(len(lengths))), self.frames)]
-        members, loads = [list[int]() for _ in range(min(count, len(lengths)))], [0] * min(count, len(lengths))
-        for place in sorted(range(len(lengths)), key=lambda place: -lengths[place]):
-            members[lightest := loads.index(min(loads))].append(place)
-            loads[lightest] += lengths[place]
+        members = balanced(range(len(lengths)), np.array(lengths), count, most=len(self.frames))
         rows = np.split(np.arange(len(self.frames)), np.cumsum(lengths)[:-1])
         return [(places, self.frames[np.concatenate([rows[place] for place in places])]) for places in members]
 

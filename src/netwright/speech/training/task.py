@@ -163,10 +163,6 @@ class FrameTask(Task):
         steps /= self.order.batch_size
         return min(1 / (self.schedule.peak_rate * steps), _MOST_DECAY) if self.is_new else 0.0
 
-    @property
-    def _device(self) -> torch.device:
-        return next(self.module.parameters()).device
-
     def _of_utterances(self, store: FrameStore, utterances: Rows) -> MicroBatch:
         return self._of_rows(store, store.rows_of(utterances), store.lengths[utterances].tolist())
 

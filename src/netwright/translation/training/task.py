@@ -158,10 +158,6 @@ class PairTask(Task):
     def sample_name(self, sample: int) -> str:
         return f"{self.data.training.paths[0]}, line {self.data.training.lines[sample]}"
 
-    @property
-    def _device(self) -> torch.device:
-        return next(self.module.parameters()).device
-
     def _of_pairs(self, pairs: Pairs, chosen: Sequence[int]) -> MicroBatch:
         return self._batch(*([side[at] for at in chosen] for side in pairs.sides))
 

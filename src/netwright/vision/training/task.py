@@ -151,7 +151,6 @@ class SolverTask(Task):
     def new_optimiser(self, parallel: Map) -> SolverRule:
         setup = self._setup
         self._tensors = self.module.state_dict(keep_vars=True)
-        self._device = next(self.module.parameters()).device
         self._rule = SolverRule(setup.solver, setup.train.first.owners, self._tensors)
         self._direct = self._direct_pass()
         if setup.resumed:
